@@ -1,0 +1,99 @@
+"""The entry points."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, overload
+
+import gast
+
+from . import conversion
+from .function import Function
+from .operators.options import Options, features_of
+from .source import SourceError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _options(recursive: bool, features: Any) -> Options:
+    return Options(conversion.convert_callee, recursive, features_of(features))
+
+
+@overload
+def convert(func: Callable[P, R], input_signature: Any = None, **keywords: Any) -> Function[P, R]: ...
+
+
+@overload
+def convert(
+    func: None = None, input_signature: Any = None, **keywords: Any
+) -> Callable[[Callable[P, R]], Function[P, R]]: ...
+
+
+def convert(
+    func: Any = None,
+    input_signature: Any = None,
+    *,
+    recursive: bool = True,
+    autograph: bool = True,
+    jit_compile: bool | None = None,
+    reduce_retracing: bool = False,
+    experimental_implements: Any = None,
+    experimental_autograph_options: Any = None,
+    experimental_attributes: dict[str, Any] | None = None,
+    experimental_relax_shapes: bool | None = None,
+    experimental_compile: bool | None = None,
+    experimental_follow_type_hints: bool | None = None,
+) -> Any:
+    """Compile a function into a graph that does what it does eagerly. Takes the keywords of `tf.function`.
+
+    With `recursive=False` only the function itself is converted, and with `autograph=False` not even that.
+    """
+    options = _options(recursive and autograph, experimental_autograph_options)
+    keywords = {
+        "input_signature": input_signature,
+        "jit_compile": experimental_compile if jit_compile is None else jit_compile,
+        "reduce_retracing": reduce_retracing or bool(experimental_relax_shapes),
+        "experimental_implements": experimental_implements,
+        "experimental_attributes": experimental_attributes,
+    }
+
+    def decorate(target: Any) -> Any:
+        if isinstance(target, (classmethod, staticmethod)):
+            return type(target)(decorate(target.__func__))
+        if not callable(target):
+            raise TypeError(f"`convert` expects a function or another callable, but got {target!r}.")
+        return Function(target if autograph else do_not_convert(target), options, keywords)
+
+    return decorate if func is None else decorate(func)
+
+
+def to_graph(
+    entity: Callable[P, R], recursive: bool = True, experimental_optional_features: Any = None
+) -> Callable[P, R]:
+    """Convert a function. The result is plain Python on Python values, and stages its control flow in a graph."""
+    try:
+        return conversion.convert_callable(entity, _options(recursive, experimental_optional_features))
+    except SourceError as error:
+        raise conversion.no_source(entity, error) from None
+
+
+def to_code(entity: Callable[..., Any], recursive: bool = True, experimental_optional_features: Any = None) -> str:
+    """The source of the converted function. It is the same for all options, which reach it as `options`."""
+    _options(recursive, experimental_optional_features)
+    try:
+        return gast.unparse(conversion.convert_tree(conversion.function_behind(entity))[0]) + "\n"
+    except SourceError as error:
+        raise conversion.no_source(entity, error) from None
+
+
+def do_not_convert(func: Any = None) -> Any:
+    """Leave a function, and those that it calls, unconverted."""
+    if func is None:
+        return do_not_convert
+
+    @functools.wraps(func)
+    def unconverted(*args: Any, **kwargs: Any) -> Any:
+        return func(*args, **kwargs)
+
+    unconverted.autograph_info__ = None  # type: ignore
+    return unconverted

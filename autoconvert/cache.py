@@ -1,0 +1,134 @@
+"""Finds the trace for a call, and on a miss decides how general the next one should be.
+
+A `Family` holds the calls whose arguments have one structure. State that has been seen to change is passed in
+like an argument, and each structure of it has a `Variant`. There, shapes and numbers that keep changing are relaxed.
+"""
+
+import dataclasses
+import weakref
+from typing import Any
+
+from .guards import Guard, SlotReference
+from .operators.slots import Keys, Opaque
+from .operators.structures import split
+from .operators.tf_private import EagerTensor, Tensor, eager_tensor
+from .operators.values import DTYPES, is_composite
+from .signatures import Call, identity_parts
+from .traces import Trace
+
+#: A dimension or a number becomes an input when it takes this many different values.
+PATIENCE = 3
+#: No table of the cache grows beyond this. The oldest entry makes room.
+CAPACITY = 128
+
+
+def remember(table: dict, key: Any, value: Any) -> Any:
+    if key not in table and len(table) >= CAPACITY:
+        del table[next(iter(table))]
+    table[key] = value
+    return value
+
+
+@dataclasses.dataclass(eq=False)
+class Entry:
+    trace: Trace
+    shapes: list[Any]
+    #: The numbers that are constants of the trace, by position. The others are inputs.
+    fixed: dict[int, Any]
+    loose: list[int]
+
+    def accepts(self, call: Call) -> bool:
+        return all(map(fits, call.shapes, self.shapes)) and all(
+            call.numbers[at] == value for at, value in self.fixed.items()
+        )
+
+    def inputs(self, call: Call) -> list[Tensor]:
+        if not self.loose:
+            return call.tensors
+        return call.tensors + [eager_tensor(number := call.numbers[at], DTYPES[type(number)]) for at in self.loose]
+
+
+def fits(shape: Any, pattern: Any) -> bool:
+    if pattern is None or shape == pattern:
+        return True
+    return len(shape) == len(pattern) and all(
+        size in (None, actual) for actual, size in zip(shape, pattern, strict=True)
+    )
+
+
+class Variant:
+    def __init__(self) -> None:
+        #: The latest first.
+        self.entries: list[Entry] = []
+        self._shapes_seen: list[list[Any]] = []
+        self._numbers_seen: dict[int, set[Any]] = {}
+        #: What turned out to be needed as a constant.
+        self.needs_shapes = False
+        self.needed_numbers: set[int] = set()
+
+    def find(self, call: Call) -> Entry | None:
+        for entry in self.entries:
+            is_exact = call.shapes == entry.shapes and not entry.fixed
+            if (is_exact or entry.accepts(call)) and entry.trace.holds():
+                return entry
+        return None
+
+    def add(self, entry: Entry) -> None:
+        self.entries = [entry, *self.entries[: CAPACITY - 1]]
+
+    def relaxed_shapes(self, call: Call, patience: int) -> list[Any]:
+        if call.shapes not in self._shapes_seen:
+            self._shapes_seen = [*self._shapes_seen[1 - CAPACITY :], call.shapes]
+        alike = [shapes for shapes in self._shapes_seen if list(map(len, shapes)) == list(map(len, call.shapes))]
+        if self.needs_shapes or len(alike) < patience:
+            return call.shapes
+        return [
+            tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
+            for shapes in zip(*alike, strict=True)
+        ]
+
+    def loose_numbers(self, call: Call, counters: set[int]) -> list[int]:
+        for position, number in enumerate(call.numbers):
+            if len(seen := self._numbers_seen.setdefault(position, set())) < PATIENCE:
+                seen.add(number)
+        changing = counters | {position for position, seen in self._numbers_seen.items() if len(seen) >= PATIENCE}
+        return sorted(changing - self.needed_numbers)
+
+
+class Family:
+    def __init__(self, call: Call, evict: Any) -> None:
+        self.state: list[SlotReference] = []
+        self.variants: dict[tuple, Variant] = {}
+        #: The paths of the state that the function changes itself.
+        self.written: set[str] = set()
+        self.latest: Entry | None = None
+        # The key holds these objects' ids, so it must go when they do.
+        parts = [part for value in call.objects for part in identity_parts(value)]
+        self._held = [weakref.ref(part, lambda _: evict()) if type(part).__weakrefoffset__ else part for part in parts]
+
+    def state_key(self, call: Call) -> tuple:
+        return call.flatten(
+            [slot.kind.read(owner, slot.key) if (owner := slot.owner()) is not None else None for slot in self.state]
+        )
+
+    def learn(self) -> list[str]:
+        """Make inputs of the slots whose guards have failed, and return the paths of all such guards."""
+        self.state = [slot for slot in self.state if slot.owner() is not None]
+        failed = [guard for guard in self.latest.trace.guards if not guard.holds()] if self.latest else []
+        for guard in failed:
+            slot = isinstance(guard, Guard) and guard.resolve()
+            if slot and type(slot) not in (Keys, Opaque) and _can_pass(slot.get()) and _can_pass(guard.expected()):
+                if all(slot != known.resolve() for known in self.state):
+                    self.state.append(SlotReference(slot, guard.path))
+                    self.variants = {}
+        return [guard.path for guard in failed]
+
+
+def _can_pass(value: Any) -> bool:
+    """Whether `value` is data, which a graph can take as an input."""
+    return (
+        type(value) in (EagerTensor, int, float)
+        or is_composite(value)
+        or split(value, objects=False) is not None
+        or value is None
+    )

@@ -1,0 +1,199 @@
+"""Source to converted function: runs the passes, compiles the tree, and binds it to the original's variables."""
+
+import ast
+import builtins
+import functools
+import inspect
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import gast
+
+from . import converters, operators
+from .operators.errors import ConversionError, Location
+from .operators.libraries import STATELESS_LIBRARIES, is_users
+from .operators.options import Options
+from .source import FUTURE_FLAGS, Definition, SourceError, compile_quietly, find_definition, nested_codes
+
+_BLOCKS = (
+    "if_body",
+    "else_body",
+    "loop_body",
+    "loop_else",
+    "with_body",
+    "try_body",
+    "try_else",
+    "try_finally",
+    "handler_",
+)
+_OPERATORS = types.CellType(operators)
+#: Called with each function that is converted, and its tree.
+listeners: list[Callable[[types.FunctionType, Any], None]] = []
+
+
+class _Compiled(NamedTuple):
+    code: types.CodeType
+    unit: converters.Unit
+
+
+#: By the id of the original code, since equal code objects may come from different files; and by form.
+_cache: dict[tuple[int, bool], _Compiled] = {}
+
+
+def convert_tree(
+    function: types.FunctionType, push: bool = False, after_pass: Any = None
+) -> tuple[Any, converters.Unit, Definition]:
+    definition = find_definition(function)
+    namespace, free = function.__globals__, frozenset(function.__code__.co_freevars)
+    libraries = frozenset(name for name in definition.identifiers if _is_stateless(namespace.get(name)))
+    builtin_names = frozenset(
+        name for name in definition.identifiers if name not in namespace and hasattr(builtins, name)
+    )
+    unit = converters.Unit(definition.identifiers, libraries, builtin_names)
+    tree = gast.ast_to_gast(definition.node)
+    if not isinstance(tree, gast.Lambda):
+        tree.decorator_list = []
+    report = after_pass and functools.partial(after_pass, tree)
+    converters.convert_tree(tree, unit, in_class="__class__" in free, hidden=free, push=push, after_pass=report)
+    return tree, unit, definition
+
+
+def _is_stateless(value: Any) -> bool:
+    return isinstance(value, types.ModuleType) and value.__name__.partition(".")[0] in STATELESS_LIBRARIES
+
+
+def _compile(function: types.FunctionType, push: bool) -> _Compiled:
+    original = function.__code__
+    tree, unit, definition = convert_tree(function, push)
+    for listener in listeners:
+        listener(function, tree)
+    node = gast.gast_to_ast(tree)
+    # The original's defaults are used as they are, and lambdas among them would only be in the way.
+    node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kw_defaults)
+    # An enclosing function makes the free variables cells, and an enclosing class mangles private names.
+    free = [*original.co_freevars, unit.operators, unit.options]
+    module = ast.parse(f"def factory({', '.join(free)}): pass")
+    factory: Any = module.body[0]
+    factory.body = [ast.Expr(node) if isinstance(node, ast.Lambda) else node]
+    if not isinstance(node, ast.Lambda) and node.name not in free:
+        factory.body.insert(0, ast.Global([node.name]))
+    if definition.class_name:
+        module = ast.parse(f"class {definition.class_name}: pass")
+        module.body[0].body = [factory]  # type: ignore
+    _place(module, factory)
+    compiled = compile_quietly(module, original.co_filename, original.co_flags & FUTURE_FLAGS)
+    code = next(
+        code for code in nested_codes(compiled) if code.co_name == original.co_name and unit.options in code.co_freevars
+    )
+    return _Compiled(_renamed(code, original, getattr(original, "co_qualname", ""), unit), unit)
+
+
+def _place(node: Any, parent: Any) -> None:
+    """Put each generated node at the start of its parent."""
+    if node._attributes and getattr(node, "lineno", None) is None:
+        node.lineno = node.end_lineno = parent.lineno
+        node.col_offset = node.end_col_offset = parent.col_offset
+    parent = node if node._attributes else parent
+    for field in node._fields:
+        value = getattr(node, field, None)
+        for child in value if type(value) is list else (value,):
+            if isinstance(child, ast.AST) and child._fields:
+                _place(child, parent)
+
+
+def _renamed(code: types.CodeType, original: types.CodeType, qualified: str, unit: converters.Unit) -> types.CodeType:
+    """Give each block the name of its function, so that tracebacks and `__qualname__` show no name of ours."""
+
+    def rename(inner: types.CodeType, name: str, qualified: str) -> types.CodeType:
+        constants = []
+        for constant in inner.co_consts:
+            if isinstance(constant, types.CodeType):
+                is_block = constant.co_name.startswith(_BLOCKS) and constant.co_name not in unit.taken
+                is_thunk = constant.co_name == "<lambda>" and "with_function_scope" not in constant.co_names
+                separator = ".<locals>." if inner.co_flags & inspect.CO_NEWLOCALS else "."
+                names = (
+                    (name, qualified)
+                    if is_block or is_thunk
+                    else (constant.co_name, qualified + separator + constant.co_name)
+                )
+                constant = rename(constant, *names)
+            elif constant == getattr(inner, "co_qualname", None) and not inner.co_flags & inspect.CO_NEWLOCALS:
+                constant = qualified
+            constants.append(constant)
+        qualname = {"co_qualname": qualified} if hasattr(inner, "co_qualname") else {}
+        return inner.replace(co_name=name, co_consts=tuple(constants), **qualname)  # type: ignore
+
+    return rename(code, original.co_name, qualified)
+
+
+def convert_function(function: types.FunctionType, options: Options) -> types.FunctionType:
+    """Raises `SourceError` if there is no source to convert."""
+    original = function.__code__
+    if getattr(function, "autograph_info__", None) is original:
+        return function
+    key = id(original), options.sink is not None
+    if key not in _cache:
+        _cache[key] = _compile(function, key[1])
+        weakref.finalize(original, _cache.pop, key, None).atexit = False
+    code, unit = _cache[key]
+    cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
+    cells[unit.operators], cells[unit.options] = _OPERATORS, types.CellType(options)
+    closure = tuple(cells[name] for name in code.co_freevars)
+    converted = types.FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
+    for name in (*functools.WRAPPER_ASSIGNMENTS, "__kwdefaults__"):
+        setattr(converted, name, getattr(function, name))
+    converted.__dict__.update(function.__dict__)
+    return operators.converted(converted)
+
+
+def convert_callee(function: types.FunctionType, options: Options) -> types.FunctionType:
+    """A callee without source runs as it is. That is an error only if it tests a tensor."""
+    try:
+        return convert_function(function, options)
+    except SourceError:
+        return function
+
+
+def convert_callable(target: Any, options: Options, convert: Callable[..., Any] = convert_function) -> Any:
+    """Convert the function behind a method, a partial or a callable object."""
+    if isinstance(target, types.FunctionType):
+        return convert(target, options)
+    if isinstance(target, types.MethodType):
+        return types.MethodType(convert_callable(target.__func__, options, convert), target.__self__)
+    if isinstance(target, functools.partial):
+        return functools.partial(convert_callable(target.func, options, convert), *target.args, **target.keywords)
+    if hasattr(target, "python_function"):
+        return convert_callable(target.python_function, options, convert)
+    if not callable(target):
+        raise TypeError(f"Expected a function or another callable, but got {target!r}.")
+    method = type(target).__call__
+    if isinstance(method, types.FunctionType) and is_users(method):
+        return types.MethodType(convert(method, options), target)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return operators.with_function_scope(
+            lambda scope: scope.call(target)(*args, **kwargs), type(target).__name__, options
+        )
+
+    return call
+
+
+def no_source(target: Any, error: SourceError) -> ConversionError:
+    code = getattr(target, "__code__", None)
+    return ConversionError(
+        f"`{getattr(target, '__qualname__', target)}` cannot be converted: {error}.",
+        "no-source",
+        "define it in a file or a notebook cell, and import that file again after editing it.",
+        location=code and Location(code.co_filename, code.co_firstlineno, code.co_name),
+    )
+
+
+def function_behind(target: Any) -> types.FunctionType:
+    """The function that `convert_callable` would convert."""
+    found: list[types.FunctionType] = []
+    convert_callable(target, Options(), lambda function, options: found.append(function) or function)  # type: ignore
+    if not found:
+        raise SourceError("it is not written in Python")
+    return found[0]

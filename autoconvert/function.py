@@ -1,0 +1,224 @@
+"""`Function`: a real `tf.function` whose eager calls take our own path."""
+
+import functools
+import inspect
+import linecache
+import sys
+import threading
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+
+import tensorflow as tf
+
+from .concrete import ConcreteTrace
+from .conversion import convert_callable, convert_callee
+from .dispatch import Dispatcher, Settings
+from .operators import calls, tf_private
+from .operators.errors import hide_our_frames
+from .operators.libraries import is_users
+from .operators.options import Options
+from .operators.tf_private import BaseFunction, EagerTensor, executing_eagerly, functions_run_eagerly
+from .operators.tracer import current
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+
+
+class Function(BaseFunction, Generic[P, R]):
+    """What `convert` returns."""
+
+    # A method shares its `__dict__` with the one cached for its instance, which must not keep that instance alive.
+    __slots__ = ("_instance",)
+
+    def __init__(self, target: Callable[P, R], options: Options, keywords: dict[str, Any], owner: Any = None) -> None:
+        self._target, self._options, self._keywords, self._owner = target, options, keywords, owner
+        self._methods: dict[int, Function] = {}
+        self._tracing = threading.local()
+        name = getattr(target, "__name__", type(target).__name__).strip("<>")
+        # TensorFlow reads the signature of a bound method to leave out `self`.
+        described = target if owner is None else types.MethodType(target, object())
+        staged = tf.__internal__.decorator.make_decorator(described, _forwarder(weakref.ref(self)))
+        super().__init__(staged, name, autograph=False, **keywords)
+        attributes = self._generate_tracing_options(staged, None).attributes
+        self._dispatcher = Dispatcher(Settings(name, options, self._jit_compile, self._reduce_retracing, attributes))
+        self._signature = self.input_signature
+        code = getattr(described, "__code__", None)
+        self._positional = (
+            code.co_varnames[inspect.ismethod(described) : code.co_argcount]
+            if code and not code.co_posonlyargcount
+            else ()
+        )
+        for attribute in functools.WRAPPER_ASSIGNMENTS:
+            if hasattr(target, attribute):
+                setattr(self, attribute, getattr(target, attribute))
+        self.__wrapped__ = described
+        if code:
+            # The file may be edited before the first call converts the function.
+            linecache.getlines(code.co_filename, getattr(target, "__globals__", None))
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            if functions_run_eagerly():
+                return self.original()(*args, **kwargs)
+            if not executing_eagerly():
+                return self._call_in_graph(args, kwargs)
+            positional: tuple = args
+            while kwargs and len(positional) < len(self._positional) and self._positional[len(positional)] in kwargs:
+                positional += (kwargs.pop(self._positional[len(positional)]),)
+            if self._signature is not None:
+                positional = self._cast(positional)
+            return self._dispatcher.call(self, positional, kwargs)
+        except Exception as error:
+            raise hide_our_frames(error)  # noqa: B904
+
+    def original(self) -> Callable[..., Any]:
+        return self._target if self._owner is None else types.MethodType(self._target, self._owner())
+
+    def converted(self) -> Callable[..., Any]:
+        def convert(function: Any, options: Options) -> Any:
+            is_left_alone = not is_users(function) or calls.is_marked(function) or inspect.isgeneratorfunction(function)
+            return function if is_left_alone else convert_callee(function, options)
+
+        return convert_callable(self.original(), self._options, convert)
+
+    @property
+    def python_function(self) -> Callable[..., Any]:
+        """The original. TensorFlow also calls this while it builds graphs, and gets it converted then."""
+        return self.original() if executing_eagerly() else self.converted()
+
+    # Input signatures
+
+    def _cast(self, args: tuple) -> tuple:
+        if len(args) != len(self._signature):
+            return args
+        pairs = zip(args, self._signature, strict=True)
+        return tuple(
+            [
+                value if type(value) is EagerTensor or type(spec) is not tf.TensorSpec else _as_tensor(value, spec)
+                for value, spec in pairs
+            ]
+        )
+
+    def checked_arguments(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any] | None]:
+        """The arguments as the input signature wants them, and the shapes that it allows."""
+        if self._signature is None:
+            return args, kwargs, None
+        args, kwargs = tf_private.canonical_arguments(self, args, kwargs)
+        specs = _in_call_order(args, self._signature)
+        return args, kwargs, [None if spec.shape.rank is None else tuple(spec.shape) for spec in specs]
+
+    # Graphs that others run
+
+    def _call_in_graph(self, args: tuple, kwargs: dict[str, Any]) -> Any:
+        if self._jit_compile or self._attributes or not tf_private.orders_stateful_ops(tf_private.default_graph()):
+            return super().__call__(*args, **kwargs)
+        return self.inline(*args, **kwargs)
+
+    def inline(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Become part of the caller's trace."""
+        if self._jit_compile or self._attributes:
+            return calls.call_library(super().__call__, args, kwargs)
+        if self._signature is not None:
+            args, kwargs = tf_private.canonical_arguments(self, args, kwargs)
+        target = self.converted()
+        return (current.tracer.call(target) if current.tracer else target)(*args, **kwargs)
+
+    def _trace_concretely(self, args: tuple, kwargs: dict[str, Any]) -> Any:
+        self._dispatcher.trace_count += 1
+        trace = getattr(self._tracing, "concrete", None) or ConcreteTrace(self._dispatcher)
+        return trace(self.converted(), args, kwargs)
+
+    def _get_concrete_function_garbage_collected(self, *args: Any, **kwargs: Any) -> Any:
+        trace = self._tracing.concrete = ConcreteTrace(self._dispatcher)
+        try:
+            concrete = super()._get_concrete_function_garbage_collected(*args, **kwargs)
+        except Exception as error:
+            raise hide_our_frames(error)  # noqa: B904
+        finally:
+            self._tracing.concrete = None
+        self._pending = trace
+        return concrete
+
+    def get_concrete_function(self, *args: Any, **kwargs: Any) -> Any:
+        concrete = super().get_concrete_function(*args, **kwargs)
+        trace = self.__dict__.pop("_pending", None)
+        if trace and executing_eagerly() and not tf_private.in_save_context():
+            trace.adopt()
+        return concrete
+
+    def _list_all_concrete_functions(self) -> list[Any]:
+        if self._signature is None:
+            for args, kwargs in filter(None, list(self._dispatcher.signatures.values())):
+                self.get_concrete_function(*args, **kwargs)
+        return super()._list_all_concrete_functions()
+
+    def experimental_get_tracing_count(self) -> int:
+        return self._dispatcher.trace_count
+
+    def _clone(self, python_function: Any) -> "Function":
+        return Function(python_function or self.original(), self._options, self._keywords)
+
+    # Methods
+
+    @overload
+    def __get__(self, instance: None, owner: Any = None) -> "Function[P, R]": ...
+
+    @overload
+    def __get__(self: "Function[Concatenate[Any, Q], R]", instance: object, owner: Any = None) -> "Function[Q, R]": ...
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None or self._owner is not None:
+            return self
+        cached = self._methods.get(id(instance))
+        if cached is None:
+            if not type(instance).__weakrefoffset__ or isinstance(instance, tf_private.CompositeTensor):
+                return types.MethodType(self, instance)
+            methods, key = self._methods, id(instance)
+            reference = weakref.ref(instance, lambda _: methods.pop(key, None))
+            cached = methods.setdefault(key, Function(self._target, self._options, self._keywords, reference))
+        method = object.__new__(Function)
+        method.__dict__, method._instance = cached.__dict__, instance
+        return method
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Function) and self.__dict__ is other.__dict__
+
+    def __hash__(self) -> int:
+        return id(self.__dict__)
+
+    def __reduce__(self) -> Any:
+        if self._owner is not None:
+            return getattr, (self._owner(), self.__name__)
+        module = sys.modules.get(self.__module__)
+        is_importable = (
+            functools.reduce(
+                lambda found, name: getattr(found, name, None), getattr(self, "__qualname__", "").split("."), module
+            )
+            is self
+        )
+        return self.__qualname__ if is_importable else (Function, (self._target, self._options, self._keywords))
+
+
+def _forwarder(function: Callable[[], Any]) -> Callable[..., Any]:
+    """What TensorFlow traces."""
+    return lambda *args, **kwargs: function()._trace_concretely(args, kwargs)
+
+
+def _as_tensor(value: Any, spec: tf.TensorSpec) -> Any:
+    try:
+        return tf.convert_to_tensor(value, spec.dtype)
+    except (TypeError, ValueError):
+        # `checked_arguments` words the error.
+        return value
+
+
+def _in_call_order(value: Any, spec: Any) -> list[tf.TensorSpec]:
+    """The tensor specs of `spec`, with dicts in the order that `value` has them."""
+    if isinstance(spec, dict):
+        return [leaf for key in value for leaf in _in_call_order(value[key], spec[key])]
+    if isinstance(spec, (list, tuple)):
+        return [leaf for pair in zip(value, spec, strict=False) for leaf in _in_call_order(*pair)]
+    return tf_private.component_specs(spec)

@@ -1,0 +1,92 @@
+"""Guards: cheap tests that the outside state which a trace read is still what it was."""
+
+import operator
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .operators import tf_private
+from .operators.forms import identical
+from .operators.keras_objects import settings_of
+from .operators.slots import Slot
+from .operators.tracer import Tracer
+
+
+def reference(value: Any) -> Callable[[], Any]:
+    """A weak reference if `value` allows one, so that a cached trace keeps no model alive."""
+    if type(value).__weakrefoffset__ and not isinstance(value, (frozenset, tf_private.EagerTensor)):
+        return weakref.ref(value)
+    return lambda: value
+
+
+class SlotReference:
+    """A slot that does not keep its owner alive."""
+
+    def __init__(self, slot: Slot, path: str) -> None:
+        self.kind, self.owner, self.key, self.path = type(slot), reference(slot.owner), slot.key, path
+        self.name = slot.name
+
+    def resolve(self) -> Slot | None:
+        owner = self.owner()
+        return None if owner is None else self.kind(owner, self.key, self.name)
+
+
+class Guard(SlotReference):
+    def __init__(self, slot: Slot, expected: Any, path: str) -> None:
+        super().__init__(slot, path)
+        self.read, self.same, self.expected = slot.read, slot.same, reference(expected)
+        self.is_weak = isinstance(self.expected, weakref.ref)
+
+    def holds(self) -> bool:
+        owner, expected = self.owner(), self.expected()
+        if owner is None or (expected is None and self.is_weak):
+            return False
+        value = self.read(owner, self.key)
+        return value is expected or self.same(value, expected) or identical(value, expected)
+
+
+class SettingsGuard:
+    """The settings of all the Keras objects that a trace used, such as `trainable`."""
+
+    path = "a Keras setting"
+
+    def __init__(self, settings: list[tuple[Any, dict[str, Any]]]) -> None:
+        self._members = [weakref.ref(member) for member, _ in settings]
+        self._getters = [operator.attrgetter(*values) for _, values in settings]
+        self._expected = [getter(member) for getter, (member, _) in zip(self._getters, settings, strict=True)]
+
+    def holds(self) -> bool:
+        try:
+            return [
+                getter(member()) for getter, member in zip(self._getters, self._members, strict=True)
+            ] == self._expected
+        except AttributeError:
+            return False
+
+
+class SeedGuard:
+    """A graph's random ops take their seeds from the global one while it is traced."""
+
+    path = "the global random seed"
+
+    def __init__(self) -> None:
+        self._seed = tf_private.random_seed()
+
+    def holds(self) -> bool:
+        return tf_private.random_seed() == self._seed
+
+
+def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool], draws_random_numbers: bool) -> list[Any]:
+    guards: list[Any] = [
+        Guard(slot, value, tracer.path(slot)) for slot, value in tracer.reads.items() if not is_input(slot)
+    ]
+    if settings := [entry for key, entry in tracer.settings.items() if entry[1] and key in tracer.outside]:
+        guards.append(SettingsGuard(settings))
+    return guards + [SeedGuard()] * draws_random_numbers
+
+
+def changes_settings(tracer: Tracer) -> bool:
+    """Keras's setters ran while tracing, so a later call that needs them has to be traced again."""
+    return any(
+        settings_of(member) != before for key, (member, before) in tracer.settings.items() if key in tracer.outside
+    )

@@ -1,0 +1,144 @@
+"""Rebuilds Python values from a graph's outputs, by their forms."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .guards import reference
+from .operators import forms, heap, structures, tf_private
+from .operators.errors import ConversionError
+from .operators.forms import Array, Composite, Dense, Form, Local, Mutable, Scalar, Sequential, Struct, Union
+from .operators.iteration import Stream
+from .operators.tf_private import Tensor, eager_tensor, peek
+from .operators.tracer import Tracer
+from .operators.values import Staged, Volatile, graph_tensors, scalar_kind
+
+#: From the outputs, and the call's own containers followed by a memo of the objects built, to a value.
+Loader = Callable[[list[Tensor], Any], Any]
+
+
+class Loaders:
+    """Makes the loaders of one trace. Outputs are numbered in the order of the requests."""
+
+    def __init__(self, tracer: Tracer, containers: list[Any]) -> None:
+        self._tracer = tracer
+        self._positions = {id(container): position for position, container in enumerate(containers)}
+        self._next = 0
+        self._shared: dict[tuple, int] = {}
+
+    def _take(self, count: int) -> int:
+        self._next += count
+        return self._next - count
+
+    def loader(self, form: Form, as_tensors: bool) -> Loader:
+        """With `as_tensors`, Python scalars and arrays come back as tensors, as they do from `tf.function`."""
+        if isinstance(form, Mutable) and form.origin is not None:
+            return self._existing(form.origin)
+        load = self._loader(form, as_tensors)
+        if not (isinstance(form, Mutable) and form.sources):
+            return load
+        key = tuple(map(id, form.sources))
+        return lambda outputs, call: (
+            call.seen[key] if key in call.seen else call.seen.setdefault(key, load(outputs, call))
+        )
+
+    def _existing(self, value: Any) -> Loader:
+        if (position := self._positions.get(id(tf_private.unwrapped(value)))) is not None:
+            return lambda outputs, call: call.containers[position]
+        held = reference(value) if self._tracer.is_outside(value) else lambda: value
+        return lambda outputs, call: held()
+
+    def _loader(self, form: Form, as_tensors: bool) -> Loader:
+        match form:
+            case Dense():
+                at = self._take(1)
+                return lambda outputs, call: outputs[at]
+            case Scalar(kind):
+                at, convert = self._take(1), _scalar_loader(kind, as_tensors)
+                return lambda outputs, call: convert(outputs[at])
+            case Local(trainable=trainable):
+                at = self._take(1)
+                return lambda outputs, call: tf.Variable(outputs[at], trainable=trainable)
+            case Composite(spec):
+                span = slice(self._take(len(form.specs)), self._next)
+                return lambda outputs, call: tf.nest.pack_sequence_as(spec, outputs[span], expand_composites=True)
+            case Struct(kind=kind, children=children):
+                is_data = as_tensors and kind.base is not BaseException
+                return _struct_loader(kind, [self.loader(child, is_data) for child in children])
+            case Union(options):
+                at, loaders = self._take(1), {code: self.loader(option, as_tensors) for code, option in options.items()}
+                return lambda outputs, call: loaders[peek(outputs[at]).item()](outputs, call)
+            case Sequential():
+                return self._sequence_loader(form, as_tensors)
+            case Array(dtype=dtype, dynamic=dynamic, element_shape=shape):
+                at = self._take(1)
+                return lambda outputs, call: _eager_array(outputs[at], dtype, dynamic, shape)
+        return self._constant(form.value, as_tensors)  # type: ignore
+
+    def _constant(self, value: Any, as_tensors: bool) -> Loader:
+        if type(value) is Volatile:
+            self._tracer.frozen, value = self._tracer.frozen or value.error, value.value
+        is_array = isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufcSU"
+        if as_tensors and (scalar_kind(value) or is_array or isinstance(value, (bytes, complex))):
+            if type(value) is not int or abs(value) < 2**63:
+                value = eager_tensor(value)
+        elif not self._tracer.is_outside(value):
+            if isinstance(value, np.ndarray):
+                return lambda outputs, call: value.copy()
+            self._check_holds_no_graph(value)
+        return self._existing(value)
+
+    def _check_holds_no_graph(self, value: Any) -> None:
+        for member in heap.explore([value], {}, self._tracer.outside).values():
+            if isinstance(member, (Staged, Stream)) or any(True for _ in graph_tensors(member)):
+                raise ConversionError(
+                    f"A {type(value).__name__} that holds the graph's own tensors would outlive the call.",
+                    "unrepresentable-result",
+                    "return or store the tensors themselves, in a list, a dict, a dataclass or a plain object.",
+                )
+
+    def _sequence_loader(self, form: Sequential, as_tensors: bool) -> Loader:
+        kind, specs = form.kind, form.element.specs
+        at = self._take(1 + len(specs))
+        resume_at, self._next = self._next, 0
+        load_item = self.loader(form.element, as_tensors)
+        self._next = resume_at
+
+        def load(outputs: list[Tensor], call: Any) -> Any:
+            length = peek(outputs[at]).item()
+            columns = [_unstacked(outputs[at + 1 + column], spec, length) for column, spec in enumerate(specs)]
+            rows = zip(*columns, strict=True) if columns else [()] * length
+            return structures.assemble(kind, [load_item(row, call) for row in rows])  # type: ignore
+
+        return load
+
+
+def _scalar_loader(kind: type, as_tensors: bool) -> Callable[[Tensor], Any]:
+    if not as_tensors:
+        return (lambda tensor: tensor.numpy().decode()) if kind is str else lambda tensor: peek(tensor).item()
+    return (lambda tensor: eager_tensor(peek(tensor).item())) if kind in (int, float) else lambda tensor: tensor
+
+
+def _struct_loader(kind: structures.Kind, children: list[Loader]) -> Loader:
+    if kind == structures.TUPLE:
+        return lambda outputs, call: tuple([load(outputs, call) for load in children])
+    if kind.cls is dict:
+        entries = list(zip(kind.keys, children, strict=True))
+        return lambda outputs, call: {key: load(outputs, call) for key, load in entries}
+    return lambda outputs, call: structures.assemble(kind, [load(outputs, call) for load in children])
+
+
+def _unstacked(column: Tensor, spec: tf.TensorSpec, length: int) -> list[Tensor]:
+    options = {"input_handle": column, "element_shape": forms.shape_tensor(spec.shape), "element_dtype": spec.dtype}
+    if length and spec.shape.is_fully_defined() and spec.dtype != tf.variant:
+        return tf.raw_ops.Unpack(value=tf.raw_ops.TensorListStack(**options), num=length)
+    return [tf.raw_ops.TensorListGetItem(index=position, **options) for position in range(length)]
+
+
+def _eager_array(flow: Tensor, dtype: tf.DType, dynamic: bool, shape: tf.TensorShape) -> tf.TensorArray:
+    length = int(tf.raw_ops.TensorListLength(input_handle=flow))
+    array = tf.TensorArray(dtype, length, dynamic_size=dynamic, element_shape=shape)
+    tf_private.eager_items(array)[:] = _unstacked(flow, tf.TensorSpec(shape, dtype), length)
+    return array

@@ -1,0 +1,159 @@
+"""Finds the syntax tree of a running function."""
+
+import __future__
+
+import ast
+import dis
+import functools
+import linecache
+import types
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+FUTURE_FLAGS = __future__.annotations.compiler_flag
+#: Lambdas on one line have the same position, so each is compiled as if it began on a line of its own, from here on.
+_LAMBDA_LINES = 10_000_000
+
+
+class SourceError(Exception):
+    """The source is missing, or is not that of the running code."""
+
+
+class Definition(NamedTuple):
+    node: Any
+    #: The innermost class around it, whose name Python puts into private names.
+    class_name: str | None
+    identifiers: frozenset[str]
+
+
+def find_definition(function: types.FunctionType) -> Definition:
+    code = function.__code__
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    if not text:
+        raise SourceError("its source is not available")
+    try:
+        return _find(code, text)
+    except SourceError:
+        # The module may have been reloaded since its text was cached.
+        linecache.checkcache(code.co_filename)
+        return _find(code, "".join(linecache.getlines(code.co_filename, function.__globals__)))
+
+
+def _find(code: types.CodeType, text: str) -> Definition:
+    try:
+        for statement in _parse(text):
+            if _first_line(statement) <= code.co_firstlineno <= statement.end_lineno:
+                for definition, compiled in _definitions(statement, code.co_flags & FUTURE_FLAGS):
+                    if _first_line(definition.node) == code.co_firstlineno and _same_code(
+                        code, compiled, definition.node
+                    ):
+                        return definition
+    except SyntaxError:
+        pass
+    raise SourceError("its source file has changed since it was imported")
+
+
+@functools.lru_cache(maxsize=32)
+def _parse(text: str) -> list[Any]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(text).body
+
+
+def _first_line(node: Any) -> int:
+    return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
+
+
+@functools.lru_cache(maxsize=128)
+def _definitions(statement: ast.stmt, flags: int) -> list[tuple[Definition, types.CodeType]]:
+    """The functions in a top-level statement, each with the code that it compiles to."""
+    found: list[tuple[Any, str | None]] = []
+    _collect(statement, None, found)
+    lambdas = [(node, node.lineno, node.end_lineno) for node, _ in found if isinstance(node, ast.Lambda)]
+    for number, (node, _, _) in enumerate(lambdas):
+        node.lineno, node.end_lineno = _LAMBDA_LINES + number, _LAMBDA_LINES + len(lambdas)
+    try:
+        module = compile_quietly(ast.Module([statement], []), "<source>", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+        codes = {(code.co_firstlineno, code.co_name): code for code in nested_codes(module)}
+        keys = [(_first_line(node), getattr(node, "name", "<lambda>")) for node, _ in found]
+    finally:
+        for node, first, last in lambdas:
+            node.lineno, node.end_lineno = first, last
+    return [
+        (Definition(*entry, _identifiers(codes[key])), codes[key])
+        for entry, key in zip(found, keys, strict=True)
+        if key in codes
+    ]
+
+
+def compile_quietly(module: ast.Module, filename: str, flags: int) -> types.CodeType:
+    """The user has seen this code's warnings when it was imported."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return compile(module, filename, "exec", flags, dont_inherit=True)
+
+
+def _collect(node: ast.AST, class_name: str | None, found: list) -> None:
+    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
+        found.append((node, class_name))
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, (ast.Name, ast.Constant)):
+            _collect(child, node.name if isinstance(node, ast.ClassDef) and child in node.body else class_name, found)
+
+
+def nested_codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from nested_codes(constant)
+
+
+def _identifiers(code: types.CodeType) -> frozenset[str]:
+    groups = (
+        (*inner.co_names, *inner.co_varnames, *inner.co_freevars, *inner.co_cellvars) for inner in nested_codes(code)
+    )
+    return frozenset().union(*groups)
+
+
+def _same_code(running: types.CodeType, compiled: types.CodeType, node: Any) -> bool:
+    if running.co_name != compiled.co_name:
+        return False
+    if _exactly(running) == _exactly(compiled):
+        return True
+    # pytest rewrites asserts, and how a call is compiled depends on the module's imports.
+    asserts = [child for child in ast.walk(node) if isinstance(child, ast.Assert)]
+    skipped = {line for child in asserts for line in range(child.lineno, (child.end_lineno or 0) + 1)}
+    return _loosely(running, skipped) == _loosely(compiled, skipped)
+
+
+def _exactly(code: types.CodeType) -> Any:
+    constants = [_exactly(value) if isinstance(value, types.CodeType) else repr(value) for value in code.co_consts]
+    return code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants
+
+
+_MEANINGFUL = frozenset([*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hascompare, *dis.hasfree])
+_OPERATIONS = ("BINARY", "UNARY", "INPLACE", "IS_OP", "CONTAINS", "BUILD", "RAISE", "YIELD", "FOR_ITER")
+
+
+def _loosely(code: types.CodeType, skipped: set[int]) -> list[Any]:
+    """The operands and operations of `code`, less those on the skipped lines and those that only arrange the stack."""
+    starts = dict(dis.findlinestarts(code))
+    summary: list[Any] = [code.co_varnames[: code.co_argcount]]
+    line = None
+    for instruction in dis.get_instructions(code):
+        line = starts.get(instruction.offset, line)
+        value = instruction.argval
+        if isinstance(value, types.CodeType):
+            summary += [] if line in skipped else [_loosely(value, skipped)]
+        elif (
+            line in skipped or value is None and instruction.opcode in _MEANINGFUL or instruction.opname == "MAKE_CELL"
+        ):
+            continue
+        elif instruction.opcode in _MEANINGFUL:
+            summary.append(sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value))
+        elif instruction.opname.startswith(_OPERATIONS):
+            summary.append((instruction.opname, None if instruction.opname == "FOR_ITER" else instruction.arg))
+        elif "JUMP" in instruction.opname and "IF" in instruction.opname and not skipped:
+            summary.append(instruction.opname.rpartition("IF")[2])
+    return summary

@@ -1,0 +1,113 @@
+"""A trace: a graph, the state that it assumed, and how to turn its outputs into results and new state."""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from .guards import SlotReference
+from .operators import checks, tf_private
+from .operators.errors import ConversionError, Location, made_at, with_traceback_at
+from .operators.libraries import is_users
+from .operators.slots import Attribute, Slot
+from .operators.tf_private import Tensor, could_record
+from .optimiser import Plan, Program
+from .results import Loader
+from .signatures import Call
+
+_NODE = re.compile(r"\{\{node ([^}]+)\}\}")
+
+
+class Write(SlotReference):
+    """Stores one output after each call. `position` is that of its owner among the call's own containers."""
+
+    def __init__(self, slot: Slot, path: str, position: int | None, is_tail: bool, load: Loader) -> None:
+        super().__init__(slot, path)
+        self.position, self.is_tail, self.load = position, is_tail, load
+        if position is not None:
+            self.owner = lambda: None
+        # `tf.Module` and Keras track the containers that are assigned to them.
+        self._is_tracked = (
+            type(slot) is Attribute and not isinstance(slot.owner, type) and not is_users(type(slot.owner).__setattr__)
+        )
+
+    def store(self, value: Any, call: Call) -> None:
+        owner = self.owner() if self.position is None else call.containers[self.position]
+        if self.is_tail:
+            owner.extend(value)
+        elif self._is_tracked and isinstance(value, (list, dict, tf.Variable)):
+            setattr(owner, self.key, value)
+        elif owner is not None:
+            self.kind.write(owner, self.key, value)
+
+
+@dataclasses.dataclass(eq=False)
+class Trace:
+    program: Program
+    guards: list[Any]
+    writes: list[Write]
+    #: The exception that the call ends with, where a check could not stand for it.
+    load_jump: Loader | None
+    load_result: Loader
+    failures: dict[str, checks.Failure]
+    handled: list[tuple[list[Any], tuple[type, ...], Location]]
+    creates_variables: bool
+    is_reusable: bool
+    notes: list[Any] | None
+    #: The exception that every path ends with, which keeps its own traceback.
+    error: BaseException | None
+    #: A trace that shares its graph with a concrete function cannot be differentiated.
+    is_differentiable: bool = True
+
+    def prepare(self, attributes: dict[str, Any], jit_compile: bool | None) -> None:
+        self.captures = tf_private.captured_inputs(self.program.graph)
+        self.plan = Plan(self.program, attributes, jit_compile)
+        self._tests: list[Callable[[], bool]] = [guard.holds for guard in self.guards]
+
+    def holds(self) -> bool:
+        for test in self._tests:
+            if not test():
+                return False
+        return self.is_differentiable or not could_record()
+
+    def run(self, call: Call, inputs: list[Tensor]) -> Any:
+        try:
+            if could_record():
+                outputs = self.plan.plain.call_recorded(inputs + self.captures)
+            else:
+                outputs = self.plan.run(inputs + self.captures, call.shapes)
+        except tf.errors.OpError as error:
+            failure = self._explain(error)
+        else:
+            if self.writes:
+                for write, value in [(write, write.load(outputs, call)) for write in self.writes]:
+                    write.store(value, call)
+            if self.load_jump is None or (failure := self.load_jump(outputs, call)) is None:
+                return self.load_result(outputs, call)
+            if self.error and checks.is_constant(self.error):
+                failure = self.error
+        raise failure
+
+    def _explain(self, error: tf.errors.OpError) -> BaseException:
+        """The exception that the user should see for a kernel's error."""
+        failure = checks.find_failure(error, self.failures)
+        name = (_NODE.findall(error.message) or [""])[-1]
+        matches = [op for op in self.program.all_operations() if name == op.name or name.endswith(f"/{op.name}")]
+        op = max(matches, key=lambda op: len(op.name), default=None)
+        for ops, caught, location in self.handled:
+            is_caught = isinstance(failure or error, caught) and not isinstance(failure, ConversionError)
+            if is_caught and (op is None or op in self.program.all_operations(ops)):
+                refusal = ConversionError(
+                    f"A handler here would catch this error, but a graph stops when a kernel fails: {failure or error.message}",
+                    "uncatchable-error",
+                    "test for the bad input before the op, or move the `try` outside the converted function.",
+                    location=location,
+                )
+                refusal.__cause__ = failure or error
+                return refusal
+        if failure is None and op is not None and (location := made_at(op)):
+            tf_private.annotate(error, f"\n  {location}, in {location.function}\n    {location.text}")
+            with_traceback_at(error, location)
+        return failure or error

@@ -1,0 +1,205 @@
+"""Runs a converted function on stand-ins, and makes a `Trace` of what it did. The user's objects are left as they were."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from . import guards
+from .operators import graphs, roots, tf_private
+from .operators.branches import attempt, is_exception
+from .operators.errors import Retrace
+from .operators.forms import Form, snapshot
+from .operators.joins import export
+from .operators.options import Options
+from .operators.scope import FunctionScope
+from .operators.slots import Opaque, Slot
+from .operators.tf_private import Tensor
+from .operators.tracer import Lessons, Tracer
+from .operators.transactions import Transaction, slot_snapshot
+from .operators.values import DTYPES, Weak
+from .optimiser import Program
+from .results import Loaders
+from .signatures import Call, Rebuilder
+from .traces import Trace, Write
+from .variables import Creator, unknown_initial_value
+
+
+@dataclasses.dataclass
+class Request:
+    """One call to trace, and how general the trace should be."""
+
+    target: Any
+    name: str
+    options: Options
+    jit_compile: bool | None
+    attributes: dict[str, Any]
+    call: Call
+    #: The keys of the positional arguments, the keyword arguments, and the values of `state`.
+    keys: tuple
+    #: Outside slots whose values are passed in, like arguments.
+    state: list[tuple[Slot, str]]
+    shapes: list[Any]
+    #: The positions of the numbers that are inputs, and not constants.
+    loose: list[int]
+    is_explained: bool = False
+
+
+def trace(request: Request) -> tuple[Trace, Trace | None]:
+    """The trace to run for this call, and the one to keep for later calls, if any."""
+    lessons = Lessons()
+    first, creator = _trace_until_learnt(request, lessons, local_variables=False)
+    if not first.creates_variables:
+        return first, first if first.is_reusable else None
+    # Variables that were made lazily are there now. If more are made, then every call makes its own.
+    second, _ = _trace_until_learnt(request, lessons, local_variables=False)
+    if second.creates_variables:
+        first = second = _trace_until_learnt(request, lessons, local_variables=True)[0]
+    elif creator.has_guessed:
+        raise unknown_initial_value()
+    return first, second if second.is_reusable else None
+
+
+def _trace_until_learnt(request: Request, lessons: Lessons, local_variables: bool) -> tuple[Trace, Creator]:
+    while True:
+        known = lessons.count()
+        try:
+            return _trace_once(request, lessons, local_variables)
+        except Retrace:
+            if lessons.count() == known:
+                raise
+
+
+def _trace_once(request: Request, lessons: Lessons, local_variables: bool) -> tuple[Trace, Creator]:
+    graph = tf_private.FuncGraph(request.name)
+    tf_private.inherit_control_dependencies(graph)
+    tracer = Tracer(graph, lessons)
+    tracer.notes = [] if request.is_explained else None
+    with graph.as_default(), tf_private.xla_context(request.jit_compile), roots.tracing(tracer):
+        inputs, rebuilder = _stand_ins(request)
+        creator = Creator(tracer, dict(zip(map(id, inputs), request.call.tensors, strict=False)), local_variables)
+        args, kwargs, state = ([rebuilder.rebuild(key) for key in keys] for keys in request.keys)
+        transaction = Transaction(tracer, [])
+        try:
+            for (slot, path), value in zip(request.state, state, strict=True):
+                tracer.substitute(slot, value, path)
+            with tf_private.creating_variables(graph, creator):
+                outcome = run(tracer, request.target, request.options, args, kwargs[0] if kwargs else {})
+            transaction.keep_initialisation()
+            _check_aliases(tracer, request)
+            result = finish(tracer, inputs, outcome, rebuilder.containers, {slot for slot, _ in request.state})
+        finally:
+            transaction.roll_back()
+            tracer.restore_substituted()
+        graphs.finish(graph, inputs, result.program.outputs)
+    result.program = Program(graph, graph.inputs, graph.outputs)
+    result.prepare(request.attributes, request.jit_compile)
+    return result, creator
+
+
+def _stand_ins(request: Request) -> tuple[list[Tensor], Rebuilder]:
+    call = request.call
+    specs = [tf.TensorSpec(shape, tensor.dtype) for tensor, shape in zip(call.tensors, request.shapes, strict=True)]
+    inputs = [tf_private.placeholder(spec, like) for spec, like in zip(specs, call.tensors, strict=True)]
+    remaining, numbers = iter(inputs[:]), list(call.numbers)
+    for position in request.loose:
+        kind = type(numbers[position])
+        inputs.append(tf_private.placeholder(tf.TensorSpec([], DTYPES[kind])))
+        numbers[position] = Weak(inputs[-1], kind)
+    return inputs, Rebuilder(call, remaining.__next__, iter(numbers))
+
+
+def signature_of(request: Request) -> tuple[list[Any], dict[str, Any]] | None:
+    """The arguments with specs in place of tensors, unless one is an object that cannot be saved."""
+    if request.call.objects:
+        return None
+    specs = iter(
+        [tf.TensorSpec(shape, tensor.dtype) for tensor, shape in zip(request.call.tensors, request.shapes, strict=True)]
+    )
+    rebuilder = Rebuilder(request.call, specs.__next__, iter(request.call.numbers), as_specs=True)
+    args, kwargs = ([rebuilder.rebuild(key) for key in keys] for keys in request.keys[:2])
+    return args, kwargs[0] if kwargs else {}
+
+
+def run(
+    tracer: Tracer, target: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any]
+) -> tuple[Any, Any]:
+    """Call `target` as the outermost block, and return its jump and its value."""
+    tracer.enter(target, "")
+    if inspect.ismethod(target):
+        tracer.enter(target.__self__, "self")
+    for name, value in (*zip(_parameter_names(target, len(args)), args, strict=False), *kwargs.items()):
+        tracer.enter(value, name)
+    scope = FunctionScope("", options)
+    tracer.scopes.append(scope)
+    return attempt(lambda: scope.call(target)(*args, **kwargs))
+
+
+def _parameter_names(target: Any, count: int) -> list[str]:
+    code = getattr(target, "__code__", None)
+    names = code.co_varnames[inspect.ismethod(target) : code.co_argcount] if code else ()
+    return [*names, *(f"args[{position}]" for position in range(count))]
+
+
+def _check_aliases(tracer: Tracer, request: Request) -> None:
+    """The function works on copies of the containers that it is passed, so it must not reach the originals too."""
+    touched = {id(slot.owner) for slot in (*tracer.reads, *tracer.written)} - {
+        id(slot.owner) for slot, _ in request.state
+    }
+    if tracer.changed_outside():
+        for container in request.call.containers:
+            if id(container) in touched:
+                raise Aliased(container)
+
+
+class Aliased(Exception):
+    """A container is an argument and outside state as well, and so has to be passed by identity."""
+
+
+def finish(
+    tracer: Tracer, inputs: list[Tensor], outcome: tuple[Any, Any], containers: list[Any], state: set[Slot]
+) -> Trace:
+    """Call while the slots still hold what the function left in them."""
+    tracer.read_loaded()
+    loaders = Loaders(tracer, containers)
+    outputs: list[Tensor] = []
+    positions = {id(container): position for position, container in enumerate(containers)}
+
+    def output(value: Form, as_tensors: bool = False) -> Any:
+        form = export(value, tracer.is_outside, lambda tensor: True)
+        outputs.extend(form.tensors(value))
+        return loaders.loader(form, as_tensors)
+
+    writes = []
+    for slot in tracer.changed_outside():
+        if slot in tracer.reads and slot not in state and slot.same(slot.get(), tracer.reads[slot]):
+            continue
+        is_tail = slot is tracer.tails.get(id(slot.owner))
+        load = (
+            output(slot_snapshot(slot)) if type(slot) is not Opaque else (lambda outputs, call, value=slot.get(): value)
+        )
+        writes.append(Write(slot, tracer.path(slot), positions.get(id(slot.owner)), is_tail, load))
+    jump, value = outcome
+    tracer.check_current(value)
+    load_jump = None if jump is None else output(snapshot(jump))
+    load_result = output(snapshot(value), as_tensors=True)
+    roots.check_frozen(tracer)
+
+    program = Program(tracer.graph, inputs, outputs)
+    return Trace(
+        program=program,
+        guards=guards.guards_of(
+            tracer, lambda slot: slot in state or id(slot.owner) in positions, program.draws_random_numbers()
+        ),
+        writes=writes,
+        load_jump=load_jump,
+        load_result=load_result,
+        failures=tracer.failures,
+        handled=tracer.handled,
+        creates_variables=bool(tracer.variables_created),
+        is_reusable=not (tracer.frozen or is_exception(jump) or guards.changes_settings(tracer)),
+        notes=tracer.notes,
+        error=jump if is_exception(jump) else None,
+    )

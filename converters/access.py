@@ -1,0 +1,33 @@
+"""Removes direct access to attributes and items, so that tracing sees all state that is read or written.
+
+self.counts[label] = 0  →  ac.at(ac.at(self).counts)[label] = 0
+{**defaults}            →  {**ac.contents(defaults)}
+"""
+
+import gast
+
+from . import nodes
+from .base import Pass
+from .nodes import Node
+
+
+class Access(Pass):
+    def visit_Attribute(self, node: Node) -> Node:
+        if self.is_generated(node) or (
+            nodes.root_name(node) in self.function.libraries and isinstance(node.ctx, gast.Load)
+        ):
+            return node
+        return self.visit_Subscript(node)
+
+    def visit_Subscript(self, node: Node) -> Node:
+        owner = self.descend(node).value
+        is_view = isinstance(owner, gast.Call) and self.is_generated(owner.func) and owner.func.attr == "updating"
+        if not is_view:
+            node.value = self.operator("at", owner)
+        return node
+
+    def visit_Dict(self, node: Node) -> Node:
+        self.descend(node)
+        pairs = zip(node.keys, node.values, strict=True)
+        node.values = [value if key else self.operator("contents", value) for key, value in pairs]
+        return node

@@ -1,0 +1,123 @@
+"""Gives the stand-ins of `values` Python's operators."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import lists, numbers, volatile
+from .branches import distribute
+from .errors import needs_value
+from .slots import contents_slot
+from .tensors import to_tensor
+from .tf_private import unwrapped
+from .tracer import current
+from .values import UNBOUND, Choice, Staged, Volatile, Weak, is_composite, is_symbolic, is_tensor, scalar_kind
+
+SYMBOLS = {
+    "+": "add", "-": "sub", "*": "mul", "@": "matmul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
+    "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor",
+}  # fmt: skip
+
+
+def require_bound(value: Any) -> Any:
+    if value is UNBOUND:
+        raise NameError("a variable is used on a path that has not assigned it")
+    return value
+
+
+def on_options(value: Any, function: Callable[[Any], Any]) -> Any:
+    return distribute(value, lambda option: function(require_bound(option)))
+
+
+def apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """`function(left, right)`, where one of the two is a stand-in."""
+    if type(left) is Choice:
+        return on_options(left, lambda option: function(option, right))
+    if type(right) is Choice:
+        return on_options(right, lambda option: function(left, option))
+    if Volatile in (type(left), type(right)):
+        if any(is_tensor(value) or type(value) is Weak for value in (left, right)):
+            return function(volatile.escape(left), volatile.escape(right))
+        return volatile.derived(function, (left, right))
+    if scalar_kind(left) and scalar_kind(right):
+        return numbers.binary(function, left, right)
+    number, other = (left, right) if type(left) is Weak else (right, left)
+    if isinstance(other, (list, tuple)) and function is operator.mul:
+        return type(other)(lists.repeated(other, number))
+    if isinstance(other, (np.ndarray, np.generic)):
+        dtype = np.result_type(other, number.kind())
+        operands = tf.cast(number.tensor, dtype), tf.constant(np.asarray(other, dtype))
+    elif is_tensor(other) or is_composite(other) and hasattr(other, "dtype"):
+        other = other if is_composite(other) else tf.convert_to_tensor(other)
+        operands = to_tensor(number, other.dtype), other
+        if operands[0].dtype != other.dtype:
+            raise TypeError(f"Cannot convert a Python {number.kind.__name__} to a tensor of dtype {other.dtype.name}.")
+    else:
+        return NotImplemented
+    function = numbers.COMPARISONS.get(function, function) if not is_composite(other) else function
+    return function(*operands) if number is left else function(*reversed(operands))
+
+
+def _apply_unary(function: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) is Choice:
+        return on_options(value, function)
+    return volatile.derived(function, [value]) if type(value) is Volatile else numbers.unary(function, value)
+
+
+def inplace(target: Any, symbol: str, value: Any) -> Any:
+    """`target += value` and its like, which may change `target` itself."""
+    name = f"__i{SYMBOLS[symbol[:-1]]}__"
+    tracer = current.tracer
+    if tracer and not isinstance(target, (tf.Tensor, int, float, Weak)):
+        if type(target) is Choice:
+            return on_options(target, lambda option: inplace(option, symbol, value))
+        if method := tracer.special_method(target, name) or tracer.special_method(target, name.replace("__i", "__")):
+            if (result := method(value)) is not NotImplemented:
+                return result
+        elif isinstance(target, lists.SEQUENCES) and symbol == "+=" and type(target) is not tuple:
+            tracer.call(target.extend)(value)
+            return target
+        elif isinstance(target, dict) and symbol == "|=":
+            tracer.call(target.update)(value)
+            return target
+        elif isinstance(target, np.ndarray) and (is_symbolic(value) or isinstance(value, Staged)):
+            raise needs_value("a tensor's value, to store it in a NumPy array,")
+        elif slot := contents_slot(unwrapped(target)):
+            tracer.will_write(slot)
+    return getattr(operator, name)(target, value)
+
+
+def _install(cls: type) -> None:
+    def forward(function: Any) -> Any:
+        return lambda self, other: apply(function, self, other)
+
+    def reflected(function: Any) -> Any:
+        return lambda self, other: apply(function, other, self)
+
+    for name in SYMBOLS.values():
+        setattr(cls, f"__{name}__", forward(getattr(operator, f"__{name}__")))
+        setattr(cls, f"__r{name}__", reflected(getattr(operator, f"__{name}__")))
+    for function in numbers.COMPARISONS:
+        setattr(cls, f"__{function.__name__}__", forward(function))
+    for function in (operator.neg, operator.pos, operator.invert, operator.abs):
+        setattr(cls, f"__{function.__name__}__", lambda self, function=function: _apply_unary(function, self))
+
+
+def _choice_to_tensor(
+    value: Choice, dtype: tf.DType | None = None, name: str | None = None, as_ref: bool = False
+) -> Any:
+    return on_options(value, lambda option: tf.convert_to_tensor(option, dtype))
+
+
+for _stand_in in (Weak, Choice, Volatile):
+    _install(_stand_in)
+for _use in (bool, int, float, hash, len, iter, operator.index):
+    setattr(Volatile, f"__{_use.__name__}__", lambda self, use=_use: use(volatile.escape(self)))
+Volatile.__array__ = lambda self, *args, **kwargs: np.asarray(volatile.escape(self), *args)  # type: ignore
+tf.register_tensor_conversion_function(Choice, _choice_to_tensor)
+tf.register_tensor_conversion_function(
+    Volatile, lambda value, dtype=None, **_: tf.convert_to_tensor(volatile.escape(value), dtype)
+)

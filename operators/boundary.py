@@ -1,0 +1,87 @@
+"""What a converted function returns to unconverted code, which knows tensors and not our stand-ins."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from . import lists, structures, volatile
+from .arithmetic import on_options
+from .errors import ConversionError
+from .forms import Struct, snapshot
+from .joins import describe
+from .shapes import Shape
+from .tensors import to_tensor
+from .values import DEAD, Choice, Weak, has_rows, is_composite, is_tensor, scalar_kind
+
+
+def _map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """Rebuilds only the containers in which something changed."""
+    parts = not has_rows(value) and structures.split(value, objects=False)
+    if not parts:
+        return function(value)
+    kind, children = parts
+    replaced = [_map_leaves(function, child) for child in children]
+    return (
+        value
+        if all(new is old for new, old in zip(replaced, children, strict=True))
+        else structures.assemble(kind, replaced)
+    )
+
+
+def for_library(result: Any) -> Any:
+    """Weak numbers become tensors, and a list whose length a tensor decides is stacked."""
+    return _map_leaves(_as_tensor, result)
+
+
+def _as_tensor(value: Any) -> Any:
+    if value is DEAD:
+        return None
+    if type(value) is Weak:
+        return to_tensor(value)
+    if type(value) is Shape:
+        return tf.stack([to_tensor(size) for size in value])
+    if has_rows(value):
+        rows = lists.as_rows(value)
+        if isinstance(rows.element, Struct):
+            raise _unrepresentable(f"a list of {describe(rows.element)} whose length a tensor decides")
+        return lists.stacked([rows])
+    if type(value) is Choice:
+        return _one_tensor(value)
+    return volatile.escape(value)
+
+
+def _one_tensor(choice: Choice) -> Any:
+    options = list(choice.options.values())
+    if len(options) == 1:
+        return for_library(options[0])
+    if not all(is_tensor(option) or scalar_kind(option) for option in options):
+        raise _unrepresentable(describe(snapshot(choice)))
+    dtypes = [tf.as_dtype(option.dtype) for option in options if is_tensor(option)]
+    dtype = dtypes[0] if dtypes else tf.float32 if float in map(scalar_kind, options) else None
+
+    def convert(option: Any) -> Any:
+        tensor = to_tensor(option, dtype)
+        return tensor if not dtypes else tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=None)
+
+    return on_options(choice, convert)
+
+
+def _unrepresentable(what: str) -> ConversionError:
+    return ConversionError(
+        f"The result is {what}, but its caller is a graph that runs without Python, and needs fixed tensors.",
+        "unrepresentable-result",
+        "return tensors of one structure on every path, with a flag in place of None.",
+    )
+
+
+def marked(result: Any, ordering: Any) -> Any:
+    """Make the tensors in `result` wait for the function's stateful ops."""
+
+    def mark(value: Any) -> Any:
+        is_markable = is_tensor(value) or isinstance(value, (tf.TensorArray, tf.SparseTensor, tf.IndexedSlices))
+        if is_markable:
+            return ordering.mark_as_return(tf.convert_to_tensor(value) if is_tensor(value) else value)
+        return tf.nest.map_structure(mark, value, expand_composites=True) if is_composite(value) else value
+
+    return _map_leaves(mark, result)

@@ -1,0 +1,189 @@
+"""Comparisons, `is` and `in`."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import lists, volatile
+from .access import read_whole, with_python_key
+from .arithmetic import on_options
+from .branches import branch
+from .conditionals import not_
+from .cursors import StagedRange
+from .errors import ConversionError, needs_value
+from .iteration import Stream, each_item
+from .jumps import Break
+from .numbers import COMPARISONS
+from .shapes import Shape
+from .slots import Item, box
+from .tf_private import SymbolicTensor, unwrapped
+from .tracer import active, current
+from .truth import truth
+from .values import UNBOUND, Choice, Staged, Volatile, Weak, has_rows, holds, is_symbolic, is_tensor, scalar_kind
+
+_RICH = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
+_PYTHON: dict[str, Callable[[Any, Any], Any]] = {
+    **_RICH,
+    "is": operator.is_,
+    "is not": operator.is_not,
+    "in": lambda item, container: item in container,
+    "not in": lambda item, container: item not in container,
+}
+
+
+def compare(left: Any, symbol: str, right: Any, *chain: Any) -> Any:
+    """`chain` holds further symbols, each followed by a thunk of its right operand."""
+    result = _staged(left, symbol, right) if current.tracer else _PYTHON[symbol](left, right)
+    if not chain:
+        return result
+    return branch(truth(result), lambda: compare(right, chain[0], chain[1](), *chain[2:]), lambda: result)
+
+
+def _staged(left: Any, symbol: str, right: Any) -> Any:
+    if symbol in _RICH:
+        return _rich(_RICH[symbol], left, right)
+    result = identical(left, right) if symbol.startswith("is") else contains(right, left)
+    return not_(result) if "not" in symbol else result
+
+
+def _rich(function: Any, left: Any, right: Any) -> Any:
+    tracer = active()
+    if Choice in (type(left), type(right)):
+        if type(left) is Choice and scalar_kind(right) and type(right) is not Weak and _are_constants(left):
+            return (
+                holds(left, lambda option: function(option, right))
+                if function in (operator.eq, operator.ne)
+                else function(left, right)
+            )
+        return on_options(left, lambda one: on_options(right, lambda other: _rich(function, one, other)))
+    if (method := tracer.special_method(left, f"__{function.__name__}__")) and (
+        result := method(right)
+    ) is not NotImplemented:
+        return result
+    read_whole(tracer, left)
+    read_whole(tracer, right)
+    if Shape in (type(left), type(right)) and isinstance(left, _SHAPES) and isinstance(right, _SHAPES):
+        left, right = list(left), list(right)
+    if any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple)) and _holds_staged(
+        [*left, *right]
+    ):
+        return _sequences(function, left, right)
+    if (is_symbolic(left) or is_symbolic(right)) and function in (operator.eq, operator.ne):
+        if left is None or right is None:
+            return function is operator.ne
+        if not (isinstance(left, Staged) or isinstance(right, Staged)):
+            # In a plain graph, `==` on tensors compares identity.
+            tensor, other = (left, right) if is_symbolic(left) else (right, left)
+            tensor = tf.convert_to_tensor(tensor)
+            return function(left, right) if tensor.graph.building_function else COMPARISONS[function](tensor, other)
+    return function(left, right)
+
+
+_SHAPES = (Shape, tf.TensorShape, list, tuple)
+
+
+def _are_constants(choice: Choice) -> bool:
+    return all(option is None or type(option) in (str, int, float, bool) for option in choice.options.values())
+
+
+def _holds_staged(items: list[Any]) -> bool:
+    return any(isinstance(item, Staged) or is_symbolic(item) for item in items)
+
+
+def _sequences(function: Any, left: Any, right: Any) -> Any:
+    """Python compares the first items that differ, and failing that the lengths."""
+    if has_rows(left) or has_rows(right):
+        if left and right:
+            raise lists.unsupported("comparing it with another list")
+        return function(*(lists.weak_int(lists.length_of(side)) if side else 0 for side in (left, right)))
+    if not (left and right) or (len(left) != len(right) and function in (operator.eq, operator.ne)):
+        return function(len(left), len(right))
+
+    def differing() -> Any:
+        return function is operator.ne if function in (operator.eq, operator.ne) else _rich(function, left[0], right[0])
+
+    return branch(_equal(left[0], right[0]), lambda: _sequences(function, left[1:], right[1:]), differing)
+
+
+def _equal(left: Any, right: Any) -> bool | Weak:
+    return left is right or truth(_rich(operator.eq, left, right))
+
+
+def identical(left: Any, right: Any) -> Any:
+    if left is right:
+        return True
+    if type(right) in (Choice, Weak) and type(left) is not Choice:
+        left, right = right, left
+    if type(left) is Choice:
+        if not any(type(option) in (Weak, SymbolicTensor) for option in left.options.values()) or right is None:
+            return on_options(right, lambda other: holds(left, lambda option: option is other))
+        return on_options(left, lambda option: identical(option, right))
+    if type(left) is Weak and scalar_kind(right) is left.kind:
+        return left == right
+    if is_tensor(left) and is_tensor(right) and any(map(_is_merged, (left, right))):
+        raise ConversionError(
+            "Whether these two tensors are the same object depends on a tensor condition.",
+            "ambiguous-alias",
+            "compare their values with `==`, or keep a flag that says which one was chosen.",
+        )
+    if type(left) is Volatile:
+        return left.value is right
+    return False
+
+
+def _is_merged(tensor: Any) -> bool:
+    """Whether a branch or a loop made `tensor` from tensors that differ by path."""
+    if type(tensor) is not SymbolicTensor:
+        return False
+    return tensor.op.type.endswith(("If", "While")) or (
+        tensor.op.type == "Placeholder" and "while_body" in tensor.graph.name
+    )
+
+
+def contains(container: Any, item: Any) -> Any:
+    tracer = active()
+    if type(container) is Choice or (type(item) is Choice and not isinstance(container, dict)):
+        return on_options(container, lambda one: on_options(item, lambda other: contains(one, other)))
+    if Volatile in (type(container), type(item)):
+        return volatile.derived(operator.contains, [container, item])
+    if method := tracer.special_method(container, "__contains__"):
+        return truth(method(item))
+    if isinstance(container, dict):
+        return with_python_key(
+            container,
+            item,
+            lambda key: holds(tracer.read(Item(unwrapped(container), key)), lambda value: value is not UNBOUND),
+        )
+    tracer.read_contents(container)
+    is_staged = isinstance(item, Staged) or is_symbolic(item)
+    if isinstance(container, str) and is_staged or type(container) is Weak:
+        raise needs_value("a string")
+    if isinstance(container, (range, StagedRange)) and (type(item) is Weak or type(container) is StagedRange):
+        steps = (item - container.start) // container.step
+        length = container.length() if type(container) is StagedRange else len(container)
+        return truth(((item - container.start) % container.step == 0) & (steps >= 0) & (steps < length))
+    if (is_tensor(container) or isinstance(container, np.ndarray) and is_staged) and len(container.shape) == 1:
+        return Weak(
+            tf.reduce_any(tf.equal(container, item) if is_tensor(container) else tf.equal(item, container)), bool
+        )
+    if isinstance(container, (set, frozenset)) and type(item) is not Weak:
+        return item in container
+    if not (
+        is_staged
+        or is_symbolic(container)
+        or isinstance(container, Stream)
+        or isinstance(container, lists.SEQUENCES)
+        and _holds_staged(list(container))
+    ):
+        return item in container
+    found = box(False, "")
+
+    def stop() -> None:
+        tracer.merge(found, True)
+        raise Break
+
+    each_item(container, lambda candidate: branch(_equal(candidate, item), stop, lambda: None))
+    return found.get()

@@ -1,0 +1,164 @@
+"""`ConversionError`, and how errors point at the user's line."""
+
+import linecache
+import sys
+import traceback
+import types
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from .libraries import is_users_file, is_users_frame
+
+
+class Location(NamedTuple):
+    filename: str
+    lineno: int
+    function: str
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.filename, self.lineno).strip()
+
+    def __str__(self) -> str:
+        return f'File "{self.filename}", line {self.lineno}'
+
+
+def _locate(frame: types.FrameType, lineno: int | None) -> Location:
+    return Location(frame.f_code.co_filename, lineno or frame.f_code.co_firstlineno, frame.f_code.co_name)
+
+
+def user_location() -> Location:
+    """The innermost line of the user's that is running now."""
+    frame = sys._getframe(1)
+    while frame.f_back and not is_users_frame(frame):
+        frame = frame.f_back
+    return _locate(frame, frame.f_lineno)
+
+
+def raised_at(error: BaseException) -> Location:
+    """The innermost line of the user's that `error` has passed through."""
+    frames = [entry for entry in traceback.walk_tb(error.__traceback__) if is_users_frame(entry[0])]
+    return _locate(*frames[-1]) if frames else user_location()
+
+
+def made_at(op: Any) -> Location | None:
+    """The innermost line of the user's that was running when `op` was added to its graph."""
+    frames = [frame for frame in op.traceback or () if is_users_file(frame.filename)]
+    return Location(frames[-1].filename, frames[-1].lineno, frames[-1].name) if frames else None
+
+
+class ConversionError(Exception):
+    """No graph can do what this program does eagerly. `docs/errors.md` explains each `kind`."""
+
+    def __init__(
+        self, cause: str, kind: str = "", fix: str = "", variable: str | None = None, location: Location | None = None
+    ) -> None:
+        super().__init__(cause)
+        self.cause, self.kind, self.fix, self.variable = cause, kind, fix, variable
+        self.location = location or user_location()
+
+    filename = property(lambda self: self.location.filename)
+    lineno = property(lambda self: self.location.lineno)
+    text = property(lambda self: self.location.text)
+
+    def __str__(self) -> str:
+        return f"{self.cause} [{self.kind}]\n  {self.location}\n    {self.text}\n  Fix: {self.fix}"
+
+
+class Retrace(ConversionError):
+    """Tracing has learnt something that it needed earlier. A refusal only where we cannot start again."""
+
+
+def needs_value(what: str, location: Location | None = None) -> ConversionError:
+    return ConversionError(
+        f"This line needs {what} in Python, but it is known only when the graph runs.",
+        "needs-value",
+        "use TensorFlow ops on the tensor here, or return it and do this outside the converted function.",
+        location=location,
+    )
+
+
+_SYMBOLIC_HINTS = (
+    "symbolic",
+    "graph execution",
+    "graph mode",
+    "out of scope",
+    "eager execution",
+    "'weak'",
+    "'choice'",
+    "'rows'",
+)
+
+
+def as_eager_would(error: Exception) -> Exception:
+    """What `error`, raised while tracing, stands for: a refusal, a kernel's error, or just itself."""
+    if isinstance(error, ConversionError):
+        # Keras rebuilds the exceptions that pass through a layer.
+        while not error.kind and isinstance(error.__context__, ConversionError):
+            error = error.__context__
+        return error
+    if isinstance(error, RecursionError):
+        return too_deep(raised_at(error))
+    if type(error).__module__.partition(".")[0] not in ("builtins", "tensorflow"):
+        return error
+    message = str(error.args[0]) if error.args and isinstance(error.args[0], str) else ""
+    if isinstance(error, ValueError) and "{{node" in message:
+        return tf.errors.InvalidArgumentError(None, None, message).with_traceback(error.__traceback__)
+    is_misuse = isinstance(error, (TypeError, ValueError, AttributeError, RuntimeError))
+    if is_misuse and any(hint in message.lower() for hint in _SYMBOLIC_HINTS):
+        refusal = needs_value("a tensor's value", raised_at(error))
+        if getattr(error, "name", None) in ("numpy", "item"):
+            refusal.fix = "drop `.numpy()`: conditions, `int()`, `float()` and `print()` work on the tensor itself."
+        elif isinstance(error, tf.errors.OperatorNotAllowedInGraphError):
+            refusal.cause = "A tensor is tested or iterated in code that is not converted."
+            refusal.kind = "unconverted-code"
+            refusal.fix = (
+                "put it in a plain function whose source file is present and unchanged, without `do_not_convert`."
+            )
+        refusal.__cause__ = error
+        return refusal
+    return error
+
+
+def too_deep(location: Location | None = None) -> ConversionError:
+    return ConversionError(
+        "Calls or staged blocks nest too deeply. A graph cannot recurse to a depth that a tensor decides.",
+        "too-deep",
+        "write the recursion as a loop, with a list as its stack, or bound it by a Python number.",
+        location=location,
+    )
+
+
+def with_traceback_at(error: BaseException, location: Location) -> BaseException:
+    """Give `error` a traceback of one entry, the user's line that raised it while tracing."""
+    code = compile("\n" * (location.lineno - 1) + "frame = getframe()", location.filename, "exec")
+    namespace: dict = {"getframe": sys._getframe}
+    exec(code.replace(co_name=location.function), namespace)
+    # An instruction offset past the end has no columns, so no part of the line is underlined.
+    return error.with_traceback(types.TracebackType(None, namespace["frame"], -1, location.lineno))
+
+
+def hide_our_frames(error: BaseException) -> BaseException:
+    """Leave one entry per user function: that of its innermost block."""
+    kept: list[types.TracebackType] = []
+    entry = error.__traceback__
+    while entry:
+        if not entry.tb_frame.f_globals.get("__name__", "").startswith("autoconvert."):
+            if kept and _is_block_of(entry.tb_frame.f_code, kept[-1].tb_frame.f_code):
+                kept.pop()
+            kept.append(entry)
+        entry = entry.tb_next
+    return error.with_traceback(_linked(kept))
+
+
+def _is_block_of(inner: types.CodeType, outer: types.CodeType) -> bool:
+    return inner.co_name == outer.co_name and inner in outer.co_consts
+
+
+def _linked(entries: Sequence[types.TracebackType]) -> types.TracebackType | None:
+    chain = None
+    for entry in reversed(entries):
+        chain = types.TracebackType(chain, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return chain

@@ -1,0 +1,223 @@
+"""`while` and `for`. A loop runs in Python until a tensor decides whether it goes on; the rest of it is staged."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .blocks import Variables, statement_variables
+from .branches import attempt, branch, distribute, is_none, resume
+from .cursors import Cursor, OverPython, cursor_for
+from .errors import ConversionError, Retrace, needs_value, user_location
+from .jumps import Break, Continue
+from .loops import stage_loop
+from .tf_private import default_graph
+from .tracer import Tracer, active, current
+from .truth import truth
+from .values import Choice, Weak, holds, map_options
+
+#: A loop that runs in Python may add ops to the graph for this many iterations.
+MAX_UNROLLED = 20_000
+#: The same, where each iteration is a branch because a tensor may have ended the loop.
+MAX_GUARDED = 1_000
+#: So few iterations are cheaper, and keep more of Python's meaning, unrolled than staged.
+FEW = 8
+
+Body = Callable[[Any], Any]
+
+
+class Stream(Iterator):
+    """A lazy iterator of ours. A loop can have it push its items, which lets a tensor decide how many there are."""
+
+    def push(self, body: Body, variables: Variables, unroll: int) -> Any:
+        """Call `body` on each item as a loop would, and return the jump that ended that loop."""
+        raise NotImplementedError
+
+    def cursor(self) -> Cursor:
+        return OverPython(self)
+
+
+def while_(test: Callable[[], Any], body: Callable[[], None], orelse: Any = None, live: Any = None) -> None:
+    tracer = current.tracer
+    if tracer is None:
+        return _python_loop(iter(lambda: bool(test()), False), lambda _: body(), orelse)
+    variables = statement_variables(tracer, live, body, orelse)
+
+    def after(jump: Any) -> bool | Weak:
+        return branch(holds(jump, is_none), lambda: truth(test()), lambda: False)
+
+    def iteration() -> tuple[Any, Any]:
+        jump = run_body(body, variables)
+        return jump, after(jump)
+
+    jump, unrolling = None, _Unrolling(tracer)
+    while (go_on := after(jump)) is True:
+        unrolling.step()
+        jump = run_body(body, variables, in_python=True)
+    unrolling.note("while", go_on is not False)
+    if go_on is not False:
+        jump = stage_loop(go_on, _without_break(iteration, orelse), variables, _landed(jump, orelse), body.__code__)
+    _finish(jump, orelse, variables)
+
+
+def for_(source: Any, body: Body, orelse: Any = None, live: Any = None) -> None:
+    tracer = current.tracer
+    if tracer is None:
+        return _python_loop(source, body, orelse)
+    variables = statement_variables(tracer, live, body, orelse)
+    variables.site, variables.sees_break = body.__code__, orelse is not None
+    _finish(drive(source, body, variables), orelse, variables)
+
+
+def _python_loop(source: Any, body: Body, orelse: Any) -> None:
+    for item in source:
+        try:
+            body(item)
+        except Continue:
+            pass
+        except Break:
+            return
+    if orelse:
+        orelse()
+
+
+def run_body(body: Callable[[], Any], variables: Variables, in_python: bool = False) -> Any:
+    """One iteration's jump, other than `continue`."""
+    loops = active().loops
+    loops += [None] * in_python
+    try:
+        jump, _ = attempt(body, variables)
+    finally:
+        del loops[len(loops) - in_python :]
+    return map_options(jump, lambda option: None if type(option) is Continue else option)
+
+
+def _landed(jump: Any, sees_break: Any) -> Any:
+    """A `break` has done its work once the loop has stopped, unless an `else` has to know of it."""
+    return jump if sees_break else map_options(jump, lambda option: None if type(option) is Break else option)
+
+
+def _without_break(iteration: Callable[[], Any], sees_break: Any) -> Callable[[], Any]:
+    def stripped() -> tuple[Any, Any]:
+        jump, go_on = iteration()
+        return _landed(jump, sees_break), go_on
+
+    return stripped
+
+
+def _finish(jump: Any, orelse: Any, variables: Variables) -> None:
+    resume(_landed(jump, False))
+    if orelse:
+        branch(holds(jump, is_none), orelse, lambda: None, variables)
+
+
+def each_item(source: Any, body: Body) -> None:
+    """A loop of an operator's own, such as that of `sum`."""
+    resume(_landed(drive(source, body, Variables(site=user_location(), sees_break=False), FEW), False))
+
+
+def drive(source: Any, body: Body, variables: Variables, unroll: int = 0) -> Any:
+    """Call `body` on each item, and return the jump that ended the loop. Tensors of `unroll` rows are unrolled."""
+    if type(source) is Choice:
+        return distribute(source, lambda option: drive(option, body, variables, unroll))
+    if method := active().special_method(source, "__iter__"):
+        source = method()
+    if isinstance(source, Stream):
+        return source.push(body, variables, unroll)
+    return walk(cursor_for(source), body, variables, unroll)
+
+
+def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump: Any = None) -> Any:
+    tracer = active()
+    if not cursor.staged() or (unroll and (count := cursor.remaining()) is not None and count <= unroll):
+        cursor = cursor.unrolled() or cursor
+    unrolling = _Unrolling(tracer)
+    may_stage = True
+    while (running := holds(jump, is_none)) is not False:
+        more = (
+            cursor.more()
+            if running is True or cursor.is_pure or not cursor.staged()
+            else branch(running, cursor.more, lambda: False)
+        )
+        if more is False:
+            break
+        is_long = running is not True and (cursor.remaining() or 0) > FEW
+        if may_stage and (more is not True or is_long) and cursor.staged():
+            try:
+                unrolling.note("for", True)
+                return _stage(cursor, more if running is True else running & more, body, variables, jump)
+            except Retrace:
+                raise
+            except ConversionError:
+                # The body may need the Python value of its item, as an index or a key.
+                if more is not True:
+                    if not (cursor.unrolled() and (cursor.remaining() or 0) <= MAX_GUARDED):
+                        raise
+                    return _walk_instead(cursor.unrolled(), body, variables, jump)
+                may_stage = False
+        if more is not True:
+            raise needs_value("the length of a sequence that is zipped with a Python iterator")
+        unrolling.step(guarded=running is not True)
+        step = functools.partial(run_body, functools.partial(body, cursor.take()), variables, in_python=True)
+        jump = branch(running, step, lambda: jump, variables)  # noqa: B023
+    if type(jump) is Choice and isinstance(cursor, OverPython) and cursor.is_shared:
+        tracer.outdated[id(cursor.iterator)] = cursor.iterator, _overdrawn
+    unrolling.note("for", False)
+    return jump
+
+
+def _walk_instead(cursor: Any, body: Body, variables: Variables, jump: Any) -> Any:
+    """Unroll a loop that could not be staged. If that is refused too, the first reason is the more telling."""
+    refusal = sys.exc_info()[1]
+    try:
+        return walk(cursor, body, variables, jump=jump)
+    except Retrace:
+        raise
+    except ConversionError:
+        raise refusal from None  # type: ignore
+
+
+def _stage(cursor: Cursor, go_on: Any, body: Body, variables: Variables, jump: Any) -> Any:
+    def iteration() -> tuple[Any, Any]:
+        item = cursor.take()
+        jump = run_body(lambda: body(item), variables)
+        running = holds(jump, is_none)
+        if cursor.is_pure and isinstance(running, Weak):
+            return jump, running & cursor.more()
+        return jump, branch(running, cursor.more, lambda: False)
+
+    sees_break = variables.sees_break
+    return stage_loop(
+        go_on, _without_break(iteration, sees_break), variables, _landed(jump, sees_break), variables.site, cursor.state
+    )
+
+
+def _overdrawn() -> ConversionError:
+    return ConversionError(
+        "A tensor decides where an earlier loop left this Python iterator.",
+        "unstageable-state",
+        "loop over a list or a tensor by index, or use a `tf.data` iterator.",
+    )
+
+
+class _Unrolling:
+    """Counts the iterations of a loop that runs in Python."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer, self._count, self._guarded = tracer, 0, 0
+        self._graph = default_graph()
+        self._ops_before = self._graph.version
+
+    def step(self, guarded: bool = False) -> None:
+        self._count += 1
+        self._guarded += guarded
+        adds_ops = self._count > MAX_UNROLLED and self._graph.version - self._ops_before > MAX_UNROLLED
+        if adds_ops or self._guarded > MAX_GUARDED:
+            raise ConversionError(
+                f"This loop runs in Python and has been unrolled {self._count - 1} times.",
+                "too-long",
+                "loop over `tf.range(n)`, a tensor or a dataset, or make its condition a tensor.",
+            )
+
+    def note(self, construct: str, staged: bool) -> None:
+        self._tracer.note(construct, staged, self._count)

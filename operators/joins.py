@@ -1,0 +1,169 @@
+"""Finds the narrowest form that covers the values of several paths."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .errors import ConversionError
+from .forms import (
+    NOTHING, Array, Composite, Dense, Form, Mutable, Same, Scalar, Sequential, Struct, Union,
+    alternatives, elements, is_rows, widen,
+)  # fmt: skip
+from .structures import TUPLE
+from .values import Missing, graph_tensors
+
+#: So many alike options of a union are kept apart; more would cost a trace of a loop's body each.
+_DISTINCT_OPTIONS = 4
+
+
+def export(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[Any], bool]) -> Form:
+    """A snapshot as it is seen from outside the graph that it was taken in, whose tensors `is_local` knows."""
+    if isinstance(form, Same):
+        return widen(form) if any(map(is_local, graph_tensors(form.value))) else form
+    if isinstance(form, Union):
+        return join_all(export(option, is_old, is_local) for option in form.options.values())
+    if isinstance(form, Mutable) and form.origin is not None and is_old(form.origin):
+        return form
+    if isinstance(form, Struct):
+        if any(map(is_rows, form.children)):
+            element = join_all(export(element, is_old, is_local) for element in elements(form))
+            return Sequential(form.kind, _anonymous(element), sources=form.sources)
+        return Struct(form.kind, [export(child, is_old, is_local) for child in form.children], sources=form.sources)
+    return dataclasses.replace(form, origin=None) if isinstance(form, Array) else form
+
+
+def join_all(forms: Iterable[Form]) -> Form:
+    """Tensors of different dtypes become a union here, where `join` with a path refuses them."""
+    return functools.reduce(join, forms, NOTHING)
+
+
+def join(first: Form, second: Form, path: str | None = None) -> Form:
+    options = alternatives(first)
+    for option in alternatives(second):
+        options = _absorb(options, option, path)
+    if len(options) > _DISTINCT_OPTIONS:
+        options = functools.reduce(lambda kept, option: _absorb(kept, _coarsen(option, options), path), options, [])
+    return Union(dict(enumerate(options))) if len(options) > 1 else options[0] if options else NOTHING
+
+
+def _absorb(options: list[Form], new: Form, path: str | None) -> list[Form]:
+    for position, option in enumerate(options):
+        if (merged := _unify(option, new, path)) is not None:
+            # What has widened may now cover other options as well.
+            others = options[:position] + options[position + 1 :]
+            rest = _absorb(others, merged, path)
+            return [*others[:position], merged, *others[position:]] if len(rest) > len(others) else rest
+    return [*options, new]
+
+
+def _coarsen(option: Form, options: list[Form]) -> Form:
+    def is_common(test: Callable[[Form], bool]) -> bool:
+        return test(option) and sum(map(test, options)) > _DISTINCT_OPTIONS
+
+    if is_common(lambda form: isinstance(form, Same) and type(form.value) is str):
+        return Scalar(str)
+    if is_common(lambda form: isinstance(widen(form), Dense)):
+        return Dense(widen(option).dtype, tf.TensorShape(None))  # type: ignore
+    if is_common(lambda form: isinstance(form, Struct) and form.kind == TUPLE):
+        return Sequential(TUPLE, _anonymous(join_all(elements(option))))
+    return option
+
+
+def _unify(first: Form, second: Form, path: str | None) -> Form | None:
+    """One form for both, or None if they have to stay separate options."""
+    if isinstance(first, Mutable) and isinstance(second, Mutable):
+        if first.origin is not None and second.origin is not None:
+            return first if first.origin is second.origin else None
+        merged = _unify_contents(first, second, path)
+        return merged and dataclasses.replace(merged, sources=first.sources + second.sources)
+    if isinstance(first, Same) and first.covers(second):
+        return first
+    if all(isinstance(form, Same) and type(form.value) is str for form in (first, second)):
+        # Python's string methods and dict lookups keep working on a choice of constants.
+        return None
+    match widen(first), widen(second):
+        case Scalar(kind, narrow), Scalar(other_kind, other_narrow) if kind is other_kind:
+            return Scalar(kind, narrow and other_narrow)
+        case (Dense() as tensor, Scalar() as scalar) | (Scalar() as scalar, Dense() as tensor):
+            return tensor if tensor.covers(scalar) else None
+        case Dense() as one, Dense() as other:
+            if one.dtype != other.dtype:
+                if path and not any(
+                    isinstance(getattr(form, "value", None), (np.ndarray, np.generic)) for form in (first, second)
+                ):
+                    raise _dtype_mismatch(path, one.dtype, other.dtype)
+                return None
+            if len({one.shape.rank, other.shape.rank} - {None}) > 1:
+                return None
+            return Dense(one.dtype, one.shape.most_specific_common_supertype([other.shape]))
+        case Composite(one), Composite(other):
+            spec = one.most_specific_common_supertype([other])
+            return None if spec is None else Composite(spec)
+    return None
+
+
+def _unify_contents(first: Any, second: Any, path: str | None) -> Mutable | None:
+    if isinstance(first, Array) or isinstance(second, Array):
+        return _unify_arrays(first, second)
+    if first.kind != second.kind:
+        return None
+    is_fixed = all(isinstance(form, Struct) and not any(map(is_rows, form.children)) for form in (first, second))
+    if is_fixed and len(first.children) == len(second.children):
+        pairs = enumerate(zip(first.children, second.children, strict=True))
+        return Struct(first.kind, [join(*pair, path and first.kind.child_path(path, at)) for at, pair in pairs])
+    if is_fixed and first.kind.base in (tuple, BaseException):
+        return None
+    return Sequential(first.kind, _anonymous(join_all(elements(first) + elements(second))))
+
+
+def _unify_arrays(first: Any, second: Any) -> Array | None:
+    if not (type(first) is type(second) and (first.dtype, first.dynamic) == (second.dtype, second.dynamic)):
+        return None
+    one, other = first.element_shape, second.element_shape
+    # An array that has not been written yet knows less about its elements, not something else.
+    shape = other if one.rank is None else one if other.rank is None else one.most_specific_common_supertype([other])
+    return Array(first.dtype, first.dynamic, first.size if first.size == second.size else None, shape)
+
+
+def _anonymous(form: Form) -> Form:
+    """The items of a list are many objects, so they stand for no particular one."""
+    if isinstance(form, Union):
+        return Union({code: _anonymous(option) for code, option in form.options.items()})
+    if isinstance(form, Struct) and form.origin is None:
+        return Struct(form.kind, [_anonymous(child) for child in form.children])
+    return dataclasses.replace(form, sources=()) if isinstance(form, Mutable) and form.origin is None else form
+
+
+def _dtype_mismatch(path: str, first: tf.DType, second: tf.DType) -> ConversionError:
+    return ConversionError(
+        f"`{path}` is a tensor of dtype {first.name} on one path and of dtype {second.name} on another.",
+        "dtype-mismatch",
+        f"give it one dtype on both paths, with `tf.cast(..., tf.{second.name})` for instance.",
+        path,
+    )
+
+
+def describe(form: Form) -> str:
+    match form:
+        case Dense(dtype, shape):
+            return f"{dtype.name}[{'...' if shape.rank is None else ','.join('?' if n is None else str(n) for n in shape)}]"
+        case Scalar(kind):
+            return f"Python {kind.__name__}"
+        case Union(options):
+            return " | ".join(map(describe, options.values()))
+        case Sequential(kind=kind, element=element):
+            return f"{kind.cls.__name__} of {describe(element)}"
+        case Struct(kind=kind, children=children):
+            return f"{kind.cls.__name__}({', '.join(map(describe, children))})"
+        case Array():
+            return "TensorArray"
+        case Composite(spec):
+            return spec.value_type.__name__
+    value = form.value  # type: ignore
+    if isinstance(widen(form), (Dense, Scalar)):
+        return describe(widen(form))
+    return "None" if value is None else value.value if isinstance(value, Missing) else type(value).__name__

@@ -1,0 +1,166 @@
+"""The methods of lists, dicts, strings and tensor arrays, which read or change their object."""
+
+import collections
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from . import access, lists, streams, text, tf_private, volatile
+from .branches import branch, distribute
+from .builtins import BUILTINS, sorted_
+from .comparisons import compare
+from .slots import Contents, Flow, Item, contents_slot
+from .tracer import Tracer, active
+from .truth import truth
+from .values import UNBOUND, Weak, has_rows, holds, map_options
+
+_READ_ONLY = frozenset(
+    ["copy", "count", "index", "keys", "values", "items", "union", "intersection", "difference", "issubset"]
+)
+_ARRAY_MUTATORS = frozenset(["fill", "sort", "put", "resize", "partition"])
+
+
+def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
+    """The staged form of a bound method of a container, if it has one."""
+    owner, name = method.__self__, method.__name__
+    if isinstance(owner, lists.SEQUENCES):
+        if name in ("append", "extend") or (
+            name in _SEQUENCE and (has_rows(owner) or name in ("sort", "pop", "index", "count"))
+        ):
+            if name not in ("append", "extend"):
+                tracer.read_contents(owner)
+            return functools.partial(_SEQUENCE[name], owner)
+        if has_rows(owner) and name not in ("copy", "clear", "appendleft"):
+            raise lists.unsupported(f"`{name}`")
+    elif isinstance(owner, dict):
+        if name in _DICT:
+            return functools.partial(_DICT[name], owner)
+        access.read_whole(tracer, owner)
+        for key in () if name in _READ_ONLY else owner:
+            tracer.will_write(Item(tf_private.unwrapped(owner), key))
+        return method
+    elif isinstance(owner, str) and name in _STRING:
+        return functools.partial(_STRING[name], owner)
+    if slot := contents_slot(tf_private.unwrapped(owner)):
+        tracer.read_contents(owner)
+        if name in _ARRAY_MUTATORS if isinstance(owner, np.ndarray) else name not in _READ_ONLY:
+            tracer.will_write(slot)
+    return None
+
+
+def _append(items: Any, value: Any) -> None:
+    lists.append(items, volatile.escape(value) if active().is_outside(tf_private.unwrapped(items)) else value)
+
+
+def _extend(items: Any, source: Any) -> None:
+    distribute(streams.collect(source), lambda values: [_append(items, value) for value in values] and None)
+
+
+def _pop(items: Any, index: Any = -1) -> Any:
+    if has_rows(items) or lists.is_staged_index(index):
+        return lists.pop(items, index)
+    active().will_write(Contents(tf_private.unwrapped(items)))
+    return items.pop() if isinstance(items, collections.deque) else items.pop(index)
+
+
+def _index(items: Any, wanted: Any, *bounds: Any) -> Any:
+    if bounds or not text.is_staged((items, wanted)):
+        return items.index(wanted, *bounds)
+    matches = streams.filtered(
+        lambda pair: pair[1] is wanted or compare(pair[1], "==", wanted), streams.enumerate_(items)
+    )
+    found = BUILTINS[id(next)](matches, None)
+    return branch(
+        holds(found, lambda option: option is None), lambda: [].index(None), lambda: access.get_item(found, 0)
+    )
+
+
+def _count(items: Any, wanted: Any) -> Any:
+    return BUILTINS[id(sum)](streams.mapped(lambda item: item is wanted or truth(compare(item, "==", wanted)), items))
+
+
+_SEQUENCE: dict[str, Callable[..., Any]] = {
+    "append": _append,
+    "extend": _extend,
+    "pop": _pop,
+    "popleft": lambda items: lists.pop(items, 0),
+    "insert": lists.insert,
+    "index": _index,
+    "count": _count,
+    "remove": lambda items, wanted: access.set_item(items, _index(items, wanted), UNBOUND),
+    "reverse": lambda items: lists.replace(items, lists.sliced(items, slice(None, None, -1))),
+    "sort": lambda items, **order: lists.replace(items, sorted_(items, **order)),
+}
+
+
+def _get(mapping: dict, key: Any, default: Any = None) -> Any:
+    def look_up(key: Any) -> Any:
+        value = active().read(Item(tf_private.unwrapped(mapping), key))
+        return branch(
+            holds(value, lambda option: option is UNBOUND),
+            lambda: default,
+            lambda: map_options(value, lambda option: option),
+        )
+
+    return access.with_python_key(mapping, key, look_up)
+
+
+def _setdefault(mapping: dict, key: Any, default: Any = None) -> Any:
+    branch(compare(key, "in", mapping), lambda: None, lambda: access.set_item(mapping, key, default))
+    return access.get_item(mapping, key)
+
+
+def _pop_key(mapping: dict, key: Any, *default: Any) -> Any:
+    def remove() -> Any:
+        value = access.get_item(mapping, key)
+        access.set_item(mapping, key, UNBOUND)
+        return value
+
+    return branch(compare(key, "in", mapping), remove, lambda: default[0]) if default else remove()
+
+
+def _update(mapping: dict, *source: Any, **named: Any) -> None:
+    if isinstance(mapping, collections.Counter):
+        for key, count in collections.Counter(*source, **named).items():
+            access.set_item(mapping, key, _get(mapping, key, 0) + count)
+        return
+    for key, value in access.contents(BUILTINS[id(dict)](*source, **named)).items():
+        access.set_item(mapping, key, value)
+
+
+_DICT: dict[str, Callable[..., Any]] = {"get": _get, "setdefault": _setdefault, "pop": _pop_key, "update": _update}
+
+
+def _join(separator: str, source: Any) -> Any:
+    items = streams.collect(source)
+    if has_rows(items):
+        return Weak(tf.strings.reduce_join(lists.stacked(items, tf.string), separator=separator), str)
+    return (
+        text.join(*[piece for item in items for piece in (separator, item)][1:])
+        if text.is_staged(items)
+        else separator.join(items)
+    )
+
+
+_STRING: dict[str, Callable[..., Any]] = {"format": text.format_method, "join": _join}
+
+
+def tensor_array_method(array: tf.TensorArray, name: str, call: Callable[..., Any]) -> Callable[..., Any]:
+    """Eagerly an array is written in place, and takes an index of any integer type."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        active().check_current(array)
+        if name in ("read", "write") and args and not isinstance(args[0], int):
+            args = (lists.index_tensor(args[0]), *args[1:])
+        result = call(*args, **kwargs)
+        if not isinstance(result, tf.TensorArray) or name == "identity":
+            return result
+        if hasattr(result, "mark_used"):
+            result.mark_used()
+        active().write(Flow(array), result.flow)
+        return array
+
+    return method

@@ -1,0 +1,115 @@
+"""Where tracing begins: in a graph of our own, in one that others run, or in a graph nested in either."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+
+from . import tf_private
+from .blocks import Barrier, Block
+from .errors import ConversionError, Location
+from .forms import identical
+from .slots import Contents, Slot
+from .tracer import Tracer, current
+from .transactions import Transaction, is_blank
+
+#: Each staged block takes several Python frames, and `MAX_DEPTH` of them must fit.
+_RECURSION_LIMIT = 8_000
+
+
+@contextlib.contextmanager
+def tracing(tracer: Tracer) -> Iterator[Tracer]:
+    """Make `tracer` this thread's, for the default graph."""
+
+    def record(create: Any, **keywords: Any) -> Any:
+        tracer.variables_created.append(variable := create(**keywords))
+        return variable
+
+    previous, limit = current.tracer, sys.getrecursionlimit()
+    current.tracer = tracer
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    tracer.blocks.append(Block())
+    try:
+        with contextlib.nullcontext() if tracer.is_ours else tf_private.creating_variables(tracer.graph, record):
+            yield tracer
+    finally:
+        current.tracer = previous
+        for clean_up in reversed(tracer.cleanups):
+            clean_up()
+        sys.setrecursionlimit(limit)
+
+
+@contextlib.contextmanager
+def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
+    """Trace into a graph that others run. State is read and written now, and never again.
+
+    The graph's tensors may stay in that state only if the code that builds the graph goes on after us.
+    """
+    tracer = Tracer(tf_private.default_graph())
+    with tracing(tracer):
+        transaction = Transaction(tracer, [])
+        try:
+            yield tracer
+            transaction.keep_initialisation()
+            check_frozen(tracer)
+            for slot in tracer.changed_outside():
+                if is_carried(tracer, slot):
+                    raise carried_state(tracer.path(slot), tracer.written.get(slot))
+            if not keep_tensors:
+                transaction.take_back_tensors()
+        except ConversionError:
+            transaction.roll_back()
+            raise
+
+
+@contextlib.contextmanager
+def graph_boundary() -> Iterator[Tracer]:
+    """For a `with` block that changes the default graph, which no jump can be staged out of."""
+    if tracer := current.tracer:
+        with barrier(tracer):
+            yield tracer
+    else:
+        with foreign_trace() as tracer:
+            tracer.scopes.append(current.eager_scope)
+            yield tracer
+
+
+@contextlib.contextmanager
+def barrier(tracer: Tracer) -> Iterator[None]:
+    tracer.blocks.append(Barrier())
+    try:
+        yield
+    finally:
+        tracer.blocks.pop()
+
+
+def is_carried(tracer: Tracer, slot: Slot) -> bool:
+    """Whether the next call would read what this one wrote, and so do something else."""
+    if slot not in tracer.reads:
+        return False
+    old, new = tracer.reads[slot], slot.get()
+    if type(slot) is Contents:
+        return len(new) <= len(old) and not slot.same(old, new)
+    return not (is_blank(old) or identical(old, new))
+
+
+def initialises(tracer: Tracer) -> bool:
+    """Whether the call fills a slot that it found empty, so that the next call takes another path."""
+    filled = (slot for slot in tracer.changed_outside() if slot in tracer.reads and is_blank(tracer.reads[slot]))
+    return bool(tracer.variables_created) or any(not is_blank(slot.get()) for slot in filled)
+
+
+def check_frozen(tracer: Tracer) -> None:
+    if tracer.frozen and not initialises(tracer):
+        raise tracer.frozen
+
+
+def carried_state(path: str, location: Location | None) -> ConversionError:
+    return ConversionError(
+        f"`{path}` is Python state that each call passes on to the next, but this graph will run without Python.",
+        "carried-state",
+        "keep it in a `tf.Variable`, or pass it in and return it.",
+        path,
+        location,
+    )

@@ -1,0 +1,152 @@
+"""`FunctionScope`: the context that every converted body runs in."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from . import calls, tf_private
+from .blocks import Barrier, Block, Variables
+from .boundary import for_library, marked
+from .branches import abandon_regions, as_jump, close_regions, fail_at_once, is_exception, resume
+from .heap import Machinery
+from .iteration import each_item
+from .jumps import Return
+from .options import Feature, Options
+from .roots import foreign_trace
+from .slots import Slot, variables_of
+from .tracer import Tracer, current
+from .values import DEAD, map_options
+
+
+class FunctionScope(Machinery):
+    """Holds a call's options, catches its `return`, and in a graph makes it a block of the trace.
+
+    `uses` is a lambda that mentions the variables which the function shares with others.
+    """
+
+    def __init__(self, name: str, options: Options | None = None, uses: Any = None) -> None:
+        self.name, self.options = name, options or Options()
+        self.callee_options = self.options.for_callees()
+        self.result: Any = None
+        self.shared: list[Slot] = []
+        #: How many `try` and `with` statements are open, whose code may read variables after a `return`.
+        self.protected = 0
+        self._uses = uses
+        self._tracer: Tracer | None = None
+
+    def __enter__(self) -> "FunctionScope":
+        if current.tracer is None and tf_private.executing_eagerly():
+            self._outer, current.eager_scope = current.eager_scope, self
+            return self
+        with contextlib.ExitStack() as stack:
+            self._begin(stack, sys._getframe(1).f_locals)
+            self._stack = stack.pop_all()
+        return self
+
+    def _begin(self, stack: contextlib.ExitStack, arguments: dict[str, Any]) -> None:
+        self._is_root = current.tracer is None
+        tracer = self._tracer = current.tracer or stack.enter_context(foreign_trace())
+        self._from_library = self._is_root or type(tracer.blocks[-1]) is Barrier
+        features = self.options.features
+        if Feature.NAME_SCOPES in features:
+            stack.enter_context(tf.name_scope(scope_name(self.name)))
+        self._ordering = None
+        if Feature.AUTO_CONTROL_DEPS in features and not tracer.is_ours:
+            self._ordering = stack.enter_context(tf_private.ControlDependencies())
+        if self._is_root:
+            if "self" in arguments:
+                tracer.enter(arguments["self"], "self")
+            if self._uses:
+                tracer.enter_shared(self._uses)
+        for name, value in arguments.items():
+            tracer.paths.setdefault(id(value), name)
+        self.observe(tracer)
+        self._block = Block([list(arguments.values()), self.options.sink], Variables(self.shared))
+        tracer.scopes.append(self)
+        tracer.blocks.append(self._block)
+        stack.callback(tracer.scopes.pop)
+        stack.callback(tracer.blocks.pop)
+        stack.callback(abandon_regions, self._block)
+
+    def observe(self, tracer: Tracer) -> None:
+        self.shared = variables_of(self._uses)
+        for slot in self.shared:
+            if slot.key is not None:
+                tracer.outside[id(slot.owner)] = slot.owner
+            tracer.read(slot)
+        tracer.watch(self.shared)
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
+        if self._tracer is None:
+            current.eager_scope = self._outer
+            self.result = error.args[0] if type(error) is Return else None
+            return type(error) is Return
+        with self._stack:
+            jump, _ = close_regions(self._block, (Return() if error is None else as_jump(error), DEAD))
+            pending = self._settle(jump)
+        if pending is error and error is not None:
+            return False
+        resume(pending)
+        return True
+
+    def _settle(self, jump: Any) -> Any:
+        """Set the result, and return the jumps that go on in the caller."""
+        if self._from_library and not is_exception(jump):
+            jump = fail_at_once(jump)
+        self.result = map_options(jump, lambda option: option.args[0] if type(option) is Return else DEAD)
+        if self._from_library and not is_exception(jump):
+            self.result = for_library(self.result)
+            if self._ordering:
+                self.result = marked(self.result, self._ordering)
+            return None
+        return map_options(jump, lambda option: None if type(option) is Return else option)
+
+    @contextlib.contextmanager
+    def protecting(self) -> Iterator[None]:
+        self.protected += 1
+        try:
+            yield
+        finally:
+            self.protected -= 1
+
+    def call(self, function: Any) -> Any:
+        """What to call in place of `function`. With no graph in sight, Python's own meaning needs no help."""
+        tracer = current.tracer
+        return function if tracer is None else calls.resolve(tracer, function, self.callee_options)
+
+    def callback(self, function: Any) -> Any:
+        return calls.callback(function, self.callee_options)
+
+    def yield_(self, item: Any) -> None:
+        assert self.options.sink
+        self.options.sink(item)
+
+    def yield_from(self, source: Any) -> None:
+        each_item(source, self.yield_)
+
+
+def with_function_scope(
+    body: Callable[[FunctionScope], Any], name: str, options: Options | None = None, uses: Any = None
+) -> Any:
+    """`FunctionScope` for a lambda, which has no statements."""
+    with FunctionScope(name, options, uses) as scope:
+        raise Return(body(scope))
+    return scope.result
+
+
+def suspended_scope(name: str, options: Options, uses: Any = None) -> FunctionScope:
+    """The scope of a generator or a coroutine. It is never entered, since it would stay open between steps."""
+    scope = FunctionScope(name, options, uses)
+    if current.tracer:
+        scope.observe(current.tracer)
+    return scope
+
+
+def scope_name(name: str) -> str:
+    """`name`, made valid for TensorFlow."""
+    name = re.sub(r"[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):04x}", name)
+    return f"fn{name}" if name.startswith("_") else name

@@ -1,0 +1,246 @@
+"""The lazy iterators of converted code: generators, generator expressions, `map`, `filter`, `zip` and their like."""
+
+import dataclasses
+import functools
+import itertools
+import operator
+import types
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from . import lists, volatile
+from .blocks import Variables
+from .branches import attempt, branch, raise_if, resume
+from .conditionals import not_
+from .cursors import Counting, Cursor, OverPython, Zipped, cursor_for
+from .errors import ConversionError, Retrace, user_location
+from .forms import Struct
+from .heap import Machinery
+from .iteration import Body, Stream, drive, each_item, run_body, walk
+from .jumps import Escape
+from .tracer import active, current
+from .truth import python_bool, truth
+from .values import map_options
+
+
+def collect(source: Any) -> list:
+    """`list(source)`."""
+    tracer = active()
+    if isinstance(source, lists.SEQUENCES):
+        tracer.read_contents(source)
+        return list(source)
+    items: list = []
+    each_item(source, lambda item: lists.append(items, item))
+    return items
+
+
+def any_cursor(source: Any) -> Cursor:
+    if method := active().special_method(source, "__iter__"):
+        source = method()
+    return source.cursor() if isinstance(source, Stream) else cursor_for(source)
+
+
+def python_iterable(source: Any) -> Any:
+    """The iterable of a loop that cannot be staged."""
+    if current.tracer is None or isinstance(source, Stream):
+        return source
+    cursor = any_cursor(source)
+    return _pulled(cursor.unrolled() or cursor)
+
+
+def _pulled(cursor: Cursor) -> Iterator[Any]:
+    while python_bool(cursor.more()):
+        yield cursor.take()
+
+
+class Lazy(Stream):
+    """Pushes its items if a loop gets it untouched. Otherwise it is the iterator that Python would have made."""
+
+    def __init__(
+        self, pushing: Callable[[Body, Variables, int], Any], pulling: Callable[[], Iterator[Any]], site: Any = None
+    ) -> None:
+        self._pushing, self._pulling = pushing, pulling
+        self._site = site or user_location()
+        self._iterator: Iterator[Any] | None = None
+        self._was_pushed = False
+
+    def _pulled(self) -> Any:
+        if self._was_pushed:
+            active().lessons.pulled.add(self._site)
+            raise Retrace(
+                "This iterator is used again after a staged loop has consumed it.",
+                "unstageable-state",
+                "make a list of it first, or create it anew for each loop.",
+            )
+        self._iterator = self._iterator or self._pulling()
+        return self._iterator
+
+    def __next__(self) -> Any:
+        try:
+            return next(self._pulled())
+        except ConversionError as refusal:
+            lessons = active().lessons
+            if refusal.kind != "needs-value" or self._site in lessons.collected | lessons.pulled:
+                raise
+            lessons.collected.add(self._site)
+            raise Retrace(refusal.cause, refusal.kind, refusal.fix, location=refusal.location) from None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._pulled(), name)
+
+    def can_push(self) -> bool:
+        tracer = active()
+        is_fresh = self._iterator is None and not self._was_pushed and not tracer.is_outside(self)
+        return is_fresh and self._site not in tracer.lessons.pulled
+
+    def push(self, body: Body, variables: Variables, unroll: int) -> Any:
+        if not self.can_push():
+            return walk(OverPython(self), body, variables)
+        volatile.advance(active(), self)
+        self._was_pushed = True
+        return self._pushing(body, variables, unroll)
+
+    def cursor(self) -> Cursor:
+        """Items that are wanted one at a time are pulled. If that needs a tensor's value, they are collected first."""
+        if self.can_push() and self._site in active().lessons.collected:
+            return cursor_for(collect(self))
+        return OverPython(self)
+
+
+class Walked(Stream):
+    """A stream over a cursor, whose position is a slot. So it can be left and resumed under tensor conditions."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+
+    def cursor(self) -> Cursor:
+        return self._cursor
+
+    def push(self, body: Body, variables: Variables, unroll: int) -> Any:
+        return walk(self._cursor, body, variables, unroll)
+
+    def __next__(self) -> Any:
+        if not python_bool(self._cursor.more()):
+            raise StopIteration
+        return self._cursor.take()
+
+
+def transformed(source: Any, wrap: Callable[[Body], Body], pulling: Callable[[Iterator[Any]], Iterator[Any]]) -> Lazy:
+    """A stream whose loop is that of `source`, with its body wrapped."""
+    return Lazy(
+        lambda body, variables, unroll: drive(source, wrap(body), variables, unroll),
+        lambda: pulling(iter(python_iterable(source))),
+    )
+
+
+def mapped(apply: Callable[[Any], Any], source: Any) -> Lazy:
+    return transformed(source, lambda body: lambda item: body(apply(item)), functools.partial(map, apply))
+
+
+def filtered(test: Callable[[Any], Any], source: Any) -> Lazy:
+    def wrap(body: Body) -> Body:
+        return lambda item: branch(truth(test(item)), lambda: body(item), lambda: None)
+
+    return transformed(source, wrap, functools.partial(filter, lambda item: python_bool(test(item))))
+
+
+def enumerate_(iterable: Any, start: Any = 0) -> Stream:
+    if not isinstance(iterable, Lazy):
+        return Walked(Zipped([Counting(start, None), any_cursor(iterable)]))
+    count = Counting(start, None)
+    return transformed(
+        iterable, lambda body: lambda item: body((count.take(), item)), lambda items: enumerate(items, start)
+    )
+
+
+def zip_(*sources: Any, strict: bool = False) -> Stream:
+    return Walked(Zipped([any_cursor(source) for source in sources], strict))
+
+
+def transposed(items: list) -> Stream:
+    """`zip(*items)`, for a list of tuples whose length a tensor decides."""
+    element = lists.as_rows(items).element
+    if not isinstance(element, Struct):
+        raise lists.unsupported("`zip(*items)` on items that are not tuples of one length")
+    columns = [tuple(collect(mapped(operator.itemgetter(at), items))) for at in range(len(element.children))]
+    raise_if(not_(items), lambda: ValueError("not enough values to unpack: zip(*items) of an empty list"))
+    return Walked(cursor_for(columns))
+
+
+def flattened(sources: Any) -> Lazy:
+    def pushing(body: Body, variables: Variables, unroll: int) -> Any:
+        inner = dataclasses.replace(variables, sees_break=True)
+        return drive(sources, lambda source: resume(drive(source, body, inner, unroll)), variables, unroll)
+
+    return Lazy(pushing, lambda: itertools.chain.from_iterable(map(python_iterable, python_iterable(sources))))
+
+
+def islice(source: Any, *bounds: Any) -> Lazy:
+    span = slice(*bounds)
+    start, stop, step = (
+        span.start if span.start is not None else 0,
+        span.stop,
+        span.step if span.step is not None else 1,
+    )
+
+    def pushing(body: Body, variables: Variables, unroll: int) -> Any:
+        count, token = Counting(0, None), Token()
+
+        def take(item: Any) -> None:
+            at = count.take()
+            is_wanted = (
+                True if span.start is None and span.step is None else truth((at >= start) & ((at - start) % step == 0))
+            )
+            resume(branch(is_wanted, lambda: run_body(lambda: body(item), variables), lambda: None))
+            if stop is not None:
+                branch(truth(at + 1 >= stop), token.leave, lambda: None)
+
+        is_wanted = stop is None or truth(stop > 0)
+        return branch(is_wanted, lambda: token.land(drive(source, take, variables, unroll)), lambda: None, variables)
+
+    return Lazy(pushing, lambda: itertools.islice(python_iterable(source), *bounds))
+
+
+class Token(Machinery):
+    """Identifies the consumer that an `Escape` is meant for."""
+
+    def leave(self) -> None:
+        raise Escape(self, None)
+
+    def wrap(self, jump: Any) -> Any:
+        return map_options(jump, lambda option: option if option is None else Escape(self, option))
+
+    def land(self, jump: Any) -> Any:
+        return map_options(
+            jump, lambda option: option.args[1] if type(option) is Escape and option.args[0] is self else option
+        )
+
+
+class Generator(Lazy):
+    """A call of a generator function. `pushing_form(sink)` runs its body, calling `sink` where it yields."""
+
+    def __init__(
+        self, code: types.CodeType, pushing_form: Callable[[Body], Any], pulling: Callable[[], Iterator[Any]]
+    ) -> None:
+        super().__init__(self._push, pulling, code)
+        self._pushing_form = pushing_form
+
+    def _push(self, body: Body, variables: Variables, unroll: int) -> Any:
+        token = Token()
+        return token.land(self.run(lambda item: resume(token.wrap(run_body(lambda: body(item), variables))), variables))
+
+    def run(self, consume: Body, variables: Variables) -> Any:
+        """Run the body as a block, with `consume` in its consumer's scope, and return the block's jump."""
+        scopes = active().scopes
+        consumer = scopes[-1]
+
+        def sink(item: Any) -> None:
+            scopes.append(consumer)
+            try:
+                consume(item)
+            finally:
+                scopes.pop()
+
+        return attempt(lambda: self._pushing_form(sink), variables)[0]

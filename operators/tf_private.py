@@ -1,0 +1,340 @@
+"""Every use of TensorFlow's private API, except the attributes that `Function` inherits."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.core.framework.function_pb2 import FunctionDef
+from tensorflow.python import pywrap_tfe
+from tensorflow.python.eager import context, core, record
+from tensorflow.python.eager.polymorphic_function import (
+    atomic_function,
+    concrete_function,
+    eager_function_run,
+    function_type_utils,
+    polymorphic_function,
+)
+from tensorflow.python.framework import auto_control_deps, constant_op, func_graph, ops
+from tensorflow.python.ops import (
+    cond_v2,
+    control_flow_util,
+    control_flow_util_v2,
+    custom_gradient,
+    handle_data_util,
+    list_ops,
+    resource_variable_ops,
+    tensor_array_ops,
+    while_v2,
+)
+from tensorflow.python.saved_model import save_context
+from tensorflow.python.trackable import data_structures
+
+__all__ = ["AttrValue", "FunctionDef"]
+
+Tensor = Any
+Graph = Any
+Operation = Any
+
+EagerTensor = ops.EagerTensor
+SymbolicTensor = ops.SymbolicTensor
+CompositeTensor = tf.__internal__.CompositeTensor
+FuncGraph = func_graph.FuncGraph
+BaseFunction = tf.__internal__.function.Function
+BaseVariable = resource_variable_ops.BaseResourceVariable
+ListWrapper = data_structures.ListWrapper
+ControlDependencies = auto_control_deps.AutomaticControlDependencies
+
+default_graph = ops.get_default_graph
+executing_eagerly = context.executing_eagerly
+could_record = record.could_possibly_record
+stop_recording = record.stop_recording
+copy_handle_data = handle_data_util.copy_handle_data
+in_xla_context = control_flow_util.GraphOrParentsInXlaContext
+shape_tuple = EagerTensor._shape_tuple
+dtype_number = EagerTensor._datatype_enum
+in_save_context = save_context.in_save_context
+eager_context = context.context
+xla_context = polymorphic_function.OptionalXlaContext
+functions_run_eagerly = eager_function_run.functions_run_eagerly
+
+
+# Building graphs
+
+
+def new_subgraph(role: str) -> Graph:
+    """A graph for an arm ("true", "false") or a loop part ("cond", "body"), under the current device and name scope."""
+    kinds = {"cond": control_flow_util_v2.WhileCondFuncGraph, "body": control_flow_util_v2.WhileBodyFuncGraph}
+    kind = kinds.get(role, control_flow_util_v2.CondBranchFuncGraph)
+    stem = "while_" if role in kinds else "cond_"
+    graph = kind(control_flow_util_v2.unique_fn_name(stem, role), collections=default_graph()._collections)
+    # A kernel's error names its op, so no two ops of a trace may share a name.
+    graph._names_in_use = default_graph()._names_in_use
+    return graph
+
+
+def placeholder(spec: tf.TensorSpec, like: Tensor | None = None) -> Tensor:
+    graph = default_graph()
+    attributes = {"dtype": AttrValue(type=spec.dtype.as_datatype_enum), "shape": AttrValue(shape=spec.shape.as_proto())}
+    tensor = graph._create_op_internal("Placeholder", [], [spec.dtype], attrs=attributes, name=spec.name).outputs[0]
+    if like is not None:
+        copy_handle_data(like, tensor)
+    return tensor
+
+
+def add_op(kind: str, inputs: Sequence[Tensor], attributes: dict[str, Any], name: str | None = None) -> Operation:
+    return default_graph()._create_op_internal(kind, list(inputs), attrs=attributes, name=name)
+
+
+def finish_graph(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    """Give the default graph its signature, and make its stateful ops run, in order."""
+    graph.outputs = graph.structured_outputs = [graph.capture(tensor) for tensor in outputs]
+    graph.inputs = [*inputs, *graph.internal_captures, *graph.deferred_internal_captures]
+    graph.variables = graph._watched_variables
+    if any(map(is_stateful, graph.get_operations())):
+        with ControlDependencies() as dependencies:
+            dependencies._n_operations = 0
+        graph.control_outputs.extend(dependencies.ops_which_must_run)
+        graph.collective_manager_ids_used = dependencies.collective_manager_ids_used
+
+
+def inherit_control_dependencies(graph: Graph) -> None:
+    """Have TensorFlow order the stateful ops of any `tf.cond` or `tf.while_loop` built in `graph`."""
+    graph._add_control_dependencies = True
+
+
+def orders_stateful_ops(graph: Graph) -> bool:
+    return graph._add_control_dependencies
+
+
+def build_if(condition: Tensor, true: Graph, false: Graph) -> list[Tensor]:
+    captures = true.external_captures, false.external_captures
+    fetchable = not default_graph().building_function
+    return cond_v2._build_cond(condition, true, false, *captures, False, add_identities=fetchable, name="cond") or []
+
+
+def build_while(initial: list[Tensor], cond: Graph, body: Graph, parallel_iterations: int) -> list[Tensor]:
+    """`body` is finished, and `cond` still lacks the body's captures."""
+    shapes = [tensor.shape for tensor in body.inputs]
+    captures = body.external_captures + tf.nest.flatten([c() for c in body.deferred_external_captures], True)
+    body.outputs.extend(body.inputs[len(initial) :])
+    with cond.as_default():
+        cond.inputs += [
+            placeholder(tf.TensorSpec(tensor.shape, tensor.dtype)) for tensor in body.inputs[len(initial) :]
+        ]
+    outputs = while_v2._build_while_op(
+        initial + captures, cond, body, shapes, parallel_iterations, "while", len(shapes)
+    )
+    outputs = list(outputs[: len(initial)])
+    return outputs if default_graph().building_function else [tf.identity(tensor) for tensor in outputs]
+
+
+def subgraphs(op: Operation) -> list[Graph]:
+    """The arms of an `If`, or the condition and the body of a `While`."""
+    names = ("_true_graph", "_false_graph") if op.type.endswith("If") else ("_cond_graph", "_body_graph")
+    return [getattr(op, name) for name in names if hasattr(op, name)]
+
+
+def called_graph(op: Operation) -> Graph | None:
+    function = op.graph._get_function(op.get_attr("f").name)
+    return function and function.graph
+
+
+def is_stateful(op: Operation) -> bool:
+    return op._is_stateful
+
+
+def run_after(op: Operation, earlier: Sequence[Operation]) -> None:
+    op._add_control_inputs(earlier)
+
+
+@contextlib.contextmanager
+def creating_variables(graph: Graph, creator: Callable[..., Any]) -> Iterator[None]:
+    with graph._variable_creator_scope(creator, priority=200):
+        yield
+
+
+def graph_variable(initial: Tensor, shape: tf.TensorShape, trainable: bool | None, name: str | None) -> tf.Variable:
+    """A variable that exists for one run of the default graph."""
+    handle = resource_variable_ops._variable_handle_from_shape_and_dtype(
+        shape, initial.dtype, context.anonymous_name(), name or "Variable", graph_mode=True
+    )
+    tf.raw_ops.AssignVariableOp(resource=handle, value=initial)
+    return resource_variable_ops.BaseResourceVariable(
+        trainable, shape, initial.dtype, handle, name=name, unique_id=f"local_{ops.uid()}", handle_name=name
+    )
+
+
+# Running graphs
+
+
+class FlatFunction:
+    """A graph, registered with the runtime and called with none of `tf.function`'s overhead."""
+
+    def __init__(self, graph: Graph, attributes: dict[str, Any]) -> None:
+        name = f"__inference_{graph.name}_{ops.uid()}"
+        self._function = atomic_function.from_func_graph(name, graph, attributes)
+        self._name, self._count = name, len(graph.outputs)
+        self._context = context.context()
+        self._context.ensure_initialized()
+        self._options = tuple(itertools.chain(*self._context.function_call_options.as_attrs().items()))
+        self._differentiable: Any = None
+
+    def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
+        eager = self._context
+        try:
+            return pywrap_tfe.TFE_Py_Execute(
+                eager._handle, eager.device_name, self._name, inputs, self._options, self._count
+            )
+        except core._NotOkStatusException as status:
+            raise core._status_to_exception(status) from None
+
+    def call_recorded(self, inputs: list[Tensor]) -> list[Tensor]:
+        """Call where a gradient tape can see it."""
+        if self._differentiable is None:
+            self._differentiable = concrete_function.ConcreteFunction(self._function)
+        return tf.nest.flatten(self._differentiable._call_flat(inputs, []))
+
+
+@contextlib.contextmanager
+def with_signature(graph: Graph, inputs: list[Tensor], outputs: list[Tensor]) -> Iterator[Graph]:
+    """View a finished graph with other inputs and outputs."""
+    saved = graph.inputs, graph.outputs, graph.structured_outputs
+    graph.inputs, graph.outputs, graph.structured_outputs = inputs, outputs, outputs
+    try:
+        yield graph
+    finally:
+        graph.inputs, graph.outputs, graph.structured_outputs = saved
+
+
+def distribution_context() -> Any:
+    """What a trace made under a strategy's scope depends on."""
+    stack = default_graph()._distribution_strategy_stack
+    return stack and (id(stack[-1].strategy), stack[-1].replica_context is None) or None
+
+
+def random_seed() -> int | None:
+    return context.global_seed()
+
+
+def annotate(error: tf.errors.OpError, text: str) -> None:
+    error._message += text
+
+
+def captured_inputs(graph: Graph) -> list[Tensor]:
+    return graph.external_captures + tf.nest.flatten([c() for c in graph.deferred_external_captures], True)
+
+
+def eager_tensor(value: Any, dtype: tf.DType | None = None) -> Tensor:
+    return constant_op.convert_to_eager_tensor(value, context.context(), dtype)
+
+
+def peek(tensor: Tensor) -> np.ndarray:
+    """An eager tensor's contents, not copied."""
+    return tensor._numpy()
+
+
+def run_op(op: Operation, inputs: list[Tensor]) -> list[Tensor]:
+    """Run one graph op eagerly."""
+    attributes = [item for attr in op.op_def.attr for item in (attr.name, op.get_attr(attr.name))]
+    eager = context.context()
+    return pywrap_tfe.TFE_Py_Execute(
+        eager._handle, eager.device_name, op.type, inputs, tuple(attributes), len(op.outputs)
+    )
+
+
+def canonical_arguments(function: Any, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
+    """Bind and cast a call's arguments to a function's input signature, or raise `TypeError`."""
+    bound = function_type_utils.canonicalize_function_inputs(
+        args, kwargs, function._function_type, function._default_values
+    )
+    return bound.args, bound.kwargs
+
+
+# Values
+
+
+def type_spec(composite: Any) -> tf.TypeSpec:
+    return composite._type_spec
+
+
+def component_specs(spec: tf.TypeSpec) -> list[tf.TensorSpec]:
+    return tf.nest.flatten(spec, expand_composites=True)
+
+
+def empty_list(element_shape: Tensor, spec: tf.TensorSpec) -> Tensor:
+    handle = list_ops.empty_tensor_list(element_shape, spec.dtype)
+    list_ops._set_handle_data(handle, spec.shape, spec.dtype)
+    return handle
+
+
+def flow_of(array: tf.TensorArray) -> Tensor:
+    return array._implementation._flow
+
+
+def set_flow(array: tf.TensorArray, flow: Tensor) -> None:
+    array._implementation._flow = flow
+
+
+def is_graph_array(array: tf.TensorArray) -> bool:
+    return isinstance(array._implementation, tensor_array_ops._GraphTensorArrayV2)
+
+
+def eager_items(array: tf.TensorArray) -> list[Tensor | None]:
+    return array._implementation._tensor_array
+
+
+def eager_flow(array: tf.TensorArray) -> Tensor:
+    """An eager array's items as a tensor list."""
+    items = eager_items(array)
+    flow = list_ops.tensor_list_reserve(array.element_shape, len(items), array.dtype)
+    for position, item in enumerate(items):
+        flow = flow if item is None else list_ops.tensor_list_set_item(flow, position, item)
+    return flow
+
+
+def graph_array(dtype: tf.DType, dynamic: bool, size: int | None, element_shape: tf.TensorShape, flow: Tensor) -> Any:
+    array = object.__new__(tf.TensorArray)
+    inner = array._implementation = tensor_array_ops._GraphTensorArrayV2(dtype, dynamic_size=dynamic, flow=flow)
+    inner._size, inner._element_shape = size, [element_shape]
+    return array
+
+
+def static_size(array: tf.TensorArray) -> int | None:
+    size = array._implementation._size
+    size = None if array.dynamic_size or size is None else tf.get_static_value(size)
+    return None if size is None else int(size)
+
+
+def settled(value: Any) -> Any:
+    """What `assign` returns is tied to the graph that made it. Return a plain view of the same variable."""
+    if not isinstance(value, resource_variable_ops._UnreadVariable):
+        return value
+    return resource_variable_ops.BaseResourceVariable(
+        value.trainable,
+        value.shape,
+        value.dtype,
+        value._handle,
+        unique_id=value._unique_id,
+        handle_name=value._handle_name,
+    )
+
+
+def list_storage(items: list) -> list:
+    """The real list behind the wrapper that `tf.Module` puts around one."""
+    return items._storage if type(items) is ListWrapper else items
+
+
+def unwrapped(container: Any) -> Any:
+    """The real container behind a wrapper of `tf.Module`'s."""
+    if type(container) in (data_structures._DictWrapper, data_structures._TupleWrapper):
+        return container.__wrapped__
+    return list_storage(container)
+
+
+def custom_gradient_target(function: Any) -> Callable[..., Any] | None:
+    """The function that `tf.custom_gradient` decorated, if that is what `function` is."""
+    return function._f if type(function) is custom_gradient.Bind else None

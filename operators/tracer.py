@@ -1,0 +1,296 @@
+"""The record of one trace: which outside state it read, what it wrote, and which blocks are open."""
+
+import dataclasses
+import threading
+import types
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from . import heap
+from .errors import ConversionError, Location, Retrace, user_location
+from .libraries import is_users
+from .slots import Attribute, Contents, Item, Keys, Opaque, Slot, contents_slot
+from .tf_private import Graph, unwrapped
+from .values import UNBOUND
+
+#: The value that each slot had when a staged block, or the trace, began.
+Journal = dict[Slot, Any]
+
+
+@dataclasses.dataclass
+class Lessons:
+    """What earlier attempts at a trace found out too late."""
+
+    #: Where lazy iterators are made that are resumed after a loop has left them, and so cannot be pushed.
+    pulled: set[Any] = dataclasses.field(default_factory=set)
+    #: Where those are made that cannot be pulled, since a tensor decides what they yield.
+    collected: set[Any] = dataclasses.field(default_factory=set)
+    #: Ids of outside lists that are read as well as appended to.
+    read_lists: set[int] = dataclasses.field(default_factory=set)
+
+    def count(self) -> int:
+        return len(self.pulled) + len(self.collected) + len(self.read_lists)
+
+
+@dataclasses.dataclass
+class Note:
+    """One decision, for `explain`."""
+
+    location: Location
+    construct: str
+    staged: bool
+    detail: Any = None
+
+
+class Tracer(heap.Machinery):
+    def __init__(self, graph: Graph, lessons: Lessons | None = None) -> None:
+        self.graph = graph
+        #: We run this graph ourselves, so state is guarded and written back, and tracing can start again.
+        self.is_ours = lessons is not None
+        self.lessons = lessons or Lessons()
+
+        #: Objects that were there before the call, by id, and how the user reached some of them.
+        self.outside: dict[int, Any] = {}
+        self.paths: dict[int, str] = {}
+        #: Outside slots on whose first value the trace depends, and those that it assigned, with the line.
+        self.reads: dict[Slot, Any] = {}
+        self.written: dict[Slot, Location] = {}
+        self.journals: list[Journal] = [{}]
+        #: For an outside list that is only appended to, the slot of its new items.
+        self.tails: dict[int, Slot] = {}
+        self._loaded: dict[int, Any] = {}
+        self._substituted: list[tuple[Slot, Any]] = []
+
+        #: Objects that are one and the same on some paths only, and those that a write to a twin has outdated.
+        self.twins: dict[int, list[Any]] = {}
+        self.outdated: dict[int, tuple[Any, Callable[[], ConversionError]]] = {}
+
+        self.blocks: list[Any] = []
+        self.scopes: list[Any] = []
+        self.loops: list[Any] = []
+        self.variables_created: list[Any] = []
+        #: The errors that the graph's checks stand for, by tag, and the ops whose errors a handler would catch.
+        self.failures: dict[str, Any] = {}
+        self.handled: list[tuple[list[Any], tuple[type, ...], Location]] = []
+        #: Why the trace holds a value that the next call would not get again.
+        self.frozen: ConversionError | None = None
+        self.unseeded: dict[int, Any] = {}
+        self.seeded: set[int] = set()
+        #: Keras objects that the trace used, each with its settings at that time.
+        self.settings: dict[int, tuple[Any, dict[str, Any]]] = {}
+        self.cleanups: list[Callable[[], None]] = []
+        self.notes: list[Note] | None = None
+
+    # Outside state
+
+    def enter(self, value: Any, path: str) -> None:
+        """Note that `value`, and all that it reaches, was there before the call."""
+        value = unwrapped(value)
+        self.paths.setdefault(id(value), path)
+        if id(value) not in self.outside:
+            heap.explore([value], self.outside)
+        if id(value) not in self._loaded and isinstance(value, (list, tuple, set, np.ndarray)):
+            # Operators like `+` read these with no help from us.
+            self._loaded[id(value)] = value
+            if not isinstance(value, (list, tuple)):
+                self.read_contents(value)
+            elif not _is_flat(value):
+                for position, item in enumerate(value):
+                    self.enter(item, f"{path}[{position}]")
+
+    def enter_shared(self, function: Any) -> None:
+        """Note that the cells of `function` were there before the call."""
+        heap.explore([function], self.outside)
+
+    def substitute(self, slot: Slot, stand_in: Any, path: str) -> None:
+        """Put an input of the graph in an outside slot, until `restore_substituted`."""
+        self._substituted.append((slot, slot.get()))
+        heap.explore([slot.owner] if slot.name is None else [], self.outside)
+        self.outside[id(slot.owner)] = slot.owner
+        slot.set(stand_in)
+        self.reads[slot] = slot.get()
+        self.enter(stand_in, path)
+
+    def restore_substituted(self) -> None:
+        while self._substituted:
+            slot, original = self._substituted.pop()
+            slot.set(original)
+
+    def is_outside(self, value: Any) -> bool:
+        if id(value) in self.outside or isinstance(value, types.ModuleType):
+            return True
+        return isinstance(value, type) and id(value) in self._outside_classes(value)
+
+    def _outside_classes(self, cls: type) -> Iterable[int]:
+        """A class that the call defines is new, unless an outside object has it."""
+        is_old = "<locals>" not in cls.__qualname__ or any(isinstance(value, cls) for value in self.outside.values())
+        return [id(cls)] if is_old else []
+
+    def path(self, slot: Slot) -> str:
+        return slot.path(self.paths.get(id(slot.owner)) or f"<{type(slot.owner).__name__}>")
+
+    def read(self, slot: Slot) -> Any:
+        self.check_current(slot.owner)
+        value = slot.get()
+        if slot not in self.reads and self.is_outside(slot.owner):
+            original = self._original(slot, value)
+            if slot not in self.written or slot.same(value, original) or type(slot) is Contents:
+                self.reads[slot] = original
+                if isinstance(slot, (Item, Attribute)) or slot.name:
+                    self.enter(original, self.path(slot))
+        elif type(slot) in (Item, Attribute) or slot.name:
+            self.paths.setdefault(id(value), self.path(slot))
+        return value
+
+    def _original(self, slot: Slot, current: Any) -> Any:
+        return next((journal[slot] for journal in self.journals if slot in journal), current)
+
+    def read_contents(self, container: Any) -> None:
+        """The trace depends on every item of `container`, if it is one."""
+        container = unwrapped(container)
+        self.check_current(container)
+        if id(container) not in self.outside:
+            return
+        if isinstance(container, dict):
+            if Keys(container) not in self.reads:
+                added = {
+                    slot.key
+                    for slot in self.written
+                    if slot.owner is container and self._original(slot, None) is UNBOUND
+                }
+                self.reads[Keys(container)] = tuple(key for key in container if key not in added)
+                for key in container:
+                    self.read(Item(container, key))
+        elif id(container) in self.tails:
+            self.lessons.read_lists.add(id(container))
+            raise Retrace("An outside list is read after it was appended to.")
+        elif (slot := contents_slot(container)) and slot not in self.reads:
+            if not isinstance(container, np.ndarray) or container.flags.writeable or container.base is not None:
+                self.read(slot)
+
+    def read_loaded(self) -> None:
+        for container in list(self._loaded.values()):
+            if id(container) not in self.tails and id(container) not in self.outdated:
+                self.read_contents(container)
+
+    def appended_slot(self, items: list) -> Slot:
+        """A log that only grows need not be guarded, or every call would be traced anew."""
+        whole = Contents(items)
+        if (
+            not self.is_ours
+            or id(items) not in self.outside
+            or id(items) in self.lessons.read_lists
+            or whole in self.reads
+        ):
+            return whole
+        return self.tails.setdefault(id(items), Contents(items, len(items) or False))
+
+    # Writes
+
+    def watch(self, slots: Iterable[Slot]) -> None:
+        """Remember these values, since code that we do not see may be about to assign the slots."""
+        journal = self.journals[-1]
+        for slot in slots:
+            if slot not in journal:
+                journal[slot] = slot.get()
+
+    def will_write(self, slot: Slot) -> None:
+        owner = slot.owner
+        self.check_current(owner)
+        if id(owner) in self.twins:
+            self._outdate_twins(owner)
+        if slot not in self.written and self.is_outside(owner):
+            if type(slot) is Contents and slot is not self.tails.get(id(owner)):
+                self.read_contents(owner)
+            self.written[slot] = user_location()
+        self.watch([slot])
+
+    def write(self, slot: Slot, value: Any) -> None:
+        self.will_write(slot)
+        slot.set(value)
+
+    def merge(self, slot: Slot, value: Any) -> None:
+        """Store what a staged block left in a slot, which is not a new write of the user's."""
+        self.watch([slot])
+        slot.set(value)
+
+    def changed_outside(self) -> list[Slot]:
+        """The outside slots that the call has assigned so far."""
+        unseen = (slot for slot in self.reads if (slot.name or type(slot) is Opaque) and slot not in self.written)
+        return [*self.written, *(slot for slot in unseen if not slot.same(slot.get(), self.reads[slot]))]
+
+    def forget(self, slot: Slot) -> None:
+        """Make the slot's present value the one that the call began with."""
+        for record in (*self.journals, self.reads, self.written):
+            record.pop(slot, None)
+
+    # Objects whose identity a tensor decides
+
+    def pair(self, copy: Any, sources: Iterable[Any]) -> None:
+        for source in sources:
+            group = self.twins.setdefault(id(source), [source])
+            for twin in group:
+                self.twins.setdefault(id(copy), [copy]).append(twin)
+                if twin is not source:
+                    self.twins.setdefault(id(twin), [twin]).append(copy)
+            group.append(copy)
+
+    def _outdate_twins(self, owner: Any) -> None:
+        where = user_location()
+
+        def refusal() -> ConversionError:
+            return ConversionError(
+                f"This {type(owner).__name__} is, on some paths only, the one that line {where.lineno} changed.",
+                "ambiguous-alias",
+                "copy it before changing it, or change it in place on every path.",
+                self.paths.get(id(owner)),
+            )
+
+        for twin in self.twins.pop(id(owner)):
+            if twin is not owner:
+                self.outdated[id(twin)] = twin, refusal
+
+    def check_current(self, value: Any) -> None:
+        if id(value) in self.outdated:
+            raise self.outdated[id(value)][1]()
+
+    def call(self, function: Any) -> Any:
+        """What to call in place of `function`, as the running function would."""
+        return self.scopes[-1].call(function)
+
+    def special_method(self, value: Any, name: str) -> Any:
+        """The converted method that Python would call for an operator, if the user's own class defines it."""
+        method = getattr(type(value), name, None)
+        if isinstance(method, types.FunctionType) and is_users(method):
+            return self.call(types.MethodType(method, value))
+        return None
+
+    def note(self, construct: str, staged: bool, detail: Any = None) -> None:
+        if self.notes is not None:
+            self.notes.append(Note(user_location(), construct, staged, detail))
+
+
+def _is_flat(items: Iterable[Any]) -> bool:
+    return set(map(type, items)) <= {int, float, bool, str}
+
+
+class _Current(threading.local):
+    tracer: Tracer | None = None
+    #: The innermost scope that was entered with no graph in sight.
+    eager_scope: Any = None
+
+
+current = _Current()
+
+
+def active() -> Tracer:
+    """The tracer, for code that runs only while there is one."""
+    if current.tracer is None:
+        raise ConversionError(
+            "A value that stood in for a Python value while tracing is used after the trace has ended.",
+            "needs-value",
+            "return the value from the converted function, or store it in an attribute, a list or a dict.",
+        )
+    return current.tracer

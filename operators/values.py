@@ -1,0 +1,206 @@
+"""Stand-ins that keep a Python value's meaning while a graph decides it. `arithmetic` gives them their operators."""
+
+import collections
+import enum
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+import tensorflow as tf
+
+from .errors import ConversionError, needs_value
+from .tf_private import BaseVariable, CompositeTensor, SymbolicTensor, Tensor, executing_eagerly
+
+
+class Missing(enum.Enum):
+    #: What an empty slot holds.
+    UNBOUND = "unbound"
+    #: A value that nothing will look at, since its path has failed or left.
+    DEAD = "dead"
+
+
+UNBOUND, DEAD = Missing.UNBOUND, Missing.DEAD
+DTYPES = {bool: tf.bool, int: tf.int64, float: tf.float64, str: tf.string}
+
+
+class Staged:
+    """Python gets a refusal wherever it asks a stand-in for its value."""
+
+    __array_ufunc__ = None
+    description = "a value"
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise needs_value(self.description)
+
+    __bool__ = __index__ = __int__ = __float__ = __hash__ = __len__ = __iter__ = __array__ = _refuse  # type: ignore
+    __contains__ = __getitem__ = __call__ = __round__ = _refuse
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name in ("dtype", "shape"):
+            raise AttributeError(f"'{type(self).__name__}' object has no attribute {name!r}")
+        self._refuse()
+
+    def __repr__(self) -> str:
+        return f"<{self.description}, known when the graph runs>"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+    def __copy__(self) -> "Staged":
+        return self
+
+    def __deepcopy__(self, memo: dict) -> "Staged":
+        return self
+
+
+class Weak(Staged):
+    """A Python bool, int, float or str. It has 64 bits alone, and takes the dtype of a tensor that it meets."""
+
+    def __init__(self, tensor: Tensor, kind: type, narrow: bool = False) -> None:
+        self.tensor, self.kind = tensor, kind
+        #: Known to fit in 32 bits.
+        self.narrow = narrow
+        #: For a test of a `Choice`: the choice, and its options if the test holds and if it does not.
+        self.implies: tuple[Choice, dict, dict] | None = None
+        self.description = f"a Python {kind.__name__}"
+
+
+class Choice(Staged):
+    """One of several values that share no type, such as `None` and a tensor: `options[index]`."""
+
+    description = "a value that a tensor chooses"
+
+    def __init__(self, index: Tensor, options: dict[int, Any]) -> None:
+        self.index, self.options = index, options
+
+    def keeping(self, wanted: Callable[[Any], bool]) -> Any:
+        """This value, on the paths where it is one of those wanted."""
+        return choice_of(self.index, {code: option for code, option in self.options.items() if wanted(option)})
+
+
+class Rows(Staged):
+    """A run of list items whose number a tensor decides. It sits inside the user's own list, so aliases see it."""
+
+    description = "the items of a list"
+
+    def __init__(self, element: Any, length: Tensor, columns: list[Tensor]) -> None:
+        #: The `Form` of an item, and a tensor list for each of that form's tensors.
+        self.element, self.length, self.columns = element, length, columns
+
+
+class Volatile(Staged):
+    """A value from a clock or an outside random generator, which the next call would not get again."""
+
+    def __init__(self, value: Any, error: ConversionError) -> None:
+        self.value, self.error = value, error
+
+    def __repr__(self) -> str:
+        return str(self.value)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.value, specification)
+
+
+def choice_of(index: Tensor, options: dict[int, Any]) -> Any:
+    first = next(iter(options.values()), DEAD)
+    return first if all(option is first for option in options.values()) else Choice(index, options)
+
+
+def options_of(value: Any) -> list[Any]:
+    return list(value.options.values()) if type(value) is Choice else [] if value is DEAD else [value]
+
+
+def map_options(value: Any, function: Callable[[Any], Any]) -> Any:
+    """Replace each of the values that `value` may be. `function` must build no ops."""
+    if type(value) is not Choice:
+        return value if value is DEAD else function(value)
+    options = {code: function(option) for code, option in value.options.items()}
+    return choice_of(value.index, {code: option for code, option in options.items() if option is not DEAD})
+
+
+def holds(value: Any, test: Callable[[Any], bool]) -> bool | Weak:
+    """Whether `test` holds for whichever option `value` turns out to be."""
+    if type(value) is not Choice:
+        return value is not DEAD and test(value)
+    passing = {code: option for code, option in value.options.items() if test(option)}
+    failing = {code: option for code, option in value.options.items() if code not in passing}
+    if not (passing and failing):
+        return bool(passing)
+    if len(failing) == 1:
+        result = Weak(tf.not_equal(value.index, *failing), bool)
+    else:
+        result = Weak(
+            tf.equal(value.index, *passing) if len(passing) == 1 else tf.reduce_any(tf.equal(value.index, [*passing])),
+            bool,
+        )
+    result.implies = value, passing, failing
+    return result
+
+
+def scalar_kind(value: Any) -> type | None:
+    """bool, int, float or str, for a Python value or a weak one."""
+    kind = type(value)
+    if kind is Weak:
+        return value.kind
+    return kind if kind in DTYPES else float if kind is np.float64 else None
+
+
+def weak(value: Any) -> Weak:
+    if type(value) is Weak:
+        return value
+    kind = scalar_kind(value)
+    assert kind is not None
+    if kind is int and abs(value) >= 2**63:
+        raise overflow("64")
+    return Weak(tf.constant(value, DTYPES[kind]), kind, is_narrow(value))
+
+
+def is_narrow(value: Any) -> bool:
+    return value.narrow if type(value) is Weak else type(value) is int and abs(value) < 2**31
+
+
+def overflow(bits: str) -> ConversionError:
+    return ConversionError(
+        f"A Python int outgrows the {bits} bits that it has here in the graph.",
+        "overflow",
+        "keep it smaller, with `%` for instance, or start it as a tensor of the dtype that you want.",
+    )
+
+
+def is_variable(value: Any) -> bool:
+    """Keras's variables are not TensorFlow's, but convert to tensors as they do."""
+    return isinstance(value, tf.Variable) or hasattr(type(value), "__tf_tensor__") and hasattr(type(value), "assign")
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, tf.Tensor) or is_variable(value)
+
+
+def is_symbolic(value: Any) -> bool:
+    """Whether `value` is a tensor whose contents are not known now."""
+    return type(value) is SymbolicTensor or (is_variable(value) and not executing_eagerly())
+
+
+def is_composite(value: Any) -> bool:
+    return isinstance(value, CompositeTensor) and not is_variable(value)
+
+
+def has_rows(value: Any) -> bool:
+    return isinstance(value, (list, tuple, collections.deque)) and Rows in map(type, value)
+
+
+def graph_tensors(value: Any) -> Iterator[Tensor]:
+    """The symbolic tensors of a value that is not a container."""
+    kind = type(value)
+    if kind is Weak:
+        yield value.tensor
+    elif kind is Rows:
+        yield value.length
+    elif kind is Choice:
+        yield value.index
+    elif kind is SymbolicTensor:
+        yield value
+    elif kind is BaseVariable:
+        yield from graph_tensors(value.handle)
+    elif is_composite(value):
+        yield from (part for part in tf.nest.flatten(value, expand_composites=True) if type(part) is SymbolicTensor)
