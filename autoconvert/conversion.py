@@ -99,7 +99,7 @@ def _place(node: Any, parent: Any) -> None:
     for field in node._fields:
         value = getattr(node, field, None)
         for child in value if type(value) is list else (value,):
-            if isinstance(child, ast.AST) and child._fields:
+            if isinstance(child, ast.AST) and (child._fields or child._attributes):
                 _place(child, parent)
 
 

@@ -13,7 +13,7 @@ from .operators.forms import Array, Composite, Dense, Form, Local, Mutable, Scal
 from .operators.iteration import Stream
 from .operators.tf_private import Tensor, eager_tensor, peek
 from .operators.tracer import Tracer
-from .operators.values import Staged, Volatile, graph_tensors, scalar_kind
+from .operators.values import UNBOUND, Staged, Volatile, graph_tensors, scalar_kind
 
 #: From the outputs, and the call's own containers followed by a memo of the objects built, to a value.
 Loader = Callable[[list[Tensor], Any], Any]
@@ -126,7 +126,7 @@ def _struct_loader(kind: structures.Kind, children: list[Loader]) -> Loader:
         return lambda outputs, call: tuple([load(outputs, call) for load in children])
     if kind.cls is dict:
         entries = list(zip(kind.keys, children, strict=True))
-        return lambda outputs, call: {key: load(outputs, call) for key, load in entries}
+        return lambda outputs, call: {key: item for key, load in entries if (item := load(outputs, call)) is not UNBOUND}
     return lambda outputs, call: structures.assemble(kind, [load(outputs, call) for load in children])
 
 

@@ -225,7 +225,7 @@ def concatenated(items: Any, axis: Any) -> Tensor:
         Weak(tf.equal(rows.length, 0), bool),
         lambda: tf.errors.InvalidArgumentError(None, None, "tf.concat of an empty list"),
     )
-    (column,), (spec,) = rows.columns, rows.element.specs
+    (spec,) = rows.element.specs
     rank = spec.shape.rank
     if not rank or (axis := tf.get_static_value(axis)) is None:
         raise unsupported("`tf.concat` without a known rank and axis")

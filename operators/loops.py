@@ -149,7 +149,7 @@ class _Loop:
         for slot, value in self._exit.items():
             form = self.forms.get(slot) or self._at_entry(slot)
             leaving = export(value, transaction.is_old, body.owns)
-            if not form.covers(leaving):
+            if not form.covers(leaving) or (form.specs and slot not in self.forms):
                 self.forms[slot] = join(form, leaving, tracer.path(slot))
                 self.unstable, held = slot, False
         if not held and tracer.notes:

@@ -54,11 +54,9 @@ class Shape(Staged):
         return tf.TensorShape([size if type(size) is int else None for size in self.sizes])
 
     def __getattr__(self, name: str) -> Any:
-        return (
-            getattr(self.static, name)
-            if name.startswith(("assert_", "is_compatible", "with_rank"))
-            else super().__getattr__(name)
-        )
+        if not name.startswith(("assert_", "is_compatible", "with_rank")):
+            raise AttributeError(f"A symbolic shape has no attribute {name!r}.")
+        return getattr(self.static, name)
 
 
 def _shape(sizes: list[Any]) -> Any:

@@ -13,7 +13,7 @@ from . import tf_private
 from .errors import raised_at, with_traceback_at
 from .jumps import Jump
 from .libraries import is_library
-from .values import Staged, is_composite
+from .values import UNBOUND, Staged, is_composite
 
 
 class Kind(NamedTuple):
@@ -95,7 +95,7 @@ def assemble(kind: Kind, children: Sequence[Any]) -> Any:
         if isinstance(mapping, collections.defaultdict):
             mapping.default_factory = extra
         Base = collections.OrderedDict if isinstance(mapping, collections.OrderedDict) else dict
-        Base.update(mapping, zip(keys, children, strict=True))
+        Base.update(mapping, [entry for entry in zip(keys, children, strict=True) if entry[1] is not UNBOUND])
         return mapping
     if base is collections.deque:
         return cls(children, extra)
@@ -118,6 +118,6 @@ def assemble(kind: Kind, children: Sequence[Any]) -> Any:
     else:
         value = cls() if cls is types.SimpleNamespace else object.__new__(cls)
     for name, child in zip(keys, children, strict=False):
-        if name != "__cause__" or child is not None:
+        if child is not UNBOUND and (name != "__cause__" or child is not None):
             object.__setattr__(value, name, child)
     return value

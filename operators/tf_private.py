@@ -91,7 +91,8 @@ def add_op(kind: str, inputs: Sequence[Tensor], attributes: dict[str, Any], name
 
 def finish_graph(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
     """Give the default graph its signature, and make its stateful ops run, in order."""
-    graph.outputs = graph.structured_outputs = [graph.capture(tensor) for tensor in outputs]
+    graph.outputs = [graph.capture(tensor) for tensor in outputs]
+    graph.structured_outputs = list(graph.outputs)
     graph.inputs = [*inputs, *graph.internal_captures, *graph.deferred_internal_captures]
     graph.variables = graph._watched_variables
     if any(map(is_stateful, graph.get_operations())):
@@ -180,7 +181,8 @@ class FlatFunction:
         self._name, self._count = name, len(graph.outputs)
         self._context = context.context()
         self._context.ensure_initialized()
-        self._options = tuple(itertools.chain(*self._context.function_call_options.as_attrs().items()))
+        self._call_options = _without_reassociation(self._context.function_call_options)
+        self._options = tuple(itertools.chain(*self._call_options.as_attrs().items()))
         self._differentiable: Any = None
 
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
@@ -196,7 +198,19 @@ class FlatFunction:
         """Call where a gradient tape can see it."""
         if self._differentiable is None:
             self._differentiable = concrete_function.ConcreteFunction(self._function)
-        return tf.nest.flatten(self._differentiable._call_flat(inputs, []))
+        saved, self._context.function_call_options = self._context.function_call_options, self._call_options
+        try:
+            return tf.nest.flatten(self._differentiable._call_flat(inputs, [])) if self._count else self(inputs) or []
+        finally:
+            self._context.function_call_options = saved
+
+
+def _without_reassociation(options: Any) -> Any:
+    """Two of Grappler's passes regroup floating-point arithmetic: they turn `(x + C) - C` into `x`."""
+    config = tf.compat.v1.ConfigProto.FromString(options.config_proto_serialized)
+    rewrites = config.graph_options.rewrite_options
+    rewrites.constant_folding = rewrites.arithmetic_optimization = rewrites.OFF
+    return context.FunctionCallOptions(options.executor_type, config)
 
 
 @contextlib.contextmanager

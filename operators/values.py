@@ -35,11 +35,6 @@ class Staged:
     __bool__ = __index__ = __int__ = __float__ = __hash__ = __len__ = __iter__ = __array__ = _refuse  # type: ignore
     __contains__ = __getitem__ = __call__ = __round__ = _refuse
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name in ("dtype", "shape"):
-            raise AttributeError(f"'{type(self).__name__}' object has no attribute {name!r}")
-        self._refuse()
-
     def __repr__(self) -> str:
         return f"<{self.description}, known when the graph runs>"
 
