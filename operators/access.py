@@ -17,7 +17,7 @@ from .branches import branch, raise_if
 from .errors import needs_value
 from .libraries import is_library, is_users
 from .shapes import Shape, shape_of
-from .slots import Attribute, Item, attribute_slot, contents_slot, variables_of
+from .slots import Attribute, Item, Shadowing, attribute_slot, contents_slot, variables_of
 from .tensors import to_tensor
 from .tf_private import SymbolicTensor, unwrapped
 from .tracer import Tracer, active, current
@@ -162,10 +162,10 @@ def get_attribute(owner: Any, name: str) -> Any:
         return getattr(owner, name)
     tracer.check_current(owner)
     keras_objects.watch(tracer, owner)
-    descriptor = _class_attribute(tracer, kind, name)
+    slot = attribute_slot(owner, name)
+    descriptor = None if type(slot) is Shadowing and tracer.is_outside(owner) else _class_attribute(tracer, kind, name)
     if isinstance(descriptor, property) and descriptor.fget and is_users(descriptor.fget):
         return tracer.call(descriptor.fget)(owner)
-    slot = attribute_slot(owner, name)
     is_data = (
         isinstance(descriptor, property)
         or isinstance(descriptor, types.FunctionType)

@@ -202,7 +202,7 @@ def _reversed(source: Any) -> Any:
         return streams.Walked(Counting(last, source.start - source.step, -source.step))
     if has_rows(source):
         rows = lists.as_rows(source)
-        return streams.Walked(Indexed(rows.length - 1, -1, -1, lambda at: lists.item_at(source, rows, at)))
+        return streams.Walked(Indexed(rows.length - 1, -1, -1, lambda at: lists.item_at(rows, at)))
     if is_tensor(source):
         return streams.Walked(Indexed(first_dimension(source) - 1, -1, -1, lambda at: tf.gather(source, at)))
     if isinstance(source, (range, list, tuple)):
@@ -323,7 +323,7 @@ def sorted_(iterable: Any, key: Any = None, reverse: bool = False) -> list:
         order = tf.gather(order, tf.argsort(ranks, direction="DESCENDING" if reverse else "ASCENDING", stable=True))
     if has_rows(items):
         return [lists.select(rows, order)]
-    return [lists.item_at(items, rows, order[at]) for at in range(len(items))]
+    return [lists.item_at(rows, order[at]) for at in range(len(items))]
 
 
 @_replaces(dict)

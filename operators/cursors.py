@@ -117,7 +117,7 @@ class OverList(Counting):
         if type(at) is int:
             return lists.get_item(self._items, at) if has_rows(self._items) else self._items[at]
         rows = lists.as_rows(self._items)
-        return lists.item_at(self._items, rows, to_tensor(at))
+        return lists.item_at(rows, to_tensor(at))
 
     def more(self) -> bool | Weak:
         at = self._at.get()

@@ -206,8 +206,6 @@ class Mutable(Form):
         copy = self._build(tensors, built)
         key = tuple(map(id, self.sources))
         if key and key not in built and current.tracer:
-            for source in self.sources:
-                current.tracer.read_contents(source)
             current.tracer.pair(copy, self.sources)
         return built.setdefault(key, copy) if key else copy
 

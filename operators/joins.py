@@ -14,6 +14,7 @@ from .forms import (
     alternatives, elements, is_rows, widen,
 )  # fmt: skip
 from .structures import TUPLE
+from .tracer import active
 from .values import Missing, graph_tensors
 
 #: So many alike options of a union are kept apart; more would cost a trace of a loop's body each.
@@ -31,7 +32,7 @@ def export(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[Any], 
     if isinstance(form, Struct):
         if any(map(is_rows, form.children)):
             element = join_all(export(element, is_old, is_local) for element in elements(form))
-            return Sequential(form.kind, _anonymous(element), sources=form.sources)
+            return Sequential(form.kind, anonymous(element), sources=form.sources)
         return Struct(form.kind, [export(child, is_old, is_local) for child in form.children], sources=form.sources)
     return dataclasses.replace(form, origin=None) if isinstance(form, Array) else form
 
@@ -69,7 +70,7 @@ def _coarsen(option: Form, options: list[Form]) -> Form:
     if is_common(lambda form: isinstance(widen(form), Dense)):
         return Dense(widen(option).dtype, tf.TensorShape(None))  # type: ignore
     if is_common(lambda form: isinstance(form, Struct) and form.kind == TUPLE):
-        return Sequential(TUPLE, _anonymous(join_all(elements(option))))
+        return Sequential(TUPLE, anonymous(join_all(elements(option))))
     return option
 
 
@@ -117,7 +118,7 @@ def _unify_contents(first: Any, second: Any, path: str | None) -> Mutable | None
         return Struct(first.kind, [join(*pair, path and first.kind.child_path(path, at)) for at, pair in pairs])
     if is_fixed and first.kind.base in (tuple, BaseException):
         return None
-    return Sequential(first.kind, _anonymous(join_all(elements(first) + elements(second))))
+    return Sequential(first.kind, anonymous(join_all(elements(first) + elements(second))))
 
 
 def _unify_arrays(first: Any, second: Any) -> Array | None:
@@ -129,12 +130,14 @@ def _unify_arrays(first: Any, second: Any) -> Array | None:
     return Array(first.dtype, first.dynamic, first.size if first.size == second.size else None, shape)
 
 
-def _anonymous(form: Form) -> Form:
+def anonymous(form: Form) -> Form:
     """The items of a list are many objects, so they stand for no particular one."""
     if isinstance(form, Union):
-        return Union({code: _anonymous(option) for code, option in form.options.items()})
+        return Union({code: anonymous(option) for code, option in form.options.items()})
+    if isinstance(form, Mutable) and form.origin is None:
+        active().sealed.update({id(source): source for source in form.sources})
     if isinstance(form, Struct) and form.origin is None:
-        return Struct(form.kind, [_anonymous(child) for child in form.children])
+        return Struct(form.kind, [anonymous(child) for child in form.children])
     return dataclasses.replace(form, sources=()) if isinstance(form, Mutable) and form.origin is None else form
 
 

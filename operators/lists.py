@@ -10,7 +10,7 @@ from . import forms, structures
 from .branches import branch, distribute, raise_if
 from .errors import ConversionError
 from .forms import NOTHING, Dense, Form, Scalar, snapshot, widen
-from .joins import describe, export, join_all
+from .joins import anonymous, describe, export, join_all
 from .slots import Contents
 from .tensors import to_tensor
 from .tf_private import Tensor, list_storage
@@ -41,15 +41,9 @@ def as_rows(items: Iterable[Any], also: Sequence[Any] = ()) -> Rows:
     snapshots = [snapshot(item) for item in items]
     everything = forms.elements(forms.Struct(structures.LIST, [*snapshots, *map(snapshot, also)]))
     # Items that are tensors must be in the list's columns, or their gradients would be lost.
-    element = join_all(
-        export(form, lambda value: _keeps_identity(value, items), lambda tensor: True) for form in everything
-    )
+    element = join_all(export(form, lambda value: not has_rows(items), lambda tensor: True) for form in everything)
+    element = anonymous(element)
     return forms.pack(element, snapshots)
-
-
-def _keeps_identity(value: Any, items: list[Any]) -> bool:
-    """Beside rows that were copied into the graph, it is too late for an item to keep its identity."""
-    return not has_rows(items)
 
 
 def is_staged_index(index: Any) -> bool:
@@ -84,22 +78,22 @@ def _position(index: Any, length: Tensor, message: str) -> Tensor:
     return position
 
 
-def item_at(items: Any, rows: Rows, position: Tensor) -> Any:
+def item_at(rows: Rows, position: Tensor) -> Any:
     """The item is a copy, so a change to it would not reach the list."""
     item = forms.row(rows, position)
     if rows.element is NOTHING:
         raise IndexError("list index out of range")
-    _pair_copies(item, rows.element, items)
+    _seal(item, rows.element)
     return item
 
 
-def _pair_copies(value: Any, form: Form, items: Any) -> None:
+def _seal(value: Any, form: Form) -> None:
     if isinstance(form, forms.Mutable) and form.origin is None:
         if form.kind.is_mutable if isinstance(form, forms.Struct) else True:
-            active().twins[id(value)] = [value, items]
+            active().sealed[id(value)] = value
         if isinstance(form, forms.Struct):
             for child, part in zip(structures.split(value)[1], form.children, strict=True):  # type: ignore
-                _pair_copies(child, part, items)
+                _seal(child, part)
 
 
 def get_item(items: Any, index: Any) -> Any:
@@ -111,7 +105,7 @@ def get_item(items: Any, index: Any) -> Any:
     if isinstance(index, slice):
         return type(items)(sliced(items, index)) if type(items) is tuple else sliced(items, index)
     rows = as_rows(items)
-    return item_at(items, rows, _position(index, rows.length, f"{type(items).__name__} index out of range"))
+    return item_at(rows, _position(index, rows.length, f"{type(items).__name__} index out of range"))
 
 
 def sliced(items: Any, span: slice) -> list:

@@ -1,7 +1,6 @@
 """A slot is a place that holds a value: a variable, an attribute, an item, or all of a container's contents."""
 
 import collections
-import inspect
 import operator
 import types
 from collections.abc import Callable
@@ -109,6 +108,20 @@ class Attribute(Slot):
         return f"{owner}.{self.key}"
 
 
+class Shadowing(Attribute):
+    """An attribute whose default is a value of its class."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return getattr(owner, key, UNBOUND)
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        Attribute.write(owner, key, UNBOUND if value is getattr(type(owner), key, UNBOUND) else value)
+
+
 class Member(Attribute):
     """An attribute that `__slots__` declares."""
 
@@ -212,9 +225,12 @@ class Flow(Slot):
 
 
 def attribute_slot(owner: Any, name: str) -> Attribute | None:
-    if isinstance(inspect.getattr_static(type(owner), name, None), types.MemberDescriptorType):
+    default = next((base.__dict__[name] for base in type(owner).__mro__ if name in base.__dict__), UNBOUND)
+    if isinstance(default, types.MemberDescriptorType):
         return Member(owner, name)
-    return Attribute(owner, name) if type(owner).__dictoffset__ else None
+    if not type(owner).__dictoffset__:
+        return None
+    return Attribute(owner, name) if default is UNBOUND or hasattr(type(default), "__get__") else Shadowing(owner, name)
 
 
 def contents_slot(container: Any) -> Slot | None:

@@ -66,6 +66,8 @@ class Tracer(heap.Machinery):
         #: Objects that are one and the same on some paths only, and those that a write to a twin has outdated.
         self.twins: dict[int, list[Any]] = {}
         self.outdated: dict[int, tuple[Any, Callable[[], ConversionError]]] = {}
+        #: Objects of which a staged list holds a copy, and copies taken from such a list.
+        self.sealed: dict[int, Any] = {}
 
         self.blocks: list[Any] = []
         self.scopes: list[Any] = []
@@ -140,7 +142,7 @@ class Tracer(heap.Machinery):
                 self.reads[slot] = original
                 if isinstance(slot, (Item, Attribute)) or slot.name:
                     self.enter(original, self.path(slot))
-        elif type(slot) in (Item, Attribute) or slot.name:
+        elif isinstance(slot, (Item, Attribute)) or slot.name:
             self.paths.setdefault(id(value), self.path(slot))
         return value
 
@@ -199,6 +201,13 @@ class Tracer(heap.Machinery):
     def will_write(self, slot: Slot) -> None:
         owner = slot.owner
         self.check_current(owner)
+        if id(owner) in self.sealed:
+            raise ConversionError(
+                f"This {type(owner).__name__} is in a list whose length a tensor decides, so it cannot be changed in place.",
+                "staged-list",
+                "assign a changed copy to the list, as in `items[i] = dataclasses.replace(item, ...)`.",
+                self.paths.get(id(owner)),
+            )
         if id(owner) in self.twins:
             self._outdate_twins(owner)
         if slot not in self.written and self.is_outside(owner):
@@ -230,6 +239,10 @@ class Tracer(heap.Machinery):
 
     def pair(self, copy: Any, sources: Iterable[Any]) -> None:
         for source in sources:
+            if id(source) in self.sealed:
+                self.sealed[id(copy)] = copy
+            if id(source) not in self.outdated:
+                self.read_contents(source)
             group = self.twins.setdefault(id(source), [source])
             for twin in group:
                 self.twins.setdefault(id(copy), [copy]).append(twin)
