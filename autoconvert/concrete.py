@@ -31,7 +31,7 @@ class ConcreteTrace:
                 fail_at_once(jump)
                 checks = len(tracer.failures)
                 result = for_library(value)
-                if len(tracer.failures) == checks and not (tracer.changed_outside() or tracer.variables_created):
+                if len(tracer.failures) == checks and not (tracer.changed_outside() or tracer.variables_created or tracer.streams):
                     self._adoptable = (
                         call,
                         key,

@@ -8,6 +8,7 @@ from typing import Any
 from .operators import tf_private
 from .operators.forms import identical
 from .operators.keras_objects import settings_of
+from .operators.output import kernels_reach
 from .operators.slots import Slot
 from .operators.tracer import Tracer
 
@@ -76,12 +77,23 @@ class SeedGuard:
         return tf_private.random_seed() == self._seed
 
 
+class StreamGuard:
+    path = "the redirection of printed text"
+
+    def __init__(self, name: str, is_reached: bool) -> None:
+        self._name, self._is_reached = name, is_reached
+
+    def holds(self) -> bool:
+        return kernels_reach(self._name) == self._is_reached
+
+
 def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool], draws_random_numbers: bool) -> list[Any]:
     guards: list[Any] = [
         Guard(slot, value, tracer.path(slot)) for slot, value in tracer.reads.items() if not is_input(slot)
     ]
     if settings := [entry for key, entry in tracer.settings.items() if entry[1] and key in tracer.outside]:
         guards.append(SettingsGuard(settings))
+    guards += [StreamGuard(*entry) for entry in tracer.streams.items()]
     return guards + [SeedGuard()] * draws_random_numbers
 
 

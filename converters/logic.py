@@ -41,7 +41,8 @@ class Logic(Pass):
 
     def visit_Compare(self, node: Node) -> Node:
         self.descend(node)
-        if len(node.ops) == 1 and isinstance(node.ops[0], _ORDERINGS) and not isinstance(node.left, gast.Tuple):
+        # Beside a number, an ordering can only be of numbers or tensors, which Python handles.
+        if len(node.ops) == 1 and isinstance(node.ops[0], _ORDERINGS) and any(map(_is_number, [node.left, *node.comparators])):
             return node
         if len(node.ops) > 1 and not self.can_defer(node):
             return node
@@ -68,3 +69,7 @@ class Logic(Pass):
     def _test(self, node: Node) -> Node:
         """Where only the truth matters, the operands of `and` and `or` need not have one type."""
         return self.visit_BoolOp(node, as_test=True) if isinstance(node, gast.BoolOp) else self.visit(node)
+
+
+def _is_number(node: Node) -> bool:
+    return isinstance(node, gast.Constant) or (isinstance(node, gast.UnaryOp) and _is_number(node.operand))

@@ -22,7 +22,19 @@ from .tensors import to_tensor
 from .tf_private import SymbolicTensor, unwrapped
 from .tracer import Tracer, active, current
 from .truth import truth
-from .values import UNBOUND, Choice, Staged, Volatile, Weak, has_rows, holds, is_composite, is_symbolic, is_tensor
+from .values import (
+    UNBOUND,
+    Choice,
+    Staged,
+    Volatile,
+    Weak,
+    has_rows,
+    holds,
+    is_composite,
+    is_symbolic,
+    is_tensor,
+    narrowed,
+)
 
 
 def at(owner: Any) -> Any:
@@ -114,24 +126,14 @@ def locals_(variables: Callable[[], Any], names_only: bool = False) -> Any:
 def contents(mapping: Any) -> Any:
     """The operand of a `**`."""
     if current.tracer:
-        read_whole(current.tracer, mapping)
+        current.tracer.read_whole(mapping)
     return mapping
-
-
-def read_whole(tracer: Tracer, container: Any) -> None:
-    tracer.read_contents(container)
-    if isinstance(container, dict) and any(map(may_be_unbound, container.values())):
-        raise needs_value("the keys of a dict")
-
-
-def may_be_unbound(value: Any) -> bool:
-    return type(value) is Choice and any(option is UNBOUND for option in value.options.values())
 
 
 def structure(subject: Any) -> Any:
     """The subject of a pattern that takes it apart."""
     if current.tracer:
-        current.tracer.read_contents(subject)
+        current.tracer.read_whole(subject)
         if type(subject) is Choice and len(subject.options) == 1:
             return structure(*subject.options.values())
         if isinstance(subject, Staged) or has_rows(subject):
@@ -296,13 +298,20 @@ class MissingKey:
 
 
 def _dict_item(tracer: Tracer, owner: dict, key: Any) -> Any:
-    value = tracer.read(Item(unwrapped(owner), key))
-    if value is not UNBOUND:
-        return _present(value, lambda: KeyError(key))
-    if factory := getattr(owner, "default_factory", None):
-        set_item(owner, key, value := tracer.call(factory)())
-        return value
-    return owner[key]
+    def missing() -> Any:
+        if factory := getattr(owner, "default_factory", None):
+            set_item(owner, key, default := tracer.call(factory)())
+            return default
+        if hasattr(owner, "__missing__"):
+            return tracer.call(owner.__missing__)(key)
+        raise KeyError(key)
+
+    return look_up(owner, key, missing)
+
+
+def look_up(mapping: dict, key: Any, missing: Callable[[], Any]) -> Any:
+    value = active().read(Item(unwrapped(mapping), key))
+    return branch(holds(value, lambda option: option is UNBOUND), missing, lambda: narrowed(value))
 
 
 def set_item(owner: Any, key: Any, value: Any) -> None:

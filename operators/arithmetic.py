@@ -55,6 +55,9 @@ def apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         operands = to_tensor(number, other.dtype), other
         if operands[0].dtype != other.dtype:
             raise TypeError(f"Cannot convert a Python {number.kind.__name__} to a tensor of dtype {other.dtype.name}.")
+    elif type(other).__module__ == "builtins" and not isinstance(other, complex):
+        # The answer, or the error, is the same for every number.
+        return function(number.kind(), other) if number is left else function(other, number.kind())
     else:
         return NotImplemented
     function = numbers.COMPARISONS.get(function, function) if not is_composite(other) else function

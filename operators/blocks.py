@@ -6,6 +6,7 @@ from typing import Any
 
 from .heap import Machinery
 from .slots import Slot, cells_of, variables_of
+from .tf_private import default_graph
 from .tracer import Tracer
 
 
@@ -36,7 +37,8 @@ def statement_variables(tracer: Tracer, live: Any, *blocks: Callable[..., Any] |
 
 
 class Block(Machinery):
-    def __init__(self, roots: Iterable[Any] = (), variables: Variables = NO_VARIABLES) -> None:
+    def __init__(self, roots: Iterable[Any] = (), variables: Variables = NO_VARIABLES, is_function: bool = False) -> None:
+        self.is_function = is_function
         #: What the block's code can reach.
         self.roots = [*roots, *(slot.owner for slot in variables.watched if slot.name and slot.key is None)]
         self.variables = variables
@@ -48,3 +50,7 @@ class Block(Machinery):
 
 class Barrier(Block):
     """A call into unconverted code, through which no jump can be staged."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.graph = default_graph()

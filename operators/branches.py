@@ -19,7 +19,7 @@ from .jumps import Break, Continue, Jump, Unwind
 from .slots import Attribute, Slot
 from .tracer import Tracer, active
 from .transactions import Transaction, slot_snapshot
-from .values import DEAD, Choice, Weak, holds, map_options, options_of
+from .values import DEAD, Choice, Weak, holds, map_options, narrowed, options_of
 
 #: Staged blocks nest at most this deep, counting each `elif` and each early exit.
 MAX_DEPTH = 250
@@ -77,8 +77,7 @@ def is_none(value: Any) -> bool:
 
 def resume(jump: Any) -> None:
     """Go on from a block that ended with `jump`."""
-    # An enclosing arm may have ruled out some options.
-    jump = map_options(jump, lambda option: option)
+    jump = narrowed(jump)
     if jump is None:
         return
     if not any(map(is_none, options_of(jump))):
@@ -104,7 +103,7 @@ def branch(
         jump, value = staged.switch(attempt(then, variables), enclosing.variables)
         if jump is not DEAD and not any(map(is_none, options_of(jump))) and type(enclosing) is not Barrier:
             # Only the second arm reaches the code that follows, so that code can join it.
-            enclosing.regions.append(staged)
+            staged.outlive_statement(enclosing)
             staged = None
             return otherwise()
         jump, value = staged.close(attempt(otherwise, variables))
@@ -218,6 +217,7 @@ class Branch:
             raise too_deep()
         self._tracer, self._condition, self._variables, self._roots = tracer, condition, variables, roots or []
         self._arms: list[_Arm] = []
+        self._ignored: set[Slot] = set()
         self._open_arm("true", variables.watched)
 
     def _open_arm(self, role: str, watched: list[Slot]) -> None:
@@ -243,6 +243,12 @@ class Branch:
         self._open_arm("false", self._variables.watched + enclosing.watched)
         return self._arms[0].outcome
 
+    def outlive_statement(self, block: Block) -> None:
+        block.regions.append(self)
+        if block.is_function:
+            # The branch ends when the function does, and its variables with it.
+            self._ignored = set(self._variables.watched) - set(block.variables.watched)
+
     def abandon(self) -> None:
         if self._arms[-1].is_open:
             self._arms[-1].end([], [])
@@ -250,7 +256,7 @@ class Branch:
     def close(self, outcome: Outcome, dead: list[Slot] | None = None) -> Outcome:
         self._end_arm(outcome)
         tracer, arms = self._tracer, self._arms
-        ignored = set(dead or ())
+        ignored = self._ignored.union(dead or ())
         changed = (
             slot
             for arm in arms

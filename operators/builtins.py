@@ -1,29 +1,26 @@
 """Python's builtins, and a few functions of the standard library, for arguments that the graph decides."""
 
+import bisect
 import collections
 import functools
 import itertools
 import math
-import operator
+import statistics
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from . import access, lists, numbers, streams, text
-from .branches import branch, raise_if
-from .comparisons import compare
-from .conditionals import not_
+from . import access, lists, numbers, output, prelude, streams, text
+from .branches import attempt, branch, raise_if, resume
 from .cursors import Counting, Indexed, StagedRange, cursor_for, first_dimension
-from .errors import needs_value
-from .forms import Struct
-from .iteration import Stream, each_item
-from .jumps import Break
-from .slots import Attribute, attribute_slot, box
+from .forms import Dense
+from .iteration import Stream
+from .slots import Attribute, attribute_slot
 from .tracer import active
 from .truth import truth
 from .unpacking import fixed
-from .values import DEAD, UNBOUND, Staged, Weak, has_rows, holds, is_symbolic, is_tensor, map_options
+from .values import UNBOUND, Staged, Weak, has_rows, has_unsure_keys, holds, is_symbolic, is_tensor
 
 #: The staged form of each builtin, by the builtin's id. Choices among the arguments have been distributed.
 BUILTINS: dict[int, Callable[..., Any]] = {}
@@ -105,7 +102,7 @@ for _name in ("nan", "inf", "finite"):
 _on_numbers(math.fabs, _math(tf.abs))
 _on_numbers(math.hypot, _math(lambda *sides: tf.norm(tf.stack(sides))))
 
-_replaces(print)(text.print_)
+_replaces(print)(output.print_)
 _replaces(format)(text.format_)
 _replaces(enumerate)(streams.enumerate_)
 _replaces(zip)(streams.zip_)
@@ -132,7 +129,9 @@ def _len(value: Any) -> Any:
     tracer = active()
     if method := tracer.special_method(value, "__len__"):
         return method()
-    access.read_whole(tracer, value)
+    if has_unsure_keys(value):
+        return tracer.call(prelude.sum_)(streams.mapped(lambda key: 1, value))
+    tracer.read_contents(value)
     if type(value) is StagedRange:
         return value.length()
     if type(value) is Weak and value.kind is str:
@@ -196,7 +195,7 @@ def _filter(function: Any, source: Any) -> Stream:
 
 @_replaces(reversed)
 def _reversed(source: Any) -> Any:
-    access.read_whole(active(), source)
+    active().read_whole(source)
     if type(source) is StagedRange:
         last = source.start + (source.length() - 1) * source.step
         return streams.Walked(Counting(last, source.start - source.step, -source.step))
@@ -215,7 +214,7 @@ def _iter(source: Any, *sentinel: Any) -> Any:
     if method := active().special_method(source, "__iter__"):
         return method()
     is_ours = isinstance(source, (*lists.SEQUENCES, range, StagedRange, tf.RaggedTensor)) or is_tensor(source)
-    active().read_contents(source)
+    active().read_whole(source)
     return streams.Walked(cursor_for(source)) if is_ours else iter(source, *sentinel)
 
 
@@ -226,101 +225,60 @@ def _next(iterator: Any, *default: Any) -> Any:
             return default[0]
         raise StopIteration
 
+    tracer = active()
+    if method := tracer.special_method(iterator, "__next__"):
+        jump, item = attempt(method, catches=lambda: (StopIteration,) * len(default))
+        stopped = holds(jump, lambda option: bool(default) and isinstance(option, StopIteration))
+        return branch(stopped, exhausted, lambda: resume(jump) or item)
     if isinstance(iterator, streams.Lazy) and iterator.can_push():
-        return _fold(iterator, lambda _, item: item, UNBOUND, until=lambda item: True, otherwise=exhausted)
+        return tracer.call(prelude.first)(iterator, *default)
     if not isinstance(iterator, collections.abc.Iterator):
         return next(iterator)
     cursor = streams.any_cursor(iterator)
     return branch(cursor.more(), cursor.take, exhausted)
 
 
-def _fold(source: Any, step: Callable[[Any, Any], Any], initial: Any, until: Any = None, otherwise: Any = None) -> Any:
-    """Reduce `source`, stopping once `until` holds. `otherwise` stands in for a result that is still unbound."""
-    tracer, total = active(), box(initial, "the running result")
-
-    def stop() -> None:
-        raise Break
-
-    def body(item: Any) -> None:
-        is_first = holds(total.get(), lambda option: option is UNBOUND)
-        tracer.merge(
-            total, branch(is_first, lambda: item, lambda: step(map_options(total.get(), lambda option: option), item))
-        )
-        if until:
-            branch(until(total.get()), stop, lambda: None)
-
-    each_item(source, body)
-    result = total.get()
-    return branch(
-        holds(result, lambda option: option is UNBOUND), otherwise, lambda: map_options(result, lambda option: option)
-    )
+def _is_plain(value: Any) -> bool:
+    """Whether Python's own builtin can be trusted with this argument."""
+    if isinstance(value, (list, tuple)):
+        active().read_contents(value)
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (int, float, bool, str, range)
 
 
-@_replaces(sum)
-def _sum(iterable: Any, start: Any = 0) -> Any:
-    return _fold(iterable, operator.add, start)
+def _from_prelude(original: Any, replacement: Any, *leading: Any) -> None:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if _is_plain((*args, *kwargs.values())):
+            return original(*args, **kwargs)
+        return active().call(replacement)(*leading, *args, **kwargs)
+
+    _replaces(original)(call)
 
 
-@_replaces(math.prod)
-def _prod(iterable: Any, start: Any = 1) -> Any:
-    return _fold(iterable, operator.mul, start)
-
-
-@_replaces(functools.reduce)
-def _reduce(function: Any, iterable: Any, initial: Any = UNBOUND) -> Any:
-    return _fold(iterable, active().call(function), initial, otherwise=lambda: functools.reduce(function, ()))
-
-
-@_replaces(any)
-def _any(iterable: Any) -> Any:
-    return _fold(iterable, lambda _, item: truth(item), False, until=truth)
-
-
-@_replaces(all)
-def _all(iterable: Any) -> Any:
-    return _fold(iterable, lambda _, item: truth(item), True, until=not_)
-
-
-def _extreme(original: Any, symbol: str) -> None:
-    def replacement(*args: Any, key: Any = None, **default: Any) -> Any:
-        def better(best: Any, item: Any) -> Any:
-            ranks = (item, best) if key is None else (access.get_item(item, 0), access.get_item(best, 0))
-            return branch(truth(compare(ranks[0], symbol, ranks[1])), lambda: item, lambda: best)
-
-        source = args[0] if len(args) == 1 else args
-        if key is None:
-            return _fold(source, better, UNBOUND, otherwise=lambda: original((), **default))
-        ranked = streams.mapped(lambda item: (active().call(key)(item), item), source)
-        return access.get_item(_fold(ranked, better, UNBOUND, otherwise=lambda: (DEAD, original((), **default))), 1)
-
-    _replaces(original)(replacement)
-
-
-_extreme(min, "<")
-_extreme(max, ">")
+for _entry in [
+    (sum, prelude.sum_), (any, prelude.any_), (all, prelude.all_), (math.prod, prelude.prod), (math.fsum, prelude.sum_),
+    (min, prelude.extreme, False), (max, prelude.extreme, True), (functools.reduce, prelude.reduce),
+    (bisect.bisect_left, prelude.bisect, False), (bisect.bisect_right, prelude.bisect, True),
+    (statistics.mean, prelude.mean), (statistics.fmean, prelude.mean),
+    *((getattr(itertools, name), getattr(prelude, name))
+      for name in ("pairwise", "accumulate", "takewhile", "dropwhile", "starmap", "product")),
+]:  # fmt: skip
+    _from_prelude(*_entry)
 
 
 @_replaces(sorted)
 def sorted_(iterable: Any, key: Any = None, reverse: bool = False) -> list:
     items = streams.collect(iterable)
     keys = items if key is None else streams.collect(_map(key, items))
-    if not text.is_staged(keys):
+    if not text.is_staged(keys, objects=True):
         return [items[at] for at in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
-    # Stable sorts by the last part of a tuple, then by the one before it, give the tuples' order.
-    sample = lists.as_rows(keys).element
-    columns = (
-        [keys]
-        if not isinstance(sample, Struct)
-        else [streams.collect(streams.mapped(operator.itemgetter(at), keys)) for at in range(len(sample.children))]
-    )
     rows = lists.as_rows(items)
-    order = tf.range(rows.length)
-    for column in reversed(columns):
-        ranks = tf.gather(lists.stacked(column, exact=True), order)
-        if ranks.shape.rank != 1 or ranks.dtype == tf.string:
-            raise needs_value("the keys to sort by")
-        ranks = tf.cast(ranks, tf.int32) if ranks.dtype == tf.bool else ranks
-        order = tf.gather(order, tf.argsort(ranks, direction="DESCENDING" if reverse else "ASCENDING", stable=True))
+    form = lists.as_rows(keys).element
+    is_numeric = isinstance(form, Dense) and form.shape.rank == 0 and form.dtype.is_numeric or getattr(form, "kind", None) in (int, float)
+    if is_numeric:
+        order = tf.argsort(lists.stacked(keys, exact=True), direction="DESCENDING" if reverse else "ASCENDING", stable=True)
+    else:
+        order = tf.math.invert_permutation(active().call(tf.stack)(active().call(prelude.ranks)(keys, reverse)))
     if has_rows(items):
         return [lists.select(rows, order)]
     return [lists.item_at(rows, order[at]) for at in range(len(items))]

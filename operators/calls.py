@@ -9,12 +9,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import keras_objects, loops, streams, tf_private, volatile
+from . import keras_objects, loops, prelude, streams, tf_private, volatile
 from .arithmetic import on_options
 from .branches import branch
 from .builtins import BUILTINS
-from .library_calls import call_library
+from .comparisons import RICH, compare
 from .libraries import is_users, package_of
+from .library_calls import call_library
 from .methods import staged_method, tensor_array_method
 from .options import Options
 from .slots import variables_of
@@ -22,9 +23,10 @@ from .tracer import Tracer, active
 from .truth import truth
 from .values import Choice, Rows, Volatile
 
+_COMPARISONS = {id(function): symbol for symbol, function in RICH.items()}
 _METHODS = (types.MethodType, types.BuiltinMethodType)
 #: These store or pass on a choice without looking at it.
-_KEEP_CHOICES = {id(builtin) for builtin in (print, setattr, min, max, next, bool)}
+_KEEP_CHOICES = {id(builtin) for builtin in (print, setattr, min, max, bool, map, filter, zip, enumerate)}
 
 
 def converted(function: Any) -> Any:
@@ -66,6 +68,8 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
         return lambda *args, **kwargs: volatile.derived(lambda call, *rest: call(*rest, **kwargs), [function, *args])
     if id(function) in BUILTINS:
         return functools.partial(_call_builtin, function)
+    if id(function) in _COMPARISONS:
+        return lambda left, right: compare(left, _COMPARISONS[id(function)], right)
     if id(function) in _REPLACEMENTS:
         return _REPLACEMENTS[id(function)]
     if kind is types.FunctionType and (is_users(function) or package_of(function) == "autoconvert"):
@@ -90,9 +94,10 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
 def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
     if getattr(function, "autograph_info__", False) is function.__code__:
         return function
-    if not is_users(function) and not is_marked(function):
+    is_prelude = function.__module__ == prelude.__name__
+    if not (is_users(function) or is_marked(function) or is_prelude):
         return function
-    if not options.recursive or is_marked(function):
+    if not (options.recursive or is_prelude) or is_marked(function):
         return _resolve_library(tracer, function)
     result = options.convert(function, options)
     if result is function:
@@ -122,6 +127,8 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
             return tensor_array_method(owner, function.__name__, call)
         if function == itertools.chain.from_iterable:
             return streams.flattened
+        if isinstance(owner, types.GeneratorType):
+            volatile.advance(tracer, owner)
         if method := staged_method(tracer, function):
             return method
     return volatile.watch_source(tracer, function, call) or call

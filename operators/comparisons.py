@@ -1,5 +1,6 @@
 """Comparisons, `is` and `in`."""
 
+import dataclasses
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -7,26 +8,26 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import lists, volatile
-from .access import read_whole, with_python_key
+from . import lists, prelude, volatile
+from .access import with_python_key
 from .arithmetic import on_options
 from .branches import branch
 from .conditionals import not_
 from .cursors import StagedRange
 from .errors import ConversionError, needs_value
-from .iteration import Stream, each_item
-from .jumps import Break
+from .iteration import Stream
 from .numbers import COMPARISONS
 from .shapes import Shape
-from .slots import Item, box
+from .slots import Item
+from .text import is_staged
 from .tf_private import SymbolicTensor, unwrapped
 from .tracer import active, current
 from .truth import truth
-from .values import UNBOUND, Choice, Staged, Volatile, Weak, has_rows, holds, is_symbolic, is_tensor, scalar_kind
+from .values import UNBOUND, Choice, Staged, Volatile, Weak, holds, is_symbolic, is_tensor, scalar_kind
 
-_RICH = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
+RICH = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
-    **_RICH,
+    **RICH,
     "is": operator.is_,
     "is not": operator.is_not,
     "in": lambda item, container: item in container,
@@ -43,8 +44,8 @@ def compare(left: Any, symbol: str, right: Any, *chain: Any) -> Any:
 
 
 def _staged(left: Any, symbol: str, right: Any) -> Any:
-    if symbol in _RICH:
-        return _rich(_RICH[symbol], left, right)
+    if symbol in RICH:
+        return _rich(RICH[symbol], left, right)
     result = identical(left, right) if symbol.startswith("is") else contains(right, left)
     return not_(result) if "not" in symbol else result
 
@@ -59,18 +60,17 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
                 else function(left, right)
             )
         return on_options(left, lambda one: on_options(right, lambda other: _rich(function, one, other)))
-    if (method := tracer.special_method(left, f"__{function.__name__}__")) and (
-        result := method(right)
-    ) is not NotImplemented:
+    if _is_generated(left, function) and type(left) is type(right) and is_staged((left, right)):
+        # The comparisons that `dataclass` writes have no source to convert.
+        left, right = ([getattr(side, field.name) for field in dataclasses.fields(side) if field.compare] for side in (left, right))
+    elif (method := tracer.special_method(left, f"__{function.__name__}__")) and (result := method(right)) is not NotImplemented:
         return result
-    read_whole(tracer, left)
-    read_whole(tracer, right)
+    tracer.read_whole(left)
+    tracer.read_whole(right)
     if Shape in (type(left), type(right)) and isinstance(left, _SHAPES) and isinstance(right, _SHAPES):
         left, right = list(left), list(right)
-    if any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple)) and _holds_staged(
-        [*left, *right]
-    ):
-        return _sequences(function, left, right)
+    if any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple)) and is_staged((left, right)):
+        return tracer.call(prelude.compare_sequences)(function, left, right, function in (operator.eq, operator.ne))
     if (is_symbolic(left) or is_symbolic(right)) and function in (operator.eq, operator.ne):
         if left is None or right is None:
             return function is operator.ne
@@ -85,31 +85,13 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
 _SHAPES = (Shape, tf.TensorShape, list, tuple)
 
 
+def _is_generated(value: Any, comparison: Any) -> bool:
+    method = getattr(type(value), "__eq__" if comparison is operator.ne else f"__{comparison.__name__}__")
+    return dataclasses.is_dataclass(value) and getattr(getattr(method, "__code__", None), "co_filename", None) == "<string>"
+
+
 def _are_constants(choice: Choice) -> bool:
     return all(option is None or type(option) in (str, int, float, bool) for option in choice.options.values())
-
-
-def _holds_staged(items: list[Any]) -> bool:
-    return any(isinstance(item, Staged) or is_symbolic(item) for item in items)
-
-
-def _sequences(function: Any, left: Any, right: Any) -> Any:
-    """Python compares the first items that differ, and failing that the lengths."""
-    if has_rows(left) or has_rows(right):
-        if left and right:
-            raise lists.unsupported("comparing it with another list")
-        return function(*(lists.weak_int(lists.length_of(side)) if side else 0 for side in (left, right)))
-    if not (left and right) or (len(left) != len(right) and function in (operator.eq, operator.ne)):
-        return function(len(left), len(right))
-
-    def differing() -> Any:
-        return function is operator.ne if function in (operator.eq, operator.ne) else _rich(function, left[0], right[0])
-
-    return branch(_equal(left[0], right[0]), lambda: _sequences(function, left[1:], right[1:]), differing)
-
-
-def _equal(left: Any, right: Any) -> bool | Weak:
-    return left is right or truth(_rich(operator.eq, left, right))
 
 
 def identical(left: Any, right: Any) -> Any:
@@ -158,32 +140,25 @@ def contains(container: Any, item: Any) -> Any:
             lambda key: holds(tracer.read(Item(unwrapped(container), key)), lambda value: value is not UNBOUND),
         )
     tracer.read_contents(container)
-    is_staged = isinstance(item, Staged) or is_symbolic(item)
-    if isinstance(container, str) and is_staged or type(container) is Weak:
+    is_unknown = isinstance(item, Staged) or is_symbolic(item)
+    if isinstance(container, str) and is_unknown or type(container) is Weak:
         raise needs_value("a string")
     if isinstance(container, (range, StagedRange)) and (type(item) is Weak or type(container) is StagedRange):
         steps = (item - container.start) // container.step
         length = container.length() if type(container) is StagedRange else len(container)
         return truth(((item - container.start) % container.step == 0) & (steps >= 0) & (steps < length))
-    if (is_tensor(container) or isinstance(container, np.ndarray) and is_staged) and len(container.shape) == 1:
+    if (is_tensor(container) or isinstance(container, np.ndarray) and is_unknown) and len(container.shape) == 1:
         return Weak(
             tf.reduce_any(tf.equal(container, item) if is_tensor(container) else tf.equal(item, container)), bool
         )
     if isinstance(container, (set, frozenset)) and type(item) is not Weak:
         return item in container
     if not (
-        is_staged
+        is_unknown
         or is_symbolic(container)
         or isinstance(container, Stream)
         or isinstance(container, lists.SEQUENCES)
-        and _holds_staged(list(container))
+        and is_staged(container)
     ):
         return item in container
-    found = box(False, "")
-
-    def stop() -> None:
-        tracer.merge(found, True)
-        raise Break
-
-    each_item(container, lambda candidate: branch(_equal(candidate, item), stop, lambda: None))
-    return found.get()
+    return tracer.call(prelude.contains)(container, item)

@@ -117,7 +117,7 @@ class OverList(Counting):
         if type(at) is int:
             return lists.get_item(self._items, at) if has_rows(self._items) else self._items[at]
         rows = lists.as_rows(self._items)
-        return lists.item_at(rows, to_tensor(at))
+        return lists.item_at(rows, to_tensor(at), self._items)
 
     def more(self) -> bool | Weak:
         at = self._at.get()
@@ -280,5 +280,5 @@ def cursor_for(source: Any) -> Cursor:
         return OverIterator(iter(source))
     if isinstance(source, (tf.data.Iterator, tf.distribute.DistributedIterator)):
         return OverIterator(source)
-    tracer.read_contents(source)
+    tracer.read_whole(source)
     return OverPython(source)

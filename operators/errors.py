@@ -70,6 +70,10 @@ class ConversionError(Exception):
 class Retrace(ConversionError):
     """Tracing has learnt something that it needed earlier. A refusal only where we cannot start again."""
 
+    @classmethod
+    def after(cls, refusal: ConversionError) -> "Retrace":
+        return cls(refusal.cause, refusal.kind, refusal.fix, refusal.variable, refusal.location)
+
 
 def needs_value(what: str, location: Location | None = None) -> ConversionError:
     return ConversionError(
@@ -82,6 +86,7 @@ def needs_value(what: str, location: Location | None = None) -> ConversionError:
 
 _SYMBOLIC_HINTS = (
     "symbolic",
+    "cannot infer argument",
     "graph execution",
     "graph mode",
     "out of scope",

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import tensorflow as tf
+
 from .blocks import Variables, statement_variables
 from .branches import attempt, branch, distribute, is_none, resume
 from .cursors import Cursor, OverPython, cursor_for
@@ -14,7 +16,7 @@ from .loops import stage_loop
 from .tf_private import default_graph
 from .tracer import Tracer, active, current
 from .truth import truth
-from .values import Choice, Weak, holds, map_options
+from .values import Choice, Weak, has_unsure_keys, holds, is_bound, map_options
 
 #: A loop that runs in Python may add ops to the graph for this many iterations.
 MAX_UNROLLED = 20_000
@@ -66,7 +68,13 @@ def for_(source: Any, body: Body, orelse: Any = None, live: Any = None) -> None:
         return _python_loop(source, body, orelse)
     variables = statement_variables(tracer, live, body, orelse)
     variables.site, variables.sees_break = body.__code__, orelse is not None
-    _finish(drive(source, body, variables), orelse, variables)
+
+    def as_block(item: Any) -> None:
+        """A stream may call the body under a condition of its own, which knows nothing of these variables."""
+        resume(attempt(lambda: body(item), variables)[0])
+
+    is_direct = isinstance(source, (range, list, tuple, tf.Tensor, tf.data.Dataset))
+    _finish(drive(source, body if is_direct else as_block, variables), orelse, variables)
 
 
 def _python_loop(source: Any, body: Body, orelse: Any) -> None:
@@ -120,6 +128,10 @@ def drive(source: Any, body: Body, variables: Variables, unroll: int = 0) -> Any
     """Call `body` on each item, and return the jump that ended the loop. Tensors of `unroll` rows are unrolled."""
     if type(source) is Choice:
         return distribute(source, lambda option: drive(option, body, variables, unroll))
+    if has_unsure_keys(source):
+        active().read_contents(source)
+        present = lambda key: branch(is_bound(source[key]), lambda: body(key), lambda: None, variables)  # noqa: E731
+        return drive(list(source), present, variables)
     if method := active().special_method(source, "__iter__"):
         source = method()
     if isinstance(source, Stream):
@@ -129,10 +141,10 @@ def drive(source: Any, body: Body, variables: Variables, unroll: int = 0) -> Any
 
 def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump: Any = None) -> Any:
     tracer = active()
-    if not cursor.staged() or (unroll and (count := cursor.remaining()) is not None and count <= unroll):
+    may_stage = variables.site not in tracer.lessons.unrolled
+    if not (may_stage and cursor.staged()) or (unroll and (count := cursor.remaining()) is not None and count <= unroll):
         cursor = cursor.unrolled() or cursor
     unrolling = _Unrolling(tracer)
-    may_stage = True
     while (running := holds(jump, is_none)) is not False:
         more = (
             cursor.more()
@@ -148,11 +160,15 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
                 return _stage(cursor, more if running is True else running & more, body, variables, jump)
             except Retrace:
                 raise
-            except ConversionError:
+            except ConversionError as refusal:
                 # The body may need the Python value of its item, as an index or a key.
+                if more is not True and not (cursor.unrolled() and (cursor.remaining() or 0) <= MAX_GUARDED):
+                    raise
+                if refusal.kind == "unstageable-state":
+                    # What the attempt did to an iterator cannot be taken back.
+                    tracer.lessons.unrolled.add(variables.site)
+                    raise Retrace.after(refusal) from None
                 if more is not True:
-                    if not (cursor.unrolled() and (cursor.remaining() or 0) <= MAX_GUARDED):
-                        raise
                     return _walk_instead(cursor.unrolled(), body, variables, jump)
                 may_stage = False
         if more is not True:

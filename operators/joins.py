@@ -10,15 +10,28 @@ import tensorflow as tf
 
 from .errors import ConversionError
 from .forms import (
-    NOTHING, Array, Composite, Dense, Form, Mutable, Same, Scalar, Sequential, Struct, Union,
-    alternatives, elements, is_rows, widen,
+    NOTHING,
+    Array,
+    Composite,
+    Dense,
+    Form,
+    Mutable,
+    Same,
+    Scalar,
+    Sequential,
+    Struct,
+    Union,
+    alternatives,
+    elements,
+    is_rows,
+    widen,
 )  # fmt: skip
 from .structures import TUPLE
 from .tracer import active
 from .values import Missing, graph_tensors
 
-#: So many alike options of a union are kept apart; more would cost a trace of a loop's body each.
-_DISTINCT_OPTIONS = 4
+#: So many alike options of a union are kept apart, such as constant strings or tensors of different ranks.
+_DISTINCT = 32
 
 
 def export(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[Any], bool]) -> Form:
@@ -42,12 +55,12 @@ def join_all(forms: Iterable[Form]) -> Form:
     return functools.reduce(join, forms, NOTHING)
 
 
-def join(first: Form, second: Form, path: str | None = None) -> Form:
+def join(first: Form, second: Form, path: str | None = None, distinct: int = _DISTINCT) -> Form:
     options = alternatives(first)
     for option in alternatives(second):
         options = _absorb(options, option, path)
-    if len(options) > _DISTINCT_OPTIONS:
-        options = functools.reduce(lambda kept, option: _absorb(kept, _coarsen(option, options), path), options, [])
+    if len(options) > distinct:
+        options = functools.reduce(lambda kept, option: _absorb(kept, _coarsen(option, options, distinct), path), options, [])
     return Union(dict(enumerate(options))) if len(options) > 1 else options[0] if options else NOTHING
 
 
@@ -61,9 +74,9 @@ def _absorb(options: list[Form], new: Form, path: str | None) -> list[Form]:
     return [*options, new]
 
 
-def _coarsen(option: Form, options: list[Form]) -> Form:
+def _coarsen(option: Form, options: list[Form], distinct: int) -> Form:
     def is_common(test: Callable[[Form], bool]) -> bool:
-        return test(option) and sum(map(test, options)) > _DISTINCT_OPTIONS
+        return test(option) and sum(map(test, options)) > distinct
 
     if is_common(lambda form: isinstance(form, Same) and type(form.value) is str):
         return Scalar(str)
@@ -135,7 +148,7 @@ def anonymous(form: Form) -> Form:
     if isinstance(form, Union):
         return Union({code: anonymous(option) for code, option in form.options.items()})
     if isinstance(form, Mutable) and form.origin is None:
-        active().sealed.update({id(source): source for source in form.sources})
+        active().sealed.update({id(source): (source, None) for source in form.sources})
     if isinstance(form, Struct) and form.origin is None:
         return Struct(form.kind, [anonymous(child) for child in form.children])
     return dataclasses.replace(form, sources=()) if isinstance(form, Mutable) and form.origin is None else form

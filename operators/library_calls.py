@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import copy
+import dataclasses
 import functools
 import types
 from collections.abc import Callable, Iterator
@@ -10,8 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import keras_objects, lists, structures, tf_private, volatile
-from .access import read_whole
+from . import keras_objects, lists, streams, structures, tf_private, volatile
 from .arithmetic import on_options
 from .branches import raise_if
 from .errors import ConversionError, as_eager_would, needs_value
@@ -20,17 +21,15 @@ from .roots import barrier
 from .shapes import Shape
 from .slots import Slot, contents_slot
 from .tensors import accepts, to_tensor
-from .tracer import Tracer, active
+from .tracer import Tracer, active, current
 from .values import Choice, Rows, Staged, Volatile, Weak, has_rows, is_symbolic, is_tensor, scalar_kind
 
 _INERT = frozenset(
     [tf_private.SymbolicTensor, tf_private.EagerTensor, int, float, bool, str, type(None), tf.DType, tf.TensorShape]
 )
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
-#: Libraries that only pass their arguments on or store them, so that a stand-in is safe with them.
-_TRANSPARENT = frozenset(
-    ["copy", "dataclasses", "collections", "functools", "operator", "_operator", "typing", "itertools"]
-)
+#: These only store or pass on their arguments, so a list of run-time length is safe with them.
+_TRANSPARENT = (copy.copy, copy.deepcopy, dataclasses.replace, dataclasses.asdict, functools.partial, types.SimpleNamespace, id)
 
 
 def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
@@ -57,10 +56,11 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
                 function, *_replace(lambda leaf: option if leaf is choice else leaf, (args, kwargs))
             ),
         )
-    if Rows in map(type, staged) and not (
-        takes_tensors or package in _TRANSPARENT or is_users(function) or isinstance(function, type)
-    ):
+    if Rows in map(type, staged) and not (takes_tensors or _only_stores(function)):
         raise lists.unsupported(f"passing it to `{getattr(function, '__name__', function)}`")
+    for leaf in leaves:
+        if isinstance(leaf, Iterator) and not (takes_tensors or hasattr(leaf, "write")):
+            volatile.advance(tracer, leaf)
 
     if any(map(_is_callback, leaves)) and (takes_tensors or package == "functools" and function is not functools.wraps):
         args, kwargs = _replace(
@@ -79,12 +79,18 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         raise
 
 
+def _only_stores(function: Any) -> bool:
+    is_constructor = isinstance(function, type) and issubclass(function, (BaseException, tuple, dict))
+    is_generated = getattr(function, "__name__", "") == "__init__" and isinstance(function, types.FunctionType) and function.__code__.co_filename == "<string>"
+    return is_constructor or is_generated or getattr(function, "__name__", "") == "_replace" or any(function is known for known in _TRANSPARENT)
+
+
 def _leaves(tracer: Tracer, values: Any) -> Iterator[Any]:
     """What the containers among `values` hold, other than plain tensors and constants. All of it is read."""
     for value in values:
         if type(value) in _INERT:
             continue
-        read_whole(tracer, value)
+        tracer.read_whole(value)
         keras_objects.watch(tracer, value)
         if isinstance(value, (list, tuple, dict, collections.deque)) or structures.is_record(value):
             if parts := structures.split(value):
@@ -133,7 +139,7 @@ def _is_large(container: Any) -> bool:
 def _call_with_tensors(
     tracer: Tracer, function: Any, args: tuple, kwargs: dict[str, Any], is_staged: bool, package: str
 ) -> Any:
-    if is_staged or function is tf.constant:
+    if is_staged or function is tf.constant or function is tf.unstack:
         if (special := _SPECIAL.get(id(function))) and (result := special(*args, **kwargs)) is not NotImplemented:
             return result
         # TensorFlow's ops ask a weak number for the dtype that they want. Other libraries need a tensor.
@@ -183,6 +189,10 @@ def _with_matching_dtypes(args: tuple, kwargs: dict[str, Any], error: Exception)
 
 def _lowered(value: Any, keep_weak: bool = False, dtype: Any = None) -> Any:
     """`value` with tensors in place of its stand-ins."""
+    if type(value) is Choice:
+        return on_options(value, lambda option: to_tensor(_lowered(option, dtype=dtype), dtype))
+    if type(value) is Volatile:
+        return volatile.escape(value)
     if type(value) is Weak:
         return value if keep_weak else to_tensor(value, dtype)
     if has_rows(value):
@@ -236,9 +246,24 @@ def _cast(x: Any, dtype: Any, name: str | None = None) -> Any:
     return tf.cast(x.tensor, dtype) if type(x) is Weak and x.kind is int else NotImplemented
 
 
+def _unstack(value: Any, num: Any = None, axis: int = 0, name: str | None = None) -> Any:
+    if num is not None or axis != 0 or not is_symbolic(value) or not value.shape.rank or value.shape[0] is not None:
+        return NotImplemented
+    return streams.collect(value)
+
+
 def _ragged(rows: Any, *args: Any, **kwargs: Any) -> Any:
     return lists.ragged(rows) if has_rows(rows) else NotImplemented
 
+
+def _sequence_to_tensor(value: Any, dtype: Any = None, name: str | None = None, as_ref: bool = False) -> Any:
+    """For a list that meets a tensor in an operator, as in `logits + [bias, 0.0]`."""
+    if current.tracer is None or not any(isinstance(leaf, Staged) for leaf in tf.nest.flatten(value)):
+        return NotImplemented
+    return _convert(value, dtype)
+
+
+tf.register_tensor_conversion_function((list, tuple), _sequence_to_tensor, priority=98)
 
 _SPECIAL: dict[int, Callable[..., Any]] = {
     id(tf.stack): _stack,
@@ -247,6 +272,7 @@ _SPECIAL: dict[int, Callable[..., Any]] = {
     id(tf.convert_to_tensor): _convert,
     id(tf.constant): _constant,
     id(tf.cast): _cast,
+    id(tf.unstack): _unstack,
     id(tf.ragged.stack): _ragged,
-    id(tf.is_tensor): lambda value: False,
+    id(tf.is_tensor): lambda value: False if isinstance(value, Staged) else NotImplemented,
 }

@@ -1,14 +1,14 @@
 """Lists whose length, or whose index, a tensor decides."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from . import forms, structures
 from .branches import branch, distribute, raise_if
-from .errors import ConversionError
+from .errors import ConversionError, user_location
 from .forms import NOTHING, Dense, Form, Scalar, snapshot, widen
 from .joins import anonymous, describe, export, join_all
 from .slots import Contents
@@ -78,22 +78,33 @@ def _position(index: Any, length: Tensor, message: str) -> Tensor:
     return position
 
 
-def item_at(rows: Rows, position: Tensor) -> Any:
-    """The item is a copy, so a change to it would not reach the list."""
-    item = forms.row(rows, position)
+def item_at(rows: Rows, position: Tensor, items: Any = None) -> Any:
+    """A copy of the item. If the program goes on to change it, the copy takes the item's place in the list `items`."""
     if rows.element is NOTHING:
         raise IndexError("list index out of range")
-    _seal(item, rows.element)
+    tracer, item = active(), forms.row(rows, position)
+    if not (parts := list(_mutable_parts(item, rows.element))):
+        return item
+    site = user_location() if isinstance(items, list) and not tracer.is_outside(items) else None
+    if site not in tracer.lessons.changes_item:
+        tracer.sealed.update({id(part): (part, site) for part in parts})
+        return item
+    replace(items, [select(rows, tf.range(position)), item, select(rows, tf.range(position + 1, rows.length))])
+    for part in parts:
+        tracer.twins[id(part)] = [part, *(other for other, _ in tracer.sealed.values() if type(other) is type(part))]
     return item
 
 
-def _seal(value: Any, form: Form) -> None:
-    if isinstance(form, forms.Mutable) and form.origin is None:
-        if form.kind.is_mutable if isinstance(form, forms.Struct) else True:
-            active().sealed[id(value)] = value
+def _mutable_parts(value: Any, form: Form) -> Iterator[Any]:
+    if isinstance(form, forms.Union) and type(value) is Choice:
+        for code, option in value.options.items():
+            yield from _mutable_parts(option, form.options[code])
+    elif isinstance(form, forms.Mutable) and form.origin is None:
+        if isinstance(form, forms.Array) or form.kind.is_mutable:  # type: ignore
+            yield value
         if isinstance(form, forms.Struct):
-            for child, part in zip(structures.split(value)[1], form.children, strict=True):  # type: ignore
-                _seal(child, part)
+            for child, part in zip(structures.split(value)[1], form.children, strict=False):  # type: ignore
+                yield from _mutable_parts(child, part)
 
 
 def get_item(items: Any, index: Any) -> Any:
@@ -105,7 +116,7 @@ def get_item(items: Any, index: Any) -> Any:
     if isinstance(index, slice):
         return type(items)(sliced(items, index)) if type(items) is tuple else sliced(items, index)
     rows = as_rows(items)
-    return item_at(rows, _position(index, rows.length, f"{type(items).__name__} index out of range"))
+    return item_at(rows, _position(index, rows.length, f"{type(items).__name__} index out of range"), items)
 
 
 def sliced(items: Any, span: slice) -> list:

@@ -20,7 +20,7 @@ from .transactions import Transaction, slot_snapshot
 from .values import DEAD, UNBOUND, Weak, holds, weak
 
 #: A loop's body is traced at most this often in search of forms that hold for every iteration.
-MAX_WIDENINGS = 16
+MAX_WIDENINGS = 40
 
 
 @dataclasses.dataclass
@@ -150,7 +150,7 @@ class _Loop:
             form = self.forms.get(slot) or self._at_entry(slot)
             leaving = export(value, transaction.is_old, body.owns)
             if not form.covers(leaving) or (form.specs and slot not in self.forms):
-                self.forms[slot] = join(form, leaving, tracer.path(slot))
+                self.forms[slot] = join(form, leaving, tracer.path(slot), distinct=4)
                 self.unstable, held = slot, False
         if not held and tracer.notes:
             del tracer.notes[notes_before:]

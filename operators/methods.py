@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import access, lists, streams, text, tf_private, volatile
+from . import access, lists, prelude, streams, text, tf_private, volatile
 from .branches import branch, distribute
 from .builtins import BUILTINS, sorted_
 from .comparisons import compare
+from .iteration import each_item
 from .slots import Contents, Flow, Item, contents_slot
 from .tracer import Tracer, active
-from .truth import truth
-from .values import UNBOUND, Weak, has_rows, holds, map_options
+from .values import UNBOUND, Choice, Weak, has_rows, has_unsure_keys
 
 _READ_ONLY = frozenset(
     ["copy", "count", "index", "keys", "values", "items", "union", "intersection", "difference", "issubset"]
@@ -38,7 +38,12 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
     elif isinstance(owner, dict):
         if name in _DICT:
             return functools.partial(_DICT[name], owner)
-        access.read_whole(tracer, owner)
+        if name in ("keys", "values", "items") and has_unsure_keys(owner):
+            return lambda: streams.mapped(functools.partial(_view_item, owner, name), owner)
+        if name in ("copy", "__missing__"):
+            tracer.read_contents(owner)
+            return method
+        tracer.read_whole(owner)
         for key in () if name in _READ_ONLY else owner:
             tracer.will_write(Item(tf_private.unwrapped(owner), key))
         return method
@@ -56,7 +61,10 @@ def _append(items: Any, value: Any) -> None:
 
 
 def _extend(items: Any, source: Any) -> None:
-    distribute(streams.collect(source), lambda values: [_append(items, value) for value in values] and None)
+    if type(source) is Choice:
+        return distribute(source, lambda option: _extend(items, option))
+    for value in streams.collect(source):
+        _append(items, value)
 
 
 def _pop(items: Any, index: Any = -1) -> Any:
@@ -67,19 +75,12 @@ def _pop(items: Any, index: Any = -1) -> Any:
 
 
 def _index(items: Any, wanted: Any, *bounds: Any) -> Any:
-    if bounds or not text.is_staged((items, wanted)):
-        return items.index(wanted, *bounds)
-    matches = streams.filtered(
-        lambda pair: pair[1] is wanted or compare(pair[1], "==", wanted), streams.enumerate_(items)
-    )
-    found = BUILTINS[id(next)](matches, None)
-    return branch(
-        holds(found, lambda option: option is None), lambda: [].index(None), lambda: access.get_item(found, 0)
-    )
+    is_plain = bounds or not text.is_staged((items, wanted)) or (items and items[0] is wanted)
+    return items.index(wanted, *bounds) if is_plain else active().call(prelude.index)(items, wanted)
 
 
 def _count(items: Any, wanted: Any) -> Any:
-    return BUILTINS[id(sum)](streams.mapped(lambda item: item is wanted or truth(compare(item, "==", wanted)), items))
+    return active().call(prelude.count)(items, wanted) if text.is_staged((items, wanted)) else items.count(wanted)
 
 
 _SEQUENCE: dict[str, Callable[..., Any]] = {
@@ -97,15 +98,11 @@ _SEQUENCE: dict[str, Callable[..., Any]] = {
 
 
 def _get(mapping: dict, key: Any, default: Any = None) -> Any:
-    def look_up(key: Any) -> Any:
-        value = active().read(Item(tf_private.unwrapped(mapping), key))
-        return branch(
-            holds(value, lambda option: option is UNBOUND),
-            lambda: default,
-            lambda: map_options(value, lambda option: option),
-        )
+    return access.with_python_key(mapping, key, lambda key: access.look_up(mapping, key, lambda: default))
 
-    return access.with_python_key(mapping, key, look_up)
+
+def _view_item(mapping: dict, view: str, key: Any) -> Any:
+    return key if view == "keys" else access.get_item(mapping, key) if view == "values" else (key, access.get_item(mapping, key))
 
 
 def _setdefault(mapping: dict, key: Any, default: Any = None) -> Any:
@@ -127,8 +124,8 @@ def _update(mapping: dict, *source: Any, **named: Any) -> None:
         for key, count in collections.Counter(*source, **named).items():
             access.set_item(mapping, key, _get(mapping, key, 0) + count)
         return
-    for key, value in access.contents(BUILTINS[id(dict)](*source, **named)).items():
-        access.set_item(mapping, key, value)
+    other = BUILTINS[id(dict)](*source, **named)
+    each_item(other, lambda key: access.set_item(mapping, key, access.get_item(other, key)))
 
 
 _DICT: dict[str, Callable[..., Any]] = {"get": _get, "setdefault": _setdefault, "pop": _pop_key, "update": _update}

@@ -41,7 +41,7 @@ def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     if function in COMPARISONS:
         return Weak(COMPARISONS[function](_as(left, kind), _as(right, kind)), bool)
     if function in (*_BITWISE, operator.lshift, operator.rshift) and kind is float or function is operator.matmul:
-        return NotImplemented
+        return function(kind(), kind())
     if function in _DIVISIONS:
         raise_if(right == 0, lambda: ZeroDivisionError("division by zero"))
     if function is operator.pow:
@@ -97,7 +97,7 @@ def _on_strings(function: Callable[[Any, Any], Any], left: Any, right: Any) -> A
         if function in (operator.eq, operator.ne):
             return Weak(COMPARISONS[function](_as(left, str), _as(right, str)), bool)
     elif function not in (operator.mul, operator.mod):
-        return NotImplemented
+        return function(scalar_kind(left)(), scalar_kind(right)())  # type: ignore
     raise needs_value("a string")
 
 

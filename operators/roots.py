@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-
 from . import tf_private
 from .blocks import Barrier, Block
 from .errors import ConversionError, Location
@@ -82,6 +81,24 @@ def barrier(tracer: Tracer) -> Iterator[None]:
         yield
     finally:
         tracer.blocks.pop()
+
+
+@contextlib.contextmanager
+def changing_nothing(tracer: Tracer, roots: list[Any]) -> Iterator[None]:
+    """For a callback that eagerly runs many times or not at all, and that TensorFlow traces exactly once."""
+    transaction = Transaction(tracer, [])
+    try:
+        yield
+    finally:
+        transaction.roll_back(roots)
+    for slot in transaction.changes:
+        raise ConversionError(
+            f"`{tracer.path(slot)}` is changed in a callback that TensorFlow traces once, however often it runs.",
+            "unstageable-state",
+            "write a Python `for`, `while` or `if` in place of the call, or return the value from the callback.",
+            tracer.path(slot),
+            tracer.written.get(slot),
+        )
 
 
 def is_carried(tracer: Tracer, slot: Slot) -> bool:

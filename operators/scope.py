@@ -16,7 +16,7 @@ from .heap import Machinery
 from .iteration import each_item
 from .jumps import Return
 from .options import Feature, Options
-from .roots import foreign_trace
+from .roots import changing_nothing, foreign_trace
 from .slots import Slot, variables_of
 from .tracer import Tracer, current
 from .values import DEAD, map_options
@@ -64,8 +64,10 @@ class FunctionScope(Machinery):
                 tracer.enter_shared(self._uses)
         for name, value in arguments.items():
             tracer.paths.setdefault(id(value), name)
+        if not self._is_root and self._from_library and _is_staged_by_library(tracer.blocks[-1]):
+            stack.enter_context(changing_nothing(tracer, [self._uses, list(arguments.values())]))
         self.observe(tracer)
-        self._block = Block([list(arguments.values()), self.options.sink], Variables(self.shared))
+        self._block = Block([list(arguments.values()), self.options.sink], Variables(self.shared), is_function=True)
         tracer.scopes.append(self)
         tracer.blocks.append(self._block)
         stack.callback(tracer.scopes.pop)
@@ -127,6 +129,12 @@ class FunctionScope(Machinery):
 
     def yield_from(self, source: Any) -> None:
         each_item(source, self.yield_)
+
+
+def _is_staged_by_library(barrier: Barrier) -> bool:
+    """Whether this is a callback of `tf.while_loop`, `tf.map_fn`, `tf.case` or their like."""
+    graph = tf_private.default_graph()
+    return graph is not barrier.graph and getattr(graph, "is_control_flow_graph", False)
 
 
 def with_function_scope(

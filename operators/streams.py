@@ -18,9 +18,10 @@ from .forms import Struct
 from .heap import Machinery
 from .iteration import Body, Stream, drive, each_item, run_body, walk
 from .jumps import Escape
+from .slots import box
 from .tracer import active, current
 from .truth import python_bool, truth
-from .values import map_options
+from .values import Choice, has_unsure_keys, map_options
 
 
 def collect(source: Any) -> list:
@@ -35,6 +36,8 @@ def collect(source: Any) -> list:
 
 
 def any_cursor(source: Any) -> Cursor:
+    if type(source) is Choice or has_unsure_keys(source):
+        source = collect(source)
     if method := active().special_method(source, "__iter__"):
         source = method()
     return source.cursor() if isinstance(source, Stream) else cursor_for(source)
@@ -62,16 +65,18 @@ class Lazy(Stream):
         self._pushing, self._pulling = pushing, pulling
         self._site = site or user_location()
         self._iterator: Iterator[Any] | None = None
-        self._was_pushed = False
+        self._was_pushed = box(False, "")
 
     def _pulled(self) -> Any:
-        if self._was_pushed:
+        if self._was_pushed.get() is not False:
             active().lessons.pulled.add(self._site)
             raise Retrace(
                 "This iterator is used again after a staged loop has consumed it.",
                 "unstageable-state",
                 "make a list of it first, or create it anew for each loop.",
             )
+        if current.tracer:
+            volatile.advance(current.tracer, self)
         self._iterator = self._iterator or self._pulling()
         return self._iterator
 
@@ -83,23 +88,24 @@ class Lazy(Stream):
             if refusal.kind != "needs-value" or self._site in lessons.collected | lessons.pulled:
                 raise
             lessons.collected.add(self._site)
-            raise Retrace(refusal.cause, refusal.kind, refusal.fix, location=refusal.location) from None
+            raise Retrace.after(refusal) from None
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if not name.startswith(("send", "throw", "close", "gi_")):
             raise AttributeError(name)
+        if name in ("send", "throw", "close"):
+            return lambda *args: getattr(self._pulled(), name)(*args)
         return getattr(self._pulled(), name)
 
     def can_push(self) -> bool:
         tracer = active()
-        is_fresh = self._iterator is None and not self._was_pushed and not tracer.is_outside(self)
+        is_fresh = self._iterator is None and self._was_pushed.get() is False and not tracer.is_outside(self)
         return is_fresh and self._site not in tracer.lessons.pulled
 
     def push(self, body: Body, variables: Variables, unroll: int) -> Any:
         if not self.can_push():
             return walk(OverPython(self), body, variables)
-        volatile.advance(active(), self)
-        self._was_pushed = True
+        active().merge(self._was_pushed, True)
         return self._pushing(body, variables, unroll)
 
     def cursor(self) -> Cursor:

@@ -1,8 +1,7 @@
-"""Strings made of values that the graph decides, and `print`."""
+"""Strings made of values that the graph decides."""
 
 import re
 import string
-import sys
 from typing import Any
 
 import tensorflow as tf
@@ -12,7 +11,7 @@ from .arithmetic import on_options
 from .errors import needs_value
 from .shapes import Shape
 from .tracer import current
-from .values import Choice, Staged, Volatile, Weak, has_rows, is_composite, is_symbolic, weak
+from .values import Choice, Staged, Volatile, Weak, graph_tensors, has_rows, is_composite, is_symbolic, weak
 
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _SPECIFICATION = re.compile(
@@ -21,11 +20,13 @@ _SPECIFICATION = re.compile(
 _PERCENT = re.compile(r"%(?:\((\w+)\))?(-?)([+0]*\d*(?:\.\d+)?)([a-z%])")
 
 
-def is_staged(value: Any) -> bool:
+def is_staged(value: Any, objects: bool = False) -> bool:
+    """With `objects`, an instance of a class of the user's counts, since its methods may read tensors."""
     if (isinstance(value, Staged) and type(value) is not Volatile) or is_symbolic(value):
         return True
-    parts = structures.split(value, objects=False)
-    return any(map(is_staged, parts[1] if parts else tf.nest.flatten(value, True) if is_composite(value) else ()))
+    if parts := structures.split(value, objects=False):
+        return any(is_staged(child, objects) for child in parts[1])
+    return any(True for _ in graph_tensors(value)) or (objects and structures.split(value) is not None)
 
 
 def join(*parts: Any) -> Any:
@@ -45,7 +46,7 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
     if tracer and type(value) is Volatile:
         return volatile.derived(format_, [value, specification, conversion])
     if tracer:
-        tracer.read_contents(value)
+        tracer.read_whole(value)
         name = "__repr__" if conversion == "r" else "__str__"
         if not specification and (method := tracer.special_method(value, name)):
             return method()
@@ -149,18 +150,3 @@ def format_method(template: str, *args: Any, **kwargs: Any) -> Any:
             automatic += not field
             pieces.append(format_(value, specification, conversion))
     return join(*pieces)
-
-
-def print_(*values: Any, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False) -> None:
-    """Prints each time the graph runs, if the stream is one that a kernel can write to."""
-    separator, end = " " if sep is None else sep, "\n" if end is None else end
-    pieces = [piece for value in values for piece in (separator, format_(value))][1:]
-    text = join(*pieces)
-    stream = "stdout" if file in (None, sys.stdout) else "stderr" if file is sys.stderr else None
-    if stream and not tf.executing_eagerly():
-        tensor = tf.convert_to_tensor(str(text) if type(text) is Volatile else text)
-        tf.raw_ops.PrintV2(input=tensor, output_stream=stream, end=end)
-    elif is_staged(text):
-        raise needs_value("the text to write to a file")
-    else:
-        print(text, end=end, file=file, flush=flush)

@@ -253,6 +253,8 @@ def peek(tensor: Tensor) -> np.ndarray:
 
 def run_op(op: Operation, inputs: list[Tensor]) -> list[Tensor]:
     """Run one graph op eagerly."""
+    if op.type == "Const":
+        return [eager_tensor(tf.make_ndarray(op.get_attr("value")), op.outputs[0].dtype)]
     attributes = [item for attr in op.op_def.attr for item in (attr.name, op.get_attr(attr.name))]
     eager = context.context()
     return pywrap_tfe.TFE_Py_Execute(

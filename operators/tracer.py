@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from . import heap
-from .errors import ConversionError, Location, Retrace, user_location
+from .errors import ConversionError, Location, Retrace, needs_value, user_location
 from .libraries import is_users
 from .slots import Attribute, Contents, Item, Keys, Opaque, Slot, contents_slot
-from .tf_private import Graph, unwrapped
-from .values import UNBOUND
+from .tf_private import Graph, default_graph, unwrapped
+from .values import UNBOUND, has_unsure_keys
 
 #: The value that each slot had when a staged block, or the trace, began.
 Journal = dict[Slot, Any]
@@ -29,9 +29,13 @@ class Lessons:
     collected: set[Any] = dataclasses.field(default_factory=set)
     #: Ids of outside lists that are read as well as appended to.
     read_lists: set[int] = dataclasses.field(default_factory=set)
+    #: Loops that advance a Python iterator, and so have to be unrolled.
+    unrolled: set[Any] = dataclasses.field(default_factory=set)
+    #: Lines that take an item from a staged list, and whose item is then changed in place.
+    changes_item: set[Any] = dataclasses.field(default_factory=set)
 
     def count(self) -> int:
-        return len(self.pulled) + len(self.collected) + len(self.read_lists)
+        return sum(map(len, vars(self).values()))
 
 
 @dataclasses.dataclass
@@ -66,8 +70,8 @@ class Tracer(heap.Machinery):
         #: Objects that are one and the same on some paths only, and those that a write to a twin has outdated.
         self.twins: dict[int, list[Any]] = {}
         self.outdated: dict[int, tuple[Any, Callable[[], ConversionError]]] = {}
-        #: Objects of which a staged list holds a copy, and copies taken from such a list.
-        self.sealed: dict[int, Any] = {}
+        #: Objects of which a staged list holds a copy, and copies taken from such a list, with the line that took them.
+        self.sealed: dict[int, tuple[Any, Location | None]] = {}
 
         self.blocks: list[Any] = []
         self.scopes: list[Any] = []
@@ -82,6 +86,9 @@ class Tracer(heap.Machinery):
         self.seeded: set[int] = set()
         #: Keras objects that the trace used, each with its settings at that time.
         self.settings: dict[int, tuple[Any, dict[str, Any]]] = {}
+        #: Whether kernels reach each standard stream that the trace prints to, and the text for those that they do not.
+        self.streams: dict[str, bool] = {}
+        self.deferred: dict[Any, list] = {}
         self.cleanups: list[Callable[[], None]] = []
         self.notes: list[Note] | None = None
 
@@ -172,6 +179,12 @@ class Tracer(heap.Machinery):
             if not isinstance(container, np.ndarray) or container.flags.writeable or container.base is not None:
                 self.read(slot)
 
+    def read_whole(self, container: Any) -> None:
+        """As `read_contents`, for code that will take each key of a dict to be there."""
+        self.read_contents(container)
+        if has_unsure_keys(container):
+            raise needs_value("the keys of a dict")
+
     def read_loaded(self) -> None:
         for container in list(self._loaded.values()):
             if id(container) not in self.tails and id(container) not in self.outdated:
@@ -202,7 +215,8 @@ class Tracer(heap.Machinery):
         owner = slot.owner
         self.check_current(owner)
         if id(owner) in self.sealed:
-            raise ConversionError(
+            self.lessons.changes_item.update(filter(None, self.sealed[id(owner)][1:]))
+            raise Retrace(
                 f"This {type(owner).__name__} is in a list whose length a tensor decides, so it cannot be changed in place.",
                 "staged-list",
                 "assign a changed copy to the list, as in `items[i] = dataclasses.replace(item, ...)`.",
@@ -230,6 +244,11 @@ class Tracer(heap.Machinery):
         unseen = (slot for slot in self.reads if (slot.name or type(slot) is Opaque) and slot not in self.written)
         return [*self.written, *(slot for slot in unseen if not slot.same(slot.get(), self.reads[slot]))]
 
+    def can_write_back(self) -> bool:
+        """Whether the default graph is ours, or one of our own branches and loops."""
+        graphs = (getattr(block, "graph", None) for block in self.blocks)
+        return self.is_ours and all(graph is None or graph is default_graph() for graph in graphs)
+
     def forget(self, slot: Slot) -> None:
         """Make the slot's present value the one that the call began with."""
         for record in (*self.journals, self.reads, self.written):
@@ -240,7 +259,7 @@ class Tracer(heap.Machinery):
     def pair(self, copy: Any, sources: Iterable[Any]) -> None:
         for source in sources:
             if id(source) in self.sealed:
-                self.sealed[id(copy)] = copy
+                self.sealed[id(copy)] = copy, None
             if id(source) not in self.outdated:
                 self.read_contents(source)
             group = self.twins.setdefault(id(source), [source])

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-
 from . import heap
 from .errors import ConversionError
 from .forms import Form, Struct, snapshot
@@ -88,7 +87,7 @@ class Transaction:
                 what = type(slot.owner).__name__
                 name = self._tracer.paths.get(id(slot.owner)) or _name_of(slot.owner, self._journal)
                 raise ConversionError(
-                    f"{f'`{name}`, a' if name else 'A'} Python {what}, is changed under a tensor condition, which a graph cannot do.",
+                    f"{f'`{name}`, a' if name else 'A'} Python {what}{',' * bool(name)} is changed under a tensor condition, which a graph cannot do.",
                     "unstageable-state",
                     "use a tensor, a list or a dict; for random numbers `tf.random`, and for data a `tf.data` iterator.",
                     name,

@@ -8,7 +8,7 @@ from .branches import distribute, raise_if
 from .errors import needs_value
 from .lists import length_of
 from .tracer import current
-from .values import Choice, Weak, holds, is_symbolic
+from .values import Choice, Weak, has_unsure_keys, holds, is_symbolic
 
 
 def truth(value: Any) -> bool | Weak:
@@ -26,6 +26,8 @@ def truth(value: Any) -> bool | Weak:
         return distribute(value, truth)
     if is_symbolic(value):
         return Weak(_nonzero(_single_element(tf.convert_to_tensor(value))), bool)
+    if has_unsure_keys(value):
+        return tracer.call(len)(value) > 0
     tracer.read_contents(value)
     if (length := length_of(value)) is not None:
         return Weak(length > 0, bool)

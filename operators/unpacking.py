@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import lists, streams
+from . import access, lists, streams
 from .branches import distribute, raise_if
 from .cursors import StagedRange, first_dimension
 from .errors import needs_value
-from .iteration import Stream
+from .iteration import Stream, each_item
 from .tracer import active, current
 from .values import Choice, Volatile, Weak, has_rows, is_symbolic, is_tensor
 
@@ -29,7 +29,7 @@ def unpack(value: Any, layout: Any) -> Any:
     if current.tracer is None or layout in (None, "*"):
         return value
     if type(value) is Choice:
-        return distribute(value, lambda option: tuple(unpack(option, layout)))
+        return distribute(value, lambda option: _nested_tuples(unpack(option, layout), layout))
     parts = (None,) * layout if isinstance(layout, int) else layout
     star = parts.index("*") if "*" in parts else None
     if is_symbolic(value) and star is None and not isinstance(count := first_dimension(value), int):
@@ -40,7 +40,7 @@ def unpack(value: Any, layout: Any) -> Any:
     ):
         value = spread(value)
     else:
-        active().read_contents(value)
+        active().read_whole(value)
         if all(part in (None, "*") for part in parts):
             return value
         value = list(value)
@@ -60,6 +60,17 @@ def unpack(value: Any, layout: Any) -> Any:
         if part not in (None, "*"):
             value[position] = unpack(value[position], part)
     return value
+
+
+def _nested_tuples(value: Any, layout: Any) -> Any:
+    """Tuples merge item by item, where lists of different kinds of items might not."""
+    parts = (None,) * layout if isinstance(layout, int) else layout
+    items = tuple(value)
+    if "*" in parts:
+        return items
+    if len(items) != len(parts):
+        raise ValueError(f"wrong number of values to unpack (expected {len(parts)}, got {len(items)})")
+    return tuple(item if part is None else _nested_tuples(item, part) for item, part in zip(items, parts, strict=True))
 
 
 def _check_count(count: Any, parts: tuple) -> None:
@@ -129,4 +140,8 @@ def set_(clause: Clause) -> set:
 
 
 def dict_(clause: Clause) -> dict:
-    return dict(fixed(list_(clause), "the keys of a dict"))
+    if current.tracer is None:
+        return dict(list_(clause))
+    result: dict = {}
+    each_item(clause.stream(), lambda entry: access.set_item(result, *unpack(entry, 2)))
+    return result

@@ -113,6 +113,21 @@ def map_options(value: Any, function: Callable[[Any], Any]) -> Any:
     return choice_of(value.index, {code: option for code, option in options.items() if option is not DEAD})
 
 
+def narrowed(value: Any) -> Any:
+    """`value`, less the options that the enclosing arms have ruled out."""
+    return map_options(value, lambda option: option)
+
+
+def is_bound(value: Any) -> bool | Weak:
+    return holds(value, lambda option: option is not UNBOUND)
+
+
+def has_unsure_keys(value: Any) -> bool:
+    """Whether `value` is a dict that has some of its keys on some paths only."""
+    choices = (item for item in value.values() if type(item) is Choice) if isinstance(value, dict) else ()
+    return any(option is UNBOUND for choice in choices for option in choice.options.values())
+
+
 def holds(value: Any, test: Callable[[Any], bool]) -> bool | Weak:
     """Whether `test` holds for whichever option `value` turns out to be."""
     if type(value) is not Choice:

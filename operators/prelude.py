@@ -1,0 +1,170 @@
+"""Builtins and standard functions, as plain Python. They are converted like the user's code, and so staged like it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+
+class Absent:
+    """No value yet, where None would be a value."""
+
+
+def sum_(iterable: Any, start: Any = 0) -> Any:
+    for item in iterable:
+        start = start + item
+    return start
+
+
+def prod(iterable: Any, start: Any = 1) -> Any:
+    for item in iterable:
+        start = start * item
+    return start
+
+
+def reduce(function: Any, iterable: Any, initial: Any = Absent) -> Any:
+    for item in iterable:
+        initial = item if initial is Absent else function(initial, item)
+    if initial is Absent:
+        raise TypeError("reduce() of empty iterable with no initial value")
+    return initial
+
+
+def mean(data: Any) -> Any:
+    items = list(data)
+    return sum(items) / len(items)
+
+
+def any_(iterable: Any) -> Any:
+    for item in iterable:
+        if item:
+            return True
+    return False
+
+
+def all_(iterable: Any) -> Any:
+    for item in iterable:
+        if not item:
+            return False
+    return True
+
+
+def extreme(greatest: bool, *args: Any, key: Any = None, default: Any = Absent) -> Any:
+    best: Any = Absent
+    for item in args[0] if len(args) == 1 else args:
+        rank = item if key is None else key(item)
+        if best is Absent or (rank > best[0] if greatest else rank < best[0]):
+            best = (rank,) if key is None else (rank, item)
+    if best is not Absent:
+        return best[-1]
+    if default is Absent:
+        raise ValueError(f"{'max' if greatest else 'min'}() arg is an empty sequence")
+    return default
+
+
+def first(iterator: Any, default: Any = Absent) -> Any:
+    for item in iterator:
+        return item
+    if default is Absent:
+        raise StopIteration
+    return default
+
+
+def contains(container: Any, wanted: Any) -> Any:
+    for item in container:
+        if item == wanted:
+            return True
+    return False
+
+
+def index(items: Any, wanted: Any) -> Any:
+    for position, item in enumerate(items):
+        if item == wanted:
+            return position
+    raise ValueError("the value is not in the list")
+
+
+def count(items: Any, wanted: Any) -> Any:
+    return sum(1 for item in items if item == wanted)
+
+
+def compare_sequences(function: Any, left: Any, right: Any, is_equality: bool) -> Any:
+    """Python compares the first items that differ, and failing that the lengths."""
+    if is_equality and len(left) != len(right):
+        return function(0, 1)
+    for one, other in zip(left, right, strict=False):
+        if one != other:
+            return function(0, 1) if is_equality else function(one, other)
+    return function(len(left), len(right))
+
+
+def ranks(keys: Any, reverse: bool) -> Any:
+    """Where a stable sort puts each key. Quadratic, for keys that only their own `<` can order."""
+    return [
+        sum(1 for at, other in enumerate(keys) if (not precedes(key, other, reverse) if at < own else precedes(other, key, reverse)))
+        for own, key in enumerate(keys)
+    ]
+
+
+def precedes(one: Any, other: Any, reverse: bool) -> Any:
+    return other < one if reverse else one < other
+
+
+def bisect(right: bool, items: Any, value: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+    hi = len(items) if hi is None else hi
+    while lo < hi:
+        middle = (lo + hi) // 2
+        rank = items[middle] if key is None else key(items[middle])
+        if not value < rank if right else rank < value:
+            lo = middle + 1
+        else:
+            hi = middle
+    return lo
+
+
+def pairwise(iterable: Any) -> Iterator[Any]:
+    previous: Any = Absent
+    for item in iterable:
+        if previous is not Absent:
+            yield previous, item
+        previous = item
+
+
+def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+    total = initial
+    if total is not None:
+        yield total
+    for item in iterable:
+        total = item if total is None else total + item if func is None else func(total, item)
+        yield total
+
+
+def takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+    for item in iterable:
+        if not predicate(item):
+            return
+        yield item
+
+
+def dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+    dropping = True
+    for item in iterable:
+        if dropping and not predicate(item):
+            dropping = False
+        if not dropping:
+            yield item
+
+
+def starmap(function: Any, iterable: Any) -> Iterator[Any]:
+    for arguments in iterable:
+        yield function(*arguments)
+
+
+def product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
+    yield from combine([list(iterable) for iterable in iterables] * repeat, ())
+
+
+def combine(pools: Any, chosen: tuple) -> Iterator[Any]:
+    if len(chosen) == len(pools):
+        yield chosen
+    else:
+        for item in pools[len(chosen)]:
+            yield from combine(pools, (*chosen, item))
