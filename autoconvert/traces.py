@@ -75,7 +75,7 @@ class Trace:
     def run(self, call: Call, inputs: list[Tensor]) -> Any:
         try:
             if could_record():
-                outputs = self.plan.plain.call_recorded(inputs + self.captures)
+                outputs = self.plan.recorded.call_recorded(inputs + self.captures)
             else:
                 outputs = self.plan.run(inputs + self.captures, call.shapes)
         except tf.errors.OpError as error:

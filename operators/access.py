@@ -165,7 +165,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     tracer.check_current(owner)
     keras_objects.watch(tracer, owner)
     slot = attribute_slot(owner, name)
-    descriptor = None if type(slot) is Shadowing and tracer.is_outside(owner) else _class_attribute(tracer, kind, name)
+    is_own = name in getattr(owner, "__dict__", ()) or (type(slot) is Shadowing and tracer.is_outside(owner))
+    descriptor = None if is_own else _class_attribute(tracer, kind, name)
     if isinstance(descriptor, property) and descriptor.fget and is_users(descriptor.fget):
         return tracer.call(descriptor.fget)(owner)
     is_data = (

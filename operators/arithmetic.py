@@ -1,5 +1,6 @@
 """Gives the stand-ins of `values` Python's operators."""
 
+import copy
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -120,6 +121,8 @@ for _stand_in in (Weak, Choice, Volatile):
 for _use in (bool, int, float, hash, len, iter, operator.index):
     setattr(Volatile, f"__{_use.__name__}__", lambda self, use=_use: use(volatile.escape(self)))
 Volatile.__array__ = lambda self, *args, **kwargs: np.asarray(volatile.escape(self), *args)  # type: ignore
+Choice.__copy__ = lambda self: on_options(self, copy.copy)  # type: ignore
+Choice.__deepcopy__ = lambda self, memo: on_options(self, copy.deepcopy)  # type: ignore
 tf.register_tensor_conversion_function(Choice, _choice_to_tensor)
 tf.register_tensor_conversion_function(
     Volatile, lambda value, dtype=None, **_: tf.convert_to_tensor(volatile.escape(value), dtype)

@@ -82,8 +82,6 @@ def _coarsen(option: Form, options: list[Form], distinct: int) -> Form:
         return Scalar(str)
     if is_common(lambda form: isinstance(widen(form), Dense)):
         return Dense(widen(option).dtype, tf.TensorShape(None))  # type: ignore
-    if is_common(lambda form: isinstance(form, Struct) and form.kind == TUPLE):
-        return Sequential(TUPLE, anonymous(join_all(elements(option))))
     return option
 
 
@@ -129,9 +127,11 @@ def _unify_contents(first: Any, second: Any, path: str | None) -> Mutable | None
     if is_fixed and len(first.children) == len(second.children):
         pairs = enumerate(zip(first.children, second.children, strict=True))
         return Struct(first.kind, [join(*pair, path and first.kind.child_path(path, at)) for at, pair in pairs])
-    if is_fixed and first.kind.base in (tuple, BaseException):
+    element = join_all(elements(first) + elements(second))
+    if is_fixed and (first.kind.base is BaseException or (first.kind == TUPLE and isinstance(element, Union))):
+        # These are records of different kinds, not one sequence at different lengths.
         return None
-    return Sequential(first.kind, anonymous(join_all(elements(first) + elements(second))))
+    return Sequential(first.kind, anonymous(element))
 
 
 def _unify_arrays(first: Any, second: Any) -> Array | None:

@@ -13,7 +13,7 @@ _FALLIBLE = frozenset(
     TensorScatterAdd TensorScatterSub TensorScatterUpdate TensorScatterMax TensorScatterMin UnsortedSegmentSum SegmentSum
     SparseSoftmaxCrossEntropyWithLogits MatrixInverse MatrixSolve MatrixTriangularSolve StringToNumber Bincount
     DenseBincount IteratorGetNext OptionalGetValue TensorListGetItem TensorListSetItem TensorListPopBack TensorListStack
-    TensorListGather Range ParseTensor ParseExampleV2 DecodeJpeg DecodePng DecodeImage DecodeCSV""".split()
+    TensorListGather ParseTensor ParseExampleV2 DecodeJpeg DecodePng DecodeImage DecodeCSV""".split()
 )
 _FALLIBLE_ON_INTEGERS = frozenset(["FloorDiv", "FloorMod", "Div", "Mod", "TruncateDiv", "TruncateMod", "Pow"])
 _CALLS = frozenset(
@@ -48,8 +48,27 @@ def can_fail(op: Operation) -> bool:
     return not all(tensor.shape.is_fully_defined() for tensor in op.inputs)
 
 
-def _changes_state(op: Operation) -> bool:
+def changes_state(op: Operation) -> bool:
     return tf_private.is_stateful(op) and op.type not in _READS
+
+
+def program_order(graph: Graph) -> list[Operation]:
+    """The ops as they were added, except that taking a gradient gives an earlier loop new inputs."""
+    ordered: dict[Operation, None] = {}
+
+    def add(op: Operation) -> None:
+        if op.type in _CALLS or op not in seen:
+            for tensor in op.inputs:
+                if tensor.op not in ordered:
+                    add(tensor.op)
+        ordered[op] = None
+
+    seen = set()
+    for op in graph.get_operations():
+        seen.add(op)
+        if op not in ordered:
+            add(op)
+    return list(ordered)
 
 
 def order_effects(graph: Graph) -> None:
@@ -57,15 +76,14 @@ def order_effects(graph: Graph) -> None:
 
     A check counts as an effect, so the first error in program order is the one that is raised.
     """
-    ops = graph.get_operations()
-    effects = {op for op in ops if _changes_state(op)}
+    effects = {op for op in graph.get_operations() if changes_state(op)}
     if not effects:
         return
     # The latest run of effects, and the fallible ops that the next effects have to wait for.
     before: list[Operation] = []
     recent: list[Operation] = []
     fallible: list[Operation] = []
-    for op in ops:
+    for op in program_order(graph):
         is_effect, is_fallible = op in effects, can_fail(op)
         if is_effect and fallible:
             before, recent, fallible = _joined(fallible), [], []

@@ -25,7 +25,11 @@ class Slot:
         return self._hash
 
     def __eq__(self, other: Any) -> bool:
-        return type(self) is type(other) and self.owner is other.owner and self.key == other.key
+        return self.storage is other.storage and self.owner is other.owner and self.key == other.key
+
+    @property
+    def storage(self) -> type:
+        return type(self)
 
     def get(self) -> Any:
         return self.read(self.owner, self.key)
@@ -109,9 +113,10 @@ class Attribute(Slot):
 
 
 class Shadowing(Attribute):
-    """An attribute whose default is a value of its class."""
+    """An attribute that its object does not hold yet, and whose default is a value of its class."""
 
     __slots__ = ()
+    storage = Attribute
 
     @staticmethod
     def read(owner: Any, key: Any) -> Any:
@@ -230,7 +235,8 @@ def attribute_slot(owner: Any, name: str) -> Attribute | None:
         return Member(owner, name)
     if not type(owner).__dictoffset__:
         return None
-    return Attribute(owner, name) if default is UNBOUND or hasattr(type(default), "__get__") else Shadowing(owner, name)
+    shadows = default is not UNBOUND and not hasattr(type(default), "__get__") and name not in owner.__dict__
+    return Shadowing(owner, name) if shadows else Attribute(owner, name)
 
 
 def contents_slot(container: Any) -> Slot | None:

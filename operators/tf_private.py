@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.python import pywrap_tfe
@@ -42,6 +43,7 @@ Operation = Any
 EagerTensor = ops.EagerTensor
 SymbolicTensor = ops.SymbolicTensor
 CompositeTensor = tf.__internal__.CompositeTensor
+XLA_ATTRIBUTES = {"_XlaMustCompile": True, "_noinline": True}
 FuncGraph = func_graph.FuncGraph
 BaseFunction = tf.__internal__.function.Function
 BaseVariable = resource_variable_ops.BaseResourceVariable
@@ -87,6 +89,36 @@ def placeholder(spec: tf.TensorSpec, like: Tensor | None = None) -> Tensor:
 
 def add_op(kind: str, inputs: Sequence[Tensor], attributes: dict[str, Any], name: str | None = None) -> Operation:
     return default_graph()._create_op_internal(kind, list(inputs), attrs=attributes, name=name)
+
+
+def copy_op(op: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Add to the default graph an op like `op`, on other inputs."""
+    graph, attributes = default_graph(), dict(op.node_def.attr)
+    attributes.pop("_class", None)
+    for attribute in attributes.values():
+        for function in (attribute.func, *attribute.list.func):
+            if function.name and (definition := op.graph._get_function(function.name)):
+                graph._add_function_recursive(definition)
+    with graph.device(op.device or None) if op.device else contextlib.nullcontext():
+        return list(graph._create_op_internal(op.type, list(inputs), attrs=attributes, name=op.name).outputs)
+
+
+def variable_spec(handle: Tensor) -> tf.TensorSpec | None:
+    data = handle_data_util.get_resource_handle_data(handle) if type(handle) is SymbolicTensor else handle._handle_data
+    entries = data.shape_and_type if data is not None and data.is_set else ()
+    return tf.TensorSpec(tf.TensorShape(entries[0].shape), entries[0].dtype) if len(entries) == 1 else None
+
+
+def dynamic_slice(tensor: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -> Tensor:
+    return gen_xla_ops.xla_dynamic_slice(tensor, tf.stack(starts), tf.constant(sizes))
+
+
+def dynamic_update(tensor: Tensor, update: Tensor, starts: Sequence[Any]) -> Tensor:
+    return gen_xla_ops.xla_dynamic_update_slice(tensor, update, tf.stack(starts))
+
+
+def optimisation_barrier(tensor: Tensor) -> Tensor:
+    return gen_xla_ops.xla_optimization_barrier([tensor])[0]
 
 
 def finish_graph(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
@@ -176,13 +208,14 @@ class FlatFunction:
     """A graph, registered with the runtime and called with none of `tf.function`'s overhead."""
 
     def __init__(self, graph: Graph, attributes: dict[str, Any]) -> None:
+        is_compiled = bool(attributes.get("_XlaMustCompile"))
         name = f"__inference_{graph.name}_{ops.uid()}"
         self._function = atomic_function.from_func_graph(name, graph, attributes)
         self._name, self._count = name, len(graph.outputs)
         self._context = context.context()
         self._context.ensure_initialized()
         self._call_options = _without_reassociation(self._context.function_call_options)
-        self._options = tuple(itertools.chain(*self._call_options.as_attrs().items()))
+        self._options = () if is_compiled else tuple(itertools.chain(*self._call_options.as_attrs().items()))
         self._differentiable: Any = None
 
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
@@ -193,6 +226,22 @@ class FlatFunction:
             )
         except core._NotOkStatusException as status:
             raise core._status_to_exception(status) from None
+
+    def call_in_graph(self, inputs: list[Tensor]) -> list[Tensor]:
+        """An op of the function's own name goes straight to XLA, where a `PartitionedCall` changes threads."""
+        graph = default_graph()
+        graph._add_function_recursive(self._function)
+        attributes = {name: AttrValue(b=True) for name in XLA_ATTRIBUTES}
+        signature = self._function.cached_definition.signature
+        outputs = list(graph._create_op_internal(self._name, inputs, attrs=attributes, name="compiled", op_def=signature).outputs)
+        for output, original in zip(outputs, self._function.graph.outputs, strict=True):
+            output.set_shape(original.shape)
+        return outputs
+
+    def lower(self, inputs: list[Tensor], stage: str = "hlo") -> str:
+        """What XLA makes of the graph. Raises `ValueError` if it cannot compile it."""
+        device = eager_tensor(0.0).device
+        return self._context.get_compiler_ir(device, None, self._name, inputs, [], stage).decode()
 
     def call_recorded(self, inputs: list[Tensor]) -> list[Tensor]:
         """Call where a gradient tape can see it."""
@@ -249,6 +298,12 @@ def eager_tensor(value: Any, dtype: tf.DType | None = None) -> Tensor:
 def peek(tensor: Tensor) -> np.ndarray:
     """An eager tensor's contents, not copied."""
     return tensor._numpy()
+
+
+def eager_op(kind: str, *inputs: Any) -> Tensor:
+    """Run an op that has one output and needs no attribute, with none of the Python wrapper's overhead."""
+    tensors = [value if type(value) is EagerTensor else eager_tensor(value) for value in inputs]
+    return pywrap_tfe.TFE_Py_FastPathExecute(context.context(), kind, None, *tensors)
 
 
 def run_op(op: Operation, inputs: list[Tensor]) -> list[Tensor]:

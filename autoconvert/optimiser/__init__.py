@@ -1,11 +1,6 @@
-from ..operators import tf_private
+"""Runs a traced graph as fast as it can be run with the same answers and the same errors."""
+
+from .plan import Plan
 from .program import Program
 
-
-class Plan:
-    def __init__(self, program, attributes, jit):
-        with tf_private.with_signature(program.graph, program.inputs, program.outputs) as graph:
-            self.plain = tf_private.FlatFunction(graph, attributes)
-
-    def run(self, inputs, shapes):
-        return self.plain(inputs)
+__all__ = ["Plan", "Program"]

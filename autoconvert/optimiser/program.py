@@ -1,10 +1,17 @@
-"""What the optimiser works on."""
+"""What the optimiser works on, and how it reads a graph."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
 
 from ..operators import tf_private
+from ..operators.ordering import changes_state, program_order
 from ..operators.tf_private import Graph, Operation, Tensor
+
+BRANCHES, LOOPS = ("If", "StatelessIf"), ("While", "StatelessWhile")
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 
 
 @dataclasses.dataclass
@@ -14,12 +21,55 @@ class Program:
     inputs: list[Tensor]
     outputs: list[Tensor]
 
+    @classmethod
+    def of(cls, graph: Graph) -> "Program":
+        return cls(graph, graph.inputs, graph.outputs)
+
     def all_operations(self, ops: Sequence[Operation] | None = None) -> Iterator[Operation]:
-        """With those of branches and loops."""
+        """With those of branches, loops and called functions."""
         for op in self.graph.get_operations() if ops is None else ops:
             yield op
-            for inner in tf_private.subgraphs(op):
+            for inner in inner_graphs(op):
                 yield from self.all_operations(inner.get_operations())
 
     def draws_random_numbers(self) -> bool:
         return any(tf_private.is_stateful(op) and "seed2" in op.node_def.attr for op in self.all_operations())
+
+    def live_operations(self) -> list[Operation]:
+        """The ops that the outputs or an effect need, in program order."""
+        ops = program_order(self.graph)
+        inputs = {tensor.op for tensor in self.inputs}
+        return [op for op in needed(ops, self.outputs, lambda op: op.inputs) if op not in inputs]
+
+
+def needed(ops: Sequence[Operation], outputs: Iterable[Tensor], operands: Callable[[Operation], Iterable[Tensor]]) -> list[Operation]:
+    wanted, kept = {tensor.op for tensor in outputs}, []
+    for op in reversed(ops):
+        if op in wanted or changes_state(op) or op.type in ("CheckNumerics", "EnsureShape"):
+            kept.append(op)
+            wanted.update(tensor.op for tensor in operands(op))
+    return kept[::-1]
+
+
+def names(tensors: Iterable[Tensor]) -> list[str]:
+    """Tensors are keyed by name: taking a gradient replaces the objects that stand for a loop's outputs."""
+    return [tensor.name for tensor in tensors]
+
+
+def inner_graphs(op: Operation) -> list[Graph]:
+    if op.type in CALLS:
+        return list(filter(None, [tf_private.called_graph(op)]))
+    return tf_private.subgraphs(op) if op.type in BRANCHES + LOOPS else []
+
+
+def is_invariant(body: Graph, position: int) -> bool:
+    """Whether a loop passes its variable at `position` on unchanged."""
+    output = body.outputs[position]
+    while output is not body.inputs[position] and output.op.type == "Identity":
+        output = output.op.inputs[0]
+    return output is body.inputs[position]
+
+
+def constant_of(tensor: Tensor) -> np.ndarray | None:
+    """TensorFlow makes a small captured tensor a constant, and lists it among the inputs all the same."""
+    return tf.make_ndarray(tensor.op.get_attr("value")) if tensor.op.type == "Const" else None

@@ -1,0 +1,203 @@
+"""Rewrites ops into a graph for XLA that has no effects and cannot fail. It computes a flag instead."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..operators import tf_private
+from ..operators.tf_private import Graph, Operation, Tensor
+from . import buffers, control_flow, indexing, padding, table, variables  # noqa: F401 (they register their rules)
+from .costs import GUESSED_TRIPS, Cost
+from .program import BRANCHES, Program, constant_of, inner_graphs, names, needed
+from .rules import RULES
+from .values import Handle, Unsupported, dense, is_known
+
+#: Ops on constants of at most this many elements are done while compiling, so that shapes are known.
+_FOLDED_ELEMENTS = 64
+_EXPANDING = frozenset(["Fill", "Range", "Tile", "BroadcastTo", "OneHot", "Pad", "PadV2", "ScatterNd", "UnsortedSegmentSum"])
+_KNOWN = table.ELEMENTWISE | table.ALIASES | table.FOLDED | set(table.STRUCTURAL) | set(RULES) | {"Const", "Assert", "NoOp"}
+
+
+def _operands(op: Operation) -> Sequence[Tensor]:
+    """The text of a check is not needed: the plain graph will raise it."""
+    return op.inputs[:1] if op.type == "Assert" else op.inputs
+
+
+def needed_by_xla(ops: Sequence[Operation], outputs: Sequence[Tensor]) -> list[Operation]:
+    return needed(ops, outputs, _operands)
+
+
+def obstacle(op: Operation) -> Operation | None:
+    """The op, in or under `op`, that can be seen at once to keep it from being compiled."""
+    if op.type not in _KNOWN or op.device or any(tensor.dtype not in _CARRIED for tensor in op.outputs if op.type != "Const" and not inner_graphs(op)):
+        return op
+    for graph in inner_graphs(op):
+        if not (op.type in BRANCHES and control_flow.always_fails(graph)):
+            program = Program.of(graph)
+            if found := next(filter(None, map(obstacle, needed_by_xla(program.live_operations(), program.outputs))), None):
+                return found
+    return None
+
+
+_CARRIED = table.DTYPES | {tf.variant, tf.resource}
+
+
+class Emitter:
+    def __init__(self, room: int) -> None:
+        self._room = room
+        self.uses_room = False
+        #: Whether XLA may have differed from TensorFlow's kernels so far. False if no check is needed yet.
+        self.flag: Any = False
+        self.variables: dict[Handle, Tensor] = {}
+        self.offsets: dict[int, tuple] = {}
+        self.cost = Cost()
+        self.loop_depth = 0
+        self.selects_arms = False
+        self.vectorised: list[Graph] = []
+
+    def room(self) -> int:
+        """How many items to allow for, where a tensor decides."""
+        self.uses_room = True
+        return self._room
+
+    @property
+    def state(self) -> list[Any]:
+        return [np.False_ if self.flag is False else self.flag, *self.variables.values()]
+
+    @state.setter
+    def state(self, values: Sequence[Any]) -> None:
+        self.flag = False if values[0] is np.False_ else values[0]
+        self.variables = dict(zip(self.variables, values[1:], strict=True))
+
+    @contextlib.contextmanager
+    def looping(self) -> Iterator[None]:
+        self.loop_depth += 1
+        try:
+            yield
+        finally:
+            self.loop_depth -= 1
+
+    @contextlib.contextmanager
+    def selecting_arms(self) -> Iterator[None]:
+        saved, self.selects_arms = self.selects_arms, True
+        try:
+            yield
+        finally:
+            self.selects_arms = saved
+
+    def is_cheap(self, arm: Graph) -> bool:
+        """Whether running an arm that is not taken costs less than a branch."""
+        if control_flow.always_fails(arm):
+            return True
+        ops = Program.of(arm).live_operations()
+        sizes = [tensor.shape.num_elements() for op in ops for tensor in op.outputs] + [tensor.shape.num_elements() for tensor in arm.outputs]
+        is_simple = all(op.type in table.ELEMENTWISE | table.ALIASES or op.type in ("Const", "Assert") for op in ops)
+        return is_simple and len(ops) < 24 and all(size is not None and size <= 16 for size in sizes) and tf.variant not in arm.output_types
+
+    def flag_if(self, condition: Any) -> None:
+        if condition is None:
+            return
+        constant = condition if isinstance(condition, bool) else _static_test(condition)
+        if constant is not None and not np.any(constant):
+            return
+        condition = tf.convert_to_tensor(condition)
+        condition = tf.reduce_any(condition) if condition.shape.rank else condition
+        self.flag = condition if self.flag is False else dense(self.flag) | condition
+
+    def run(self, program: Program, values: Sequence[Any]) -> list[Any]:
+        bound = dict(zip(names(program.inputs), values, strict=True))
+        return self.run_ops(program.live_operations(), bound, program.outputs)
+
+    def run_ops(self, ops: Sequence[Operation], bound: dict[str, Any], outputs: Sequence[Tensor]) -> list[Any]:
+        for op in needed_by_xla(ops, outputs):
+            try:
+                results = self._emit(op, [bound[tensor.name] for tensor in _operands(op)])
+            except ValueError as error:
+                # These shapes are wrong for the op, which the plain graph will report if it gets there.
+                refusal = Unsupported(str(error))
+                refusal.op = refusal.cause = op
+                raise refusal from error
+            except Unsupported as refusal:
+                refusal.op, refusal.cause = op, refusal.cause or op
+                raise
+            bound.update(zip(names(op.outputs), results, strict=True))
+        return [bound[tensor.name] for tensor in outputs]
+
+    def _emit(self, op: Operation, values: list[Any]) -> Sequence[Any]:
+        kind = op.type
+        if kind == "Const":
+            return [constant_of(op.outputs[0])]
+        if kind in table.ALIASES:
+            return values
+        if kind == "Assert":
+            self.flag_if(not values[0] if is_known(values[0]) else ~dense(values[0]))
+            return []
+        if (folded := _folded(op, values)) is not None:
+            return folded
+        for rule in RULES.get(kind, ()):
+            if (results := rule(self, op, *values)) is not NotImplemented:
+                return results
+        if kind not in table.ELEMENTWISE and not all(is_known(values[at]) for at in table.STRUCTURAL.get(kind, range(len(values)))):
+            raise Unsupported("its shape depends on values")
+        if kind not in table.ELEMENTWISE and kind not in table.STRUCTURAL:
+            raise Unsupported("XLA's version of it has not been checked")
+        return self.checked_copy(op, values)
+
+    def checked_copy(self, op: Operation, values: Sequence[Any]) -> list[Tensor]:
+        inputs = [self.opaque(value) if op.type in table.REGROUPED else dense(value) for value in values]
+        if any(0 in tensor.shape for tensor in inputs) and op.type in (*table.CHECKS, "Mean"):
+            raise Unsupported("its operand is empty")
+        if check := table.CHECKS.get(op.type):
+            self.flag_if(check(op, *inputs))
+        outputs = self.copy(op, inputs)
+        if op.type in table.LOSE_NAN and outputs[0].dtype.is_floating:
+            unsure = [tensor for tensor, value in zip(inputs, values, strict=True) if not is_known(value) or np.isnan(value).any()]
+            return [functools.reduce(lambda result, tensor: tf.where(tf.math.is_nan(tensor), tensor, result), unsure, outputs[0])]
+        return outputs
+
+    def copy(self, op: Operation, values: Sequence[Any]) -> list[Tensor]:
+        inputs = list(map(dense, values))
+        if any(tensor.dtype not in table.DTYPES for tensor in (*inputs, *op.outputs)):
+            raise Unsupported("XLA's version of it has not been checked for this dtype")
+        outputs = tf_private.copy_op(op, inputs)
+        if not all(tensor.shape.is_fully_defined() for tensor in outputs):
+            raise Unsupported("its shape depends on values")
+        self.cost.add(op, inputs, outputs, GUESSED_TRIPS**self.loop_depth)
+        return outputs
+
+    def opaque(self, value: Any) -> Tensor:
+        """The tensor of `value`. If that is a float constant, XLA cannot see it."""
+        tensor = dense(value)
+        return tf_private.optimisation_barrier(tensor) if is_known(value) and tensor.dtype.is_floating else tensor
+
+
+def _static_test(condition: Tensor) -> Any:
+    """The value of a check on constants, such as that of `x[0]`."""
+    op = condition.op
+    if op.type in ("Const", "Less", "Greater", "GreaterEqual", "Equal", "NotEqual", "LogicalOr", "Cast"):
+        operands = [_static_test(tensor) for tensor in op.inputs]
+        if all(operand is not None for operand in operands):
+            return (_folded(op, operands) or [None])[0]
+    return None
+
+
+def _folded(op: Operation, values: Sequence[Any]) -> list[Any] | None:
+    """TensorFlow's own kernel does the folding, so the answer is eager's."""
+    if op.type == "Const":
+        return [constant_of(op.outputs[0])]
+    is_pure = op.type in table.ELEMENTWISE or op.type in table.STRUCTURAL or op.type in table.FOLDED
+    if not (is_pure and all(is_known(value) and np.size(value) <= _FOLDED_ELEMENTS for value in values)):
+        return None
+    if op.type in _EXPANDING and math.prod(float(np.abs(value).clip(1).prod()) for value in values) > _FOLDED_ELEMENTS:
+        return None
+    with tf.init_scope():
+        try:
+            return [tensor.numpy() for tensor in tf_private.run_op(op, [tf_private.eager_tensor(value) for value in values])]
+        except tf.errors.OpError:
+            # Its check will set the flag, if the op is reached.
+            return None

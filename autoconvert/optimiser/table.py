@@ -1,0 +1,122 @@
+"""What is known of each op under XLA: safe, or safe with a check. An op that is not here is never compiled.
+
+A check returns whether XLA might now differ from TensorFlow's own kernel. Where the rules of `indexing`, `buffers`
+and `padding` have an entry for an op, they do its checking.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from ..operators.tf_private import Operation, Tensor
+
+#: XLA computes narrower floats with extra precision, and its complex functions have other branch cuts.
+DTYPES = frozenset([tf.float32, tf.float64, tf.int32, tf.int64, tf.uint8, tf.bool])
+
+ELEMENTWISE = frozenset(
+    """Abs Add AddN AddV2 Acos Asin Atan Atan2 BitwiseAnd BitwiseOr BitwiseXor Cast Ceil Cos Cosh DivNoNan Elu EluGrad Equal
+    Erf Erfc Exp Expm1 Floor FloorDiv FloorMod Greater GreaterEqual Invert IsFinite IsInf IsNan LeakyRelu LeakyReluGrad
+    LeftShift Less LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul MulNoNan Neg NotEqual OnesLike Pow
+    RealDiv Reciprocal ReciprocalGrad Relu Relu6 Relu6Grad ReluGrad RightShift Rint Round Rsqrt RsqrtGrad SelectV2 Selu
+    Sigmoid SigmoidGrad Sign Sin Sinh Softplus SoftplusGrad Softsign Sqrt SqrtGrad Square SquaredDifference Sub Tan Tanh
+    TanhGrad Xlogy ZerosLike""".split()
+)
+REDUCTIONS = frozenset(["All", "Any", "ArgMax", "ArgMin", "Max", "Mean", "Min", "Prod", "Sum"])
+PRODUCTS = frozenset(["MatMul", "BatchMatMulV2", "BatchMatMulV3"])
+ALIASES = frozenset(["Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "PlaceholderWithDefault"])
+#: The other ops, each with the positions of the operands that XLA needs as constants.
+STRUCTURAL: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(REDUCTIONS, (1,)),
+    **dict.fromkeys(PRODUCTS, ()),
+    **dict.fromkeys(["BiasAdd", "BiasAddGrad", "Einsum", "L2Loss", "LogSoftmax", "Pack", "Select", "Softmax", "Squeeze"], ()),
+    **dict.fromkeys(["Unpack", "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits", "CheckNumerics"], ()),
+    **dict.fromkeys(["EnsureShape", "GatherNd", "TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate"], ()),
+    **dict.fromkeys(["BroadcastTo", "Cumprod", "Cumsum", "ExpandDims", "MirrorPad", "OneHot", "Pad", "PadV2"], (1,)),
+    **dict.fromkeys(["Reshape", "ReverseV2", "Tile", "TopKV2", "Transpose"], (1,)),
+    **dict.fromkeys(["MatrixBandPart", "Roll", "Slice", "SplitV", "MatrixDiagV3"], (1, 2)),
+    **dict.fromkeys(["GatherV2", "ScatterNd", "UnsortedSegmentSum", "MatrixSetDiagV3"], (2,)),
+    **dict.fromkeys(["Fill", "Split"], (0,)),
+    "ConcatV2": (-1,),
+    "MatrixDiagPartV3": (1,),
+    "Range": (0, 1, 2),
+    "StridedSlice": (1, 2, 3),
+    "StridedSliceGrad": (0, 1, 2, 3),
+}
+#: Integer arithmetic on shapes, which is compiled only if it can be done while compiling.
+FOLDED = frozenset(["BroadcastArgs", "BroadcastGradientArgs", "ConcatOffset", "DynamicStitch", "InvertPermutation", "ListDiff"])
+
+Check = Callable[..., Tensor | None]
+
+
+def _any_nan(op: Operation, tensor: Tensor, *others: Any) -> Tensor | None:
+    return tf.math.is_nan(tensor) if tensor.dtype.is_floating else None
+
+
+def _not_finite(op: Operation, *tensors: Tensor) -> Tensor | None:
+    flags = [tf.reduce_any(~tf.math.is_finite(tensor)) for tensor in tensors if tensor.dtype.is_floating]
+    return tf.stack(flags) if flags else None
+
+
+def _division(op: Operation, dividend: Tensor, divisor: Tensor) -> Tensor | None:
+    if divisor.dtype.is_floating:
+        return _not_finite(op, dividend, divisor, dividend / divisor)
+    constant = tf.get_static_value(divisor)
+    if constant is not None and (constant > 0).all():
+        return None
+    return tf.equal(divisor, 0) | (tf.equal(dividend, dividend.dtype.min) & (divisor < 0))
+
+
+def _power(op: Operation, base: Tensor, exponent: Tensor) -> Tensor | None:
+    return (exponent < 0) | (exponent > 62) if exponent.dtype.is_integer else None
+
+
+def _shift(op: Operation, value: Tensor, count: Tensor) -> Tensor:
+    return (count < 0) | (count >= 8 * count.dtype.size)
+
+
+def _cast(op: Operation, tensor: Tensor) -> Tensor | None:
+    target = op.outputs[0].dtype
+    if not (tensor.dtype.is_floating and target.is_integer):
+        return None
+    return ~((tensor > float(target.min - 1)) & (tensor < float(target.max)))
+
+
+def outside(indices: Tensor, sizes: Any) -> Tensor:
+    return (indices < 0) | (indices >= tf.cast(sizes, indices.dtype))
+
+
+def _outside_nd(op: Operation, tensor: Tensor, indices: Tensor, *others: Any) -> Tensor:
+    return outside(indices, tensor.shape[: indices.shape[-1]].as_list())
+
+
+def _scatter_update(op: Operation, tensor: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    """Of two updates to one place, TensorFlow's kernel keeps the last and XLA may keep either."""
+    flag = tf.reduce_any(_outside_nd(op, tensor, indices))
+    rows = tf.reshape(indices, [-1, indices.shape[-1]])
+    if rows.shape[0] > 1:
+        counts = tf.scatter_nd(rows, tf.ones(rows.shape[:1], tf.int32), tensor.shape[: indices.shape[-1]].as_list())
+        flag |= tf.reduce_any(counts > 1)
+    return flag
+
+
+CHECKS: dict[str, Check] = {
+    **dict.fromkeys(["ArgMax", "ArgMin", "Max", "Min", "TopKV2"], _any_nan),
+    **dict.fromkeys(["CheckNumerics", "SoftmaxCrossEntropyWithLogits"], _not_finite),
+    **dict.fromkeys(["FloorDiv", "FloorMod"], _division),
+    **dict.fromkeys(["LeftShift", "RightShift"], _shift),
+    **dict.fromkeys(["GatherNd", "TensorScatterAdd", "TensorScatterSub"], _outside_nd),
+    "TensorScatterUpdate": _scatter_update,
+    "Pow": _power,
+    "Cast": _cast,
+    "GatherV2": lambda op, tensor, indices, axis: outside(indices, tensor.shape[int(tf.get_static_value(axis))]),
+    "ScatterNd": lambda op, indices, updates, shape: outside(indices, shape[: indices.shape[-1]]),
+    "UnsortedSegmentSum": lambda op, data, segments, count: segments >= tf.cast(count, segments.dtype),
+    "SparseSoftmaxCrossEntropyWithLogits": lambda op, logits, labels: (
+        tf.reduce_any(outside(labels, logits.shape[-1])) | _not_finite(op, logits)[0]  # type: ignore
+    ),
+}
+#: XLA may lose a NaN in these, so the compiled graph puts it back.
+LOSE_NAN = frozenset(["Maximum", "Minimum", "Relu", "Relu6", "Sign"])
+#: XLA regroups these around a constant operand, as in `(x + C) - C`, unless it cannot see the constant.
+REGROUPED = frozenset(["Add", "AddV2", "Sub", "RealDiv"])

@@ -1,0 +1,108 @@
+"""What a tensor of the plain graph becomes in the compiled one, where every shape is fixed.
+
+Besides the classes here, a value is a tensor, or a NumPy array if it is known while compiling.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..operators.tf_private import Operation, Tensor
+
+
+class Unsupported(Exception):
+    """XLA cannot run this with eager's results. `op` is the outermost op that holds the cause."""
+
+    op: Operation = None
+    cause: Operation = None
+
+
+@dataclasses.dataclass
+class Dims:
+    """A short vector of integers, such as a shape, of which only some are known."""
+
+    items: list[Any]
+    dtype: tf.DType
+
+
+@dataclasses.dataclass
+class Padded:
+    """A tensor whose size along `axis` is `length`. What `data` holds past that is junk."""
+
+    data: Tensor
+    axis: int
+    length: Tensor
+
+    @property
+    def capacity(self) -> int:
+        return self.data.shape[self.axis]
+
+    def masked(self, filler: Any) -> Tensor:
+        shape = [size if axis == self.axis else 1 for axis, size in enumerate(self.data.shape)]
+        is_real = tf.reshape(tf.range(self.capacity), shape) < self.length
+        return tf.where(is_real, self.data, tf.constant(filler, self.data.dtype))
+
+
+@dataclasses.dataclass
+class Buffer:
+    """A tensor list. `data` is None until an item shows the shape of the items. Rows that were never written are zeros."""
+
+    dtype: tf.DType
+    capacity: int
+    length: Any
+    data: Tensor | None = None
+
+
+@dataclasses.dataclass
+class Option:
+    """An optional, in which a branch keeps values for its gradient."""
+
+    values: list[Any] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Handle:
+    """A variable. Its value is kept by the emitter."""
+
+    position: int
+
+
+def is_known(value: Any) -> bool:
+    return isinstance(value, (np.ndarray, np.generic, int))
+
+
+def dense(value: Any) -> Tensor:
+    if isinstance(value, tf.Tensor):
+        return value
+    if is_known(value):
+        return tf.constant(value)
+    if isinstance(value, Dims):
+        return tf.stack([tf.cast(dense(item), value.dtype) for item in value.items])
+    raise Unsupported("its operand has no fixed shape")
+
+
+def known(value: Any) -> Any:
+    if not is_known(value):
+        raise Unsupported("its shape depends on values")
+    return np.asarray(value).tolist()
+
+
+def items_of(value: Any) -> list[Any]:
+    """The entries of an integer vector."""
+    if isinstance(value, Dims):
+        return value.items
+    return known(value) if is_known(value) else tf.unstack(dense(value))
+
+
+def int32(value: Any) -> Any:
+    """An int, or a scalar tensor. An index too large for 32 bits stays out of range."""
+    if is_known(value):
+        return int(value)
+    return value if value.dtype == tf.int32 else tf.cast(tf.clip_by_value(value, -(2**30), 2**30), tf.int32)
+
+
+def grown(tensor: Tensor, axis: int, size: int) -> Tensor:
+    missing = size - tensor.shape[axis]
+    return tf.pad(tensor, [[0, missing * (at == axis)] for at in range(tensor.shape.rank)]) if missing else tensor
