@@ -95,15 +95,13 @@ class Liveness:
         # What one iteration reads before writing does not depend on the context, so nesting is not exponential.
         if node not in self._exposed:
             self._exposed[node] = iteration(NOTHING, Exits())
-        endless = isinstance(node, gast.While) and isinstance(node.test, gast.Constant) and node.test.value
-        head = self._exposed[node] | (NOTHING if endless else self._block(node.orelse, after, exits))
-        head |= exits.return_ | exits.raise_ | (after if endless or node.orelse else NOTHING)
+        head = self._exposed[node] | self._block(node.orelse, after, exits) | exits.return_ | exits.raise_
+        if node.orelse:
+            head |= after
         if isinstance(node, gast.While):
             head = self._through(node.test, head)
         self.around[node] = head | after | exits.union()
         entry = iteration(head, exits._replace(break_=after, continue_=head))
-        if endless:
-            return iteration(NOTHING, exits._replace(break_=after, continue_=NOTHING))
         return self._through(node.iter, head | entry) if isinstance(node, gast.For) else head | entry
 
     def _try(self, node: Node, after: Live, exits: Exits) -> Live:

@@ -253,9 +253,8 @@ def _with_tensor_key(key: Any, use: Callable[[Any], Any]) -> Any:
     parts = list(key) if type(key) is tuple else [key]
     for position, part in enumerate(parts):
         if type(part) is Choice:
-            return on_options(
-                part, lambda option: _with_tensor_key((*parts[:position], option, *parts[position + 1 :]), use)
-            )  # noqa: B023
+            replaced = lambda option: (*parts[:position], option, *parts[position + 1 :])  # noqa: B023, E731
+            return on_options(part, lambda option: _with_tensor_key(replaced(option) if type(key) is tuple else option, use))  # noqa: B023
     bounds = [
         bound for part in parts for bound in ((part.start, part.stop, part.step) if isinstance(part, slice) else [part])
     ]

@@ -10,12 +10,26 @@ import tensorflow as tf
 
 from . import lists, numbers, volatile
 from .branches import distribute
-from .errors import needs_value
+from .checks import fail_unless
+from .errors import ConversionError, Retrace, needs_value
+from .jumps import Unwind
 from .slots import contents_slot
 from .tensors import to_tensor
 from .tf_private import unwrapped
 from .tracer import current
-from .values import UNBOUND, Choice, Staged, Volatile, Weak, is_composite, is_symbolic, is_tensor, scalar_kind
+from .values import (
+    DEAD,
+    UNBOUND,
+    Choice,
+    Staged,
+    Volatile,
+    Weak,
+    is_composite,
+    is_symbolic,
+    is_tensor,
+    options_of,
+    scalar_kind,
+)
 
 SYMBOLS = {
     "+": "add", "-": "sub", "*": "mul", "@": "matmul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
@@ -30,7 +44,17 @@ def require_bound(value: Any) -> Any:
 
 
 def on_options(value: Any, function: Callable[[Any], Any]) -> Any:
-    return distribute(value, lambda option: function(require_bound(option)))
+    def use(option: Any) -> Any:
+        try:
+            return function(require_bound(option))
+        except ConversionError as refusal:
+            if option is not None or isinstance(refusal, Retrace) or len(options_of(value)) > 1:
+                raise
+            # The program most likely rules None out, by a test that we cannot follow.
+            fail_unless(tf.constant(False), refusal)
+            raise Unwind(DEAD) from None
+
+    return distribute(value, use) if type(value) is Choice else function(require_bound(value))
 
 
 def apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -113,7 +137,12 @@ def _install(cls: type) -> None:
 def _choice_to_tensor(
     value: Choice, dtype: tf.DType | None = None, name: str | None = None, as_ref: bool = False
 ) -> Any:
-    return on_options(value, lambda option: tf.convert_to_tensor(option, dtype))
+    ranks = {option.shape.rank if isinstance(option, tf.Tensor) else 0 for option in value.options.values()}
+    result = None if len(ranks) > 1 else on_options(value, lambda option: tf.convert_to_tensor(option, dtype))
+    if not isinstance(result, tf.Tensor):
+        # On this error, a tensor's operator lets the choice try.
+        raise TypeError("A symbolic 'Choice' of tensors of different ranks is not one tensor.")
+    return result
 
 
 for _stand_in in (Weak, Choice, Volatile):

@@ -279,6 +279,8 @@ class Branch:
                 graphs.finish(arm.subgraph.graph, [], outputs)
         tensors = iter(graphs.emit_if(self._condition.tensor, *(arm.subgraph.graph for arm in arms)))
 
+        for arm in arms:
+            arm.transaction.commit()
         built: dict = {}
         jump, value, *values = [form.build(tensors, built) for form in forms]
         for slot, merged in zip(slots, values, strict=True):

@@ -22,7 +22,7 @@ from .shapes import Shape
 from .slots import Slot, contents_slot
 from .tensors import accepts, to_tensor
 from .tracer import Tracer, active, current
-from .values import Choice, Rows, Staged, Volatile, Weak, has_rows, is_symbolic, is_tensor, scalar_kind
+from .values import Choice, Rows, Staged, Volatile, Weak, has_rows, is_symbolic, is_tensor, options_of, scalar_kind
 
 _INERT = frozenset(
     [tf_private.SymbolicTensor, tf_private.EagerTensor, int, float, bool, str, type(None), tf.DType, tf.TensorShape]
@@ -49,7 +49,7 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         if takes_tensors or any(isinstance(leaf, (list, dict)) for leaf in args):
             volatile.escape(source)
         return result if takes_tensors or result is None else Volatile(result, source.error)
-    if takes_tensors and (choice := next((leaf for leaf in staged if type(leaf) is Choice), None)) is not None:
+    if takes_tensors and (choice := next((leaf for leaf in staged if type(leaf) is Choice and not _is_number(leaf, args)), None)) is not None:
         return on_options(
             choice,
             lambda option: call_library(
@@ -77,6 +77,11 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
             # Eagerly the argument is a plain value, which the function may well accept.
             raise needs_value(staged[0].description) from error
         raise
+
+
+def _is_number(choice: Choice, args: tuple) -> bool:
+    """An int or a float inside a list is converted on its own, or a list of them would cost a branch per combination."""
+    return all(choice is not value for value in args) and all(scalar_kind(option) in (int, float) for option in choice.options.values())
 
 
 def _only_stores(function: Any) -> bool:
@@ -206,7 +211,7 @@ def _lowered(value: Any, keep_weak: bool = False, dtype: Any = None) -> Any:
     flat = tf.nest.flatten(value)
     if not any(isinstance(leaf, Staged) for leaf in flat):
         return value
-    has_float = any(scalar_kind(leaf) is float for leaf in flat)
+    has_float = any(scalar_kind(option) is float for leaf in flat for option in options_of(leaf))
     dtype = next(
         (tf.as_dtype(leaf.dtype) for leaf in flat if is_tensor(leaf)), dtype or (tf.float32 if has_float else None)
     )

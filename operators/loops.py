@@ -120,7 +120,7 @@ class _Loop:
         frozen_before, variables_before = tracer.frozen, len(tracer.variables_created)
         notes_before = len(tracer.notes or ())
         body.open()
-        transaction = Transaction(tracer, self._variables.watched)
+        transaction = self._transaction = Transaction(tracer, self._variables.watched)
         tracer.loops.append(self._memory)
         try:
             built: dict = {}
@@ -174,6 +174,7 @@ class _Loop:
         if isinstance(limit := self._memory.maximum_iterations, int) and limit <= 0:
             go_on = tf.constant(False)
         tensors = iter(body.emit(go_on, self._memory.parallel_iterations))
+        self._transaction.commit()
         built: dict = {}
         for slot, form in self.forms.items():
             tracer.merge(slot, form.build(tensors, built))

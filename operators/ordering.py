@@ -57,15 +57,12 @@ def program_order(graph: Graph) -> list[Operation]:
     ordered: dict[Operation, None] = {}
 
     def add(op: Operation) -> None:
-        if op.type in _CALLS or op not in seen:
-            for tensor in op.inputs:
-                if tensor.op not in ordered:
-                    add(tensor.op)
+        for tensor in op.inputs:
+            if tensor.op not in ordered:
+                add(tensor.op)
         ordered[op] = None
 
-    seen = set()
     for op in graph.get_operations():
-        seen.add(op)
         if op not in ordered:
             add(op)
     return list(ordered)

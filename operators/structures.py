@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from . import tf_private
-from .errors import raised_at, with_traceback_at
-from .jumps import Jump
+from .errors import Location, raised_at, with_traceback_at
+from .jumps import Escape, Jump
 from .libraries import is_library
 from .values import UNBOUND, Staged, is_composite
 
@@ -67,7 +67,9 @@ def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None
     if cls is slice:
         return Kind(slice, slice), (value.start, value.stop, value.step)
     if issubclass(cls, Jump):
-        return Kind(BaseException, cls), value.args
+        # Escapes merge only if the jumps that they carry do, since no option of a choice may be a choice of jumps.
+        carried = cls is Escape and (value.args[0], value.args[1] and split(value.args[1])[0], len(getattr(value.args[1], "args", ())))  # type: ignore
+        return Kind(BaseException, cls, (), carried), value.args
     if issubclass(cls, BaseException):
         attributes = {**vars(value), "__cause__": value.__cause__}
         return Kind(BaseException, cls, tuple(attributes), raised_at(value)), (*attributes.values(), *value.args)
@@ -113,7 +115,7 @@ def assemble(kind: Kind, children: Sequence[Any]) -> Any:
             else cls.__new__(cls)
         )
         value.args = args
-        if extra:
+        if isinstance(extra, Location):
             with_traceback_at(value, extra)
     else:
         value = cls() if cls is types.SimpleNamespace else object.__new__(cls)

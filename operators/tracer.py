@@ -280,9 +280,9 @@ class Tracer(heap.Machinery):
                 self.paths.get(id(owner)),
             )
 
-        for twin in self.twins.pop(id(owner)):
+        for twin in self.twins[id(owner)]:
             if twin is not owner:
-                self.outdated[id(twin)] = twin, refusal
+                self.outdated.setdefault(id(twin), (twin, refusal))
 
     def check_current(self, value: Any) -> None:
         if id(value) in self.outdated:

@@ -23,6 +23,8 @@ class Transaction:
     def __init__(self, tracer: Tracer, watched: Iterable[Slot]) -> None:
         self._tracer = tracer
         self._variables_before = len(tracer.variables_created)
+        self._outdated_before = len(tracer.outdated)
+        self._outdated: dict[int, Any] = {}
         self._journal: Journal = {}
         self._roots: list[Any] = []
         #: What the code left in the slots of objects that were there before it.
@@ -36,6 +38,8 @@ class Transaction:
         self.keep_initialisation()
         assert tracer.journals.pop() is self._journal
         self._roots = [*roots, *(root for block in tracer.blocks for root in block.roots)]
+        while len(tracer.outdated) > self._outdated_before:
+            self._outdated.update([tracer.outdated.popitem()])
         changes = {}
         for slot, old in reversed(self._journal.items()):
             new = slot.get()
@@ -52,6 +56,10 @@ class Transaction:
         for slot, new in reversed(changes.items()):
             if slot not in self.changes:
                 slot.set(new)
+
+    def commit(self) -> None:
+        """The code's path has been merged, so what it outdated is outdated from here on."""
+        self._tracer.outdated.update(self._outdated)
 
     def is_old(self, value: Any) -> bool:
         """An object was there before if, with the writes taken back, the program can reach it."""

@@ -9,7 +9,7 @@ from .table import ALIASES, PRODUCTS
 
 #: What TensorFlow's executor spends on a call, and on an op, beside the kernels' own work.
 CALL, OP = 20.0, 1.0
-_ELEMENT, _MULTIPLY_ADD = 0.0005, 0.00005
+_ELEMENT, _MULTIPLY_ADD = 0.0002, 0.00005
 #: The iterations of a loop that has not been counted.
 GUESSED_TRIPS = 16
 
@@ -33,7 +33,7 @@ class Cost:
             self.products += repeats * volume / max(batch, 1) * _MULTIPLY_ADD
 
     def is_kernel_bound(self) -> bool:
-        return self.products > 2 * self.overhead + CALL
+        return self.products > self.overhead + CALL
 
 
 def executor_time(ops: list[Operation]) -> float:

@@ -97,7 +97,9 @@ class KernelBound(Unsupported):
 def can_enter(example: Any) -> bool:
     """Whether a region can take this tensor as an input."""
     if example.dtype == tf.resource:
-        example = tf_private.variable_spec(example)
+        # A variable that the graph itself creates has no value yet.
+        is_input = type(example) is tf_private.EagerTensor or example.op.type == "Placeholder"
+        example = tf_private.variable_spec(example) if is_input else None
     return example is not None and example.dtype in table.DTYPES and example.shape.is_fully_defined()
 
 
