@@ -5,12 +5,13 @@ from typing import Any
 
 from . import tracing
 from .cache import Entry, Variant
-from .dispatch import STATE_LOCK, Dispatcher
+from .dispatch import Dispatcher
 from .operators import roots
 from .operators.boundary import for_library
 from .operators.branches import fail_at_once, is_exception
 from .operators.ordering import order_effects
 from .operators.tracer import current
+from .traces import STATE_LOCK
 
 
 class ConcreteTrace:
@@ -31,7 +32,9 @@ class ConcreteTrace:
                 fail_at_once(jump)
                 checks = len(tracer.failures)
                 result = for_library(value)
-                if len(tracer.failures) == checks and not (tracer.changed_outside() or tracer.variables_created or tracer.streams):
+                if len(tracer.failures) == checks and not (
+                    tracer.changed_outside() or tracer.variables_created or tracer.streams
+                ):
                     self._adoptable = (
                         call,
                         key,

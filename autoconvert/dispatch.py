@@ -12,9 +12,8 @@ from .operators.errors import ConversionError
 from .operators.options import Options
 from .operators.tf_private import distribution_context
 from .signatures import Call
+from .traces import STATE_LOCK
 
-#: Tracing puts stand-ins into the user's objects, so only one thread may do it, or use that state, at a time.
-STATE_LOCK = threading.RLock()
 #: So many traces in a row are worth a warning.
 _MANY_TRACES = 6
 
@@ -40,25 +39,39 @@ class Dispatcher:
         self._by_identity: dict[int, None] = {}
         self._pinned: list[Any] = []
         self._streak = 0
+        self._has_warned = False
+        #: Calls that read and write Python state take turns, so that no update is lost.
+        self._turn = threading.RLock()
+        self._writes_state = False
 
     def keys(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Call, Any]:
         call = Call(self._by_identity)
         return call, (call.flatten(args), call.flatten([kwargs]) if kwargs else (), distribution_context())
 
     def call(self, function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
-        call, key = self.keys(args, kwargs)
+        if not self._writes_state:
+            call, entry = self._find(args, kwargs)
+            if entry and not entry.trace.writes:
+                return entry.trace.run(call, entry.inputs(call))
+        with self._turn:
+            call, entry = self._find(args, kwargs)
+            if entry is None:
+                with STATE_LOCK:
+                    call, entry = self.trace(function.converted(), *function.checked_arguments(args, kwargs))
+            if entry.trace.writes:
+                self._writes_state = True
+                return entry.trace.run(call, entry.inputs(call))
+        return entry.trace.run(call, entry.inputs(call))
+
+    def _find(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Call, Entry | None]:
         with STATE_LOCK:
+            call, key = self.keys(args, kwargs)
             family = self.families.get(key)
             variant = family and family.variants.get(family.state_key(call) if family.state else ())
             entry = variant and variant.find(call)
-            if entry:
-                self._streak = 0
-            else:
-                args, kwargs, shapes = function.checked_arguments(args, kwargs)
-                call, entry = self.trace(function.converted(), args, kwargs, shapes)
-            if entry.trace.writes:
-                return entry.trace.run(call, entry.inputs(call))
-        return entry.trace.run(call, entry.inputs(call))
+        if entry:
+            self._streak = 0
+        return call, entry or None
 
     def family(self, call: Call, key: Any) -> Family:
         families = self.families
@@ -138,8 +151,6 @@ class Dispatcher:
                 _MANY_TRACES,
                 reason,
             )
-
-    _has_warned = False
 
 
 def _reason(family: Family, call: Call, failed: list[str]) -> str:

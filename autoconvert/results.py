@@ -126,7 +126,9 @@ def _struct_loader(kind: structures.Kind, children: list[Loader]) -> Loader:
         return lambda outputs, call: tuple([load(outputs, call) for load in children])
     if kind.cls is dict:
         entries = list(zip(kind.keys, children, strict=True))
-        return lambda outputs, call: {key: item for key, load in entries if (item := load(outputs, call)) is not UNBOUND}
+        return lambda outputs, call: {
+            key: item for key, load in entries if (item := load(outputs, call)) is not UNBOUND
+        }
     return lambda outputs, call: structures.assemble(kind, [load(outputs, call) for load in children])
 
 

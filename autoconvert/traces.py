@@ -1,7 +1,9 @@
 """A trace: a graph, the state that it assumed, and how to turn its outputs into results and new state."""
 
+import collections
 import dataclasses
 import re
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +19,8 @@ from .optimiser import Plan, Program
 from .results import Loader
 from .signatures import Call
 
+#: Tracing puts stand-ins into the user's objects, so meanwhile no other thread's call may look at them.
+STATE_LOCK = threading.RLock()
 _NODE = re.compile(r"\{\{node ([^}]+)\}\}")
 
 
@@ -82,13 +86,29 @@ class Trace:
             failure = self._explain(error)
         else:
             if self.writes:
-                for write, value in [(write, write.load(outputs, call)) for write in self.writes]:
-                    write.store(value, call)
+                self._write_back(outputs, call)
             if self.load_jump is None or (failure := self.load_jump(outputs, call)) is None:
                 return self.load_result(outputs, call)
             if self.error and checks.is_constant(self.error):
                 failure = self.error
         raise failure
+
+    def _write_back(self, outputs: list[Tensor], call: Call) -> None:
+        pending = collections.deque([(write, write.load(outputs, call)) for write in self.writes])
+
+        def store() -> None:
+            while pending:
+                write, value = pending[0]
+                write.store(value, call)
+                pending.popleft()
+
+        with STATE_LOCK:
+            try:
+                store()
+            except KeyboardInterrupt:
+                # The graph has run, so all of its state is due.
+                store()
+                raise
 
     def _explain(self, error: tf.errors.OpError) -> BaseException:
         """The exception that the user should see for a kernel's error."""

@@ -254,7 +254,9 @@ def _with_tensor_key(key: Any, use: Callable[[Any], Any]) -> Any:
     for position, part in enumerate(parts):
         if type(part) is Choice:
             replaced = lambda option: (*parts[:position], option, *parts[position + 1 :])  # noqa: B023, E731
-            return on_options(part, lambda option: _with_tensor_key(replaced(option) if type(key) is tuple else option, use))  # noqa: B023
+            return on_options(
+                part, lambda option: _with_tensor_key(replaced(option) if type(key) is tuple else option, use)
+            )  # noqa: B023
     bounds = [
         bound for part in parts for bound in ((part.start, part.stop, part.step) if isinstance(part, slice) else [part])
     ]

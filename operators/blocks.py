@@ -37,7 +37,9 @@ def statement_variables(tracer: Tracer, live: Any, *blocks: Callable[..., Any] |
 
 
 class Block(Machinery):
-    def __init__(self, roots: Iterable[Any] = (), variables: Variables = NO_VARIABLES, is_function: bool = False) -> None:
+    def __init__(
+        self, roots: Iterable[Any] = (), variables: Variables = NO_VARIABLES, is_function: bool = False
+    ) -> None:
         self.is_function = is_function
         #: What the block's code can reach.
         self.roots = [*roots, *(slot.owner for slot in variables.watched if slot.name and slot.key is None)]

@@ -274,9 +274,16 @@ def sorted_(iterable: Any, key: Any = None, reverse: bool = False) -> list:
         return [items[at] for at in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
     rows = lists.as_rows(items)
     form = lists.as_rows(keys).element
-    is_numeric = isinstance(form, Dense) and form.shape.rank == 0 and form.dtype.is_numeric or getattr(form, "kind", None) in (int, float)
+    is_numeric = (
+        isinstance(form, Dense)
+        and form.shape.rank == 0
+        and form.dtype.is_numeric
+        or getattr(form, "kind", None) in (int, float)
+    )
     if is_numeric:
-        order = tf.argsort(lists.stacked(keys, exact=True), direction="DESCENDING" if reverse else "ASCENDING", stable=True)
+        order = tf.argsort(
+            lists.stacked(keys, exact=True), direction="DESCENDING" if reverse else "ASCENDING", stable=True
+        )
     else:
         order = tf.math.invert_permutation(active().call(tf.stack)(active().call(prelude.ranks)(keys, reverse)))
     if has_rows(items):

@@ -62,8 +62,12 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
         return on_options(left, lambda one: on_options(right, lambda other: _rich(function, one, other)))
     if _is_generated(left, function) and type(left) is type(right) and is_staged((left, right)):
         # The comparisons that `dataclass` writes have no source to convert.
-        left, right = ([getattr(side, field.name) for field in dataclasses.fields(side) if field.compare] for side in (left, right))
-    elif (method := tracer.special_method(left, f"__{function.__name__}__")) and (result := method(right)) is not NotImplemented:
+        left, right = (
+            [getattr(side, field.name) for field in dataclasses.fields(side) if field.compare] for side in (left, right)
+        )
+    elif (method := tracer.special_method(left, f"__{function.__name__}__")) and (
+        result := method(right)
+    ) is not NotImplemented:
         return result
     tracer.read_whole(left)
     tracer.read_whole(right)
@@ -87,7 +91,10 @@ _SHAPES = (Shape, tf.TensorShape, list, tuple)
 
 def _is_generated(value: Any, comparison: Any) -> bool:
     method = getattr(type(value), "__eq__" if comparison is operator.ne else f"__{comparison.__name__}__")
-    return dataclasses.is_dataclass(value) and getattr(getattr(method, "__code__", None), "co_filename", None) == "<string>"
+    return (
+        dataclasses.is_dataclass(value)
+        and getattr(getattr(method, "__code__", None), "co_filename", None) == "<string>"
+    )
 
 
 def _are_constants(choice: Choice) -> bool:

@@ -142,7 +142,9 @@ def drive(source: Any, body: Body, variables: Variables, unroll: int = 0) -> Any
 def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump: Any = None) -> Any:
     tracer = active()
     may_stage = variables.site not in tracer.lessons.unrolled
-    if not (may_stage and cursor.staged()) or (unroll and (count := cursor.remaining()) is not None and count <= unroll):
+    if not (may_stage and cursor.staged()) or (
+        unroll and (count := cursor.remaining()) is not None and count <= unroll
+    ):
         cursor = cursor.unrolled() or cursor
     unrolling = _Unrolling(tracer)
     while (running := holds(jump, is_none)) is not False:

@@ -60,7 +60,9 @@ def join(first: Form, second: Form, path: str | None = None, distinct: int = _DI
     for option in alternatives(second):
         options = _absorb(options, option, path)
     if len(options) > distinct:
-        options = functools.reduce(lambda kept, option: _absorb(kept, _coarsen(option, options, distinct), path), options, [])
+        options = functools.reduce(
+            lambda kept, option: _absorb(kept, _coarsen(option, options, distinct), path), options, []
+        )
     return Union(dict(enumerate(options))) if len(options) > 1 else options[0] if options else NOTHING
 
 

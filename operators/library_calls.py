@@ -29,7 +29,15 @@ _INERT = frozenset(
 )
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
 #: These only store or pass on their arguments, so a list of run-time length is safe with them.
-_TRANSPARENT = (copy.copy, copy.deepcopy, dataclasses.replace, dataclasses.asdict, functools.partial, types.SimpleNamespace, id)
+_TRANSPARENT = (
+    copy.copy,
+    copy.deepcopy,
+    dataclasses.replace,
+    dataclasses.asdict,
+    functools.partial,
+    types.SimpleNamespace,
+    id,
+)
 
 
 def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
@@ -49,7 +57,11 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         if takes_tensors or any(isinstance(leaf, (list, dict)) for leaf in args):
             volatile.escape(source)
         return result if takes_tensors or result is None else Volatile(result, source.error)
-    if takes_tensors and (choice := next((leaf for leaf in staged if type(leaf) is Choice and not _is_number(leaf, args)), None)) is not None:
+    if (
+        takes_tensors
+        and (choice := next((leaf for leaf in staged if type(leaf) is Choice and not _is_number(leaf, args)), None))
+        is not None
+    ):
         return on_options(
             choice,
             lambda option: call_library(
@@ -81,13 +93,24 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
 
 def _is_number(choice: Choice, args: tuple) -> bool:
     """An int or a float inside a list is converted on its own, or a list of them would cost a branch per combination."""
-    return all(choice is not value for value in args) and all(scalar_kind(option) in (int, float) for option in choice.options.values())
+    return all(choice is not value for value in args) and all(
+        scalar_kind(option) in (int, float) for option in choice.options.values()
+    )
 
 
 def _only_stores(function: Any) -> bool:
     is_constructor = isinstance(function, type) and issubclass(function, (BaseException, tuple, dict))
-    is_generated = getattr(function, "__name__", "") == "__init__" and isinstance(function, types.FunctionType) and function.__code__.co_filename == "<string>"
-    return is_constructor or is_generated or getattr(function, "__name__", "") == "_replace" or any(function is known for known in _TRANSPARENT)
+    is_generated = (
+        getattr(function, "__name__", "") == "__init__"
+        and isinstance(function, types.FunctionType)
+        and function.__code__.co_filename == "<string>"
+    )
+    return (
+        is_constructor
+        or is_generated
+        or getattr(function, "__name__", "") == "_replace"
+        or any(function is known for known in _TRANSPARENT)
+    )
 
 
 def _leaves(tracer: Tracer, values: Any) -> Iterator[Any]:

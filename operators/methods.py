@@ -102,7 +102,13 @@ def _get(mapping: dict, key: Any, default: Any = None) -> Any:
 
 
 def _view_item(mapping: dict, view: str, key: Any) -> Any:
-    return key if view == "keys" else access.get_item(mapping, key) if view == "values" else (key, access.get_item(mapping, key))
+    return (
+        key
+        if view == "keys"
+        else access.get_item(mapping, key)
+        if view == "values"
+        else (key, access.get_item(mapping, key))
+    )
 
 
 def _setdefault(mapping: dict, key: Any, default: Any = None) -> Any:

@@ -33,7 +33,9 @@ def kernels_reach(name: str) -> bool:
     stream = getattr(sys, name)
     stream.flush()
     try:
-        return type(stream).__module__.startswith("ipykernel") or os.path.sameopenfile(stream.fileno(), _DESCRIPTORS[name])
+        return type(stream).__module__.startswith("ipykernel") or os.path.sameopenfile(
+            stream.fileno(), _DESCRIPTORS[name]
+        )
     except (io.UnsupportedOperation, AttributeError):
         return False
 

@@ -99,7 +99,11 @@ def compare_sequences(function: Any, left: Any, right: Any, is_equality: bool) -
 def ranks(keys: Any, reverse: bool) -> Any:
     """Where a stable sort puts each key. Quadratic, for keys that only their own `<` can order."""
     return [
-        sum(1 for at, other in enumerate(keys) if (not precedes(key, other, reverse) if at < own else precedes(other, key, reverse)))
+        sum(
+            1
+            for at, other in enumerate(keys)
+            if (not precedes(key, other, reverse) if at < own else precedes(other, key, reverse))
+        )
         for own, key in enumerate(keys)
     ]
 

@@ -68,7 +68,11 @@ def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None
         return Kind(slice, slice), (value.start, value.stop, value.step)
     if issubclass(cls, Jump):
         # Escapes merge only if the jumps that they carry do, since no option of a choice may be a choice of jumps.
-        carried = cls is Escape and (value.args[0], value.args[1] and split(value.args[1])[0], len(getattr(value.args[1], "args", ())))  # type: ignore
+        carried = cls is Escape and (
+            value.args[0],
+            value.args[1] and split(value.args[1])[0],
+            len(getattr(value.args[1], "args", ())),
+        )  # type: ignore
         return Kind(BaseException, cls, (), carried), value.args
     if issubclass(cls, BaseException):
         attributes = {**vars(value), "__cause__": value.__cause__}

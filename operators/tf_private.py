@@ -233,7 +233,9 @@ class FlatFunction:
         graph._add_function_recursive(self._function)
         attributes = {name: AttrValue(b=True) for name in XLA_ATTRIBUTES}
         signature = self._function.cached_definition.signature
-        outputs = list(graph._create_op_internal(self._name, inputs, attrs=attributes, name="compiled", op_def=signature).outputs)
+        outputs = list(
+            graph._create_op_internal(self._name, inputs, attrs=attributes, name="compiled", op_def=signature).outputs
+        )
         for output, original in zip(outputs, self._function.graph.outputs, strict=True):
             output.set_shape(original.shape)
         return outputs

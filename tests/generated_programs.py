@@ -77,7 +77,17 @@ class _Writer:
         return self.fill(_pick(self.draw, leaves + composite * (depth > 0)), names, depth)
 
     def condition(self, names, depth):
-        simple = ["$e > $e", "$e == $k", "$e % 2 == 0", "$n < $k", "$e", "$e in (1, 3)", "best is None", "items", "0 < $e <= 4"]
+        simple = [
+            "$e > $e",
+            "$e == $k",
+            "$e % 2 == 0",
+            "$n < $k",
+            "$e",
+            "$e in (1, 3)",
+            "best is None",
+            "items",
+            "0 < $e <= 4",
+        ]
         composite = ["($c and $c)", "($c or $c)", "not ($c)", "any(v == $n for v in xs)"]
         return self.fill(_pick(self.draw, simple + composite * (depth > 0)), names, depth)
 
@@ -116,10 +126,21 @@ class _Writer:
         self.loops += 1
         index = f"i{self.loops}"
         if kind == "while":
-            start = [f"{index} = 0", self.fill(_pick(self.draw, ["while $c:", "while True:", f"while {index} < $n:"]), names, 2)]
+            start = [
+                f"{index} = 0",
+                self.fill(_pick(self.draw, ["while $c:", "while True:", f"while {index} < $n:"]), names, 2),
+            ]
             start += [f"    {index} += 1", f"    if {index} > 3: break"]
             return start + self.block([*names, index], depth - 1, True) + optional("else:")
-        sources = ["tf.range($e % 4)", "range($e % 4)", "range(2)", "xs", "list(items)[:3]", "countdown($e % 6)", "(v for v in xs if v > $k)"]
+        sources = [
+            "tf.range($e % 4)",
+            "range($e % 4)",
+            "range(2)",
+            "xs",
+            "list(items)[:3]",
+            "countdown($e % 6)",
+            "(v for v in xs if v > $k)",
+        ]
         return clause(f"for {index} in {_pick(self.draw, sources)}:", [*names, index], True) + optional("else:")
 
 
@@ -132,4 +153,8 @@ def programs(draw):
 
 
 #: Per call: the values of `a` and `b`, and the items of `xs`.
-calls = st.lists(st.tuples(st.integers(-3, 6), st.integers(-3, 6), st.lists(st.integers(-2, 5), min_size=3, max_size=3)), min_size=3, max_size=3)
+calls = st.lists(
+    st.tuples(st.integers(-3, 6), st.integers(-3, 6), st.lists(st.integers(-2, 5), min_size=3, max_size=3)),
+    min_size=3,
+    max_size=3,
+)

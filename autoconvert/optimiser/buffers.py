@@ -114,7 +114,9 @@ def set_item(emitter: Any, op: Operation, items: Any, index: Any, item: Any) -> 
     if op.get_attr("resize_if_index_out_of_bounds"):
         is_fixed = is_known(length) and is_known(position)
         length = max(length, position + 1) if is_fixed else tf.maximum(length, position + 1)
-        emitter.flag_if(outside(dense(position), max(buffer.capacity, position + 1) if is_known(position) else buffer.capacity))
+        emitter.flag_if(
+            outside(dense(position), max(buffer.capacity, position + 1) if is_known(position) else buffer.capacity)
+        )
     else:
         emitter.flag_if(outside(dense(position), length))
     return [_write(buffer, position, item, length)]

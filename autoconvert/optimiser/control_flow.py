@@ -63,7 +63,11 @@ def branch(emitter: Any, op: Operation, condition: Any, *values: Any) -> Any:
     joined = {at: layouts.join(*map(layouts.layout_of, pairs[at])) for at in differing}
     for subgraph, outcome in zip(subgraphs, outcomes, strict=True):
         with subgraph.graph.as_default():
-            graphs.finish(subgraph.graph, [], [tensor for at in differing for tensor in layouts.tensors_of(outcome[at], joined[at])])
+            graphs.finish(
+                subgraph.graph,
+                [],
+                [tensor for at in differing for tensor in layouts.tensors_of(outcome[at], joined[at])],
+            )
     tensors = iter(graphs.emit_if(condition, *(subgraph.graph for subgraph in subgraphs)))
     merged = [layouts.build(joined[at], tensors) if at in joined else one for at, (one, _) in enumerate(pairs)]
     emitter.state = merged[count:]
@@ -95,7 +99,9 @@ def loop(emitter: Any, op: Operation, *values: Any) -> Any:
         return outputs
     count, start = len(values), [*values, *emitter.state]
     # The flag is carried, and so are the loop's own variables. The user's variables are added if they change.
-    carried = {at: layouts.layout_of(start[at]) for at in range(count + 1) if at == count or not is_invariant(body.graph, at)}
+    carried = {
+        at: layouts.layout_of(start[at]) for at in range(count + 1) if at == count or not is_invariant(body.graph, at)
+    }
     has_room: set[int] = set()
     while True:
         cost = dataclasses.replace(emitter.cost)
@@ -105,7 +111,9 @@ def loop(emitter: Any, op: Operation, *values: Any) -> Any:
         entry = list(start)
         for at, layout in carried.items():
             initial = layouts.tensors_of(start[at], layout)
-            entry[at] = layouts.build(layout, iter(graph.carry([tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in initial], initial)))
+            entry[at] = layouts.build(
+                layout, iter(graph.carry([tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in initial], initial))
+            )
         with graph.graph.as_default(), emitter.looping():
             emitter.state = entry[count:]
             outputs = emitter.run(body, entry[:count])
@@ -113,7 +121,9 @@ def loop(emitter: Any, op: Operation, *values: Any) -> Any:
             end = outputs + emitter.state
             widened = _widened(emitter, carried, has_room, entry, end, count)
             if widened == carried:
-                graph.finish(again, [tensor for at, layout in carried.items() for tensor in layouts.tensors_of(end[at], layout)])
+                graph.finish(
+                    again, [tensor for at, layout in carried.items() for tensor in layouts.tensors_of(end[at], layout)]
+                )
                 break
         carried, emitter.cost = widened, cost
     tensors = iter(graph.emit(go_on, parallel_iterations=1))
@@ -138,7 +148,11 @@ def _widened(emitter: Any, carried: dict, has_room: set[int], entry: list[Any], 
         old = layouts.layout_of(before)
         new = widened[at] = layouts.join(old, layouts.layout_of(after))
         if new == old or new is None or new.kind not in (Padded, Buffer):
-            is_growing = new is not None and new.kind in (Padded, Buffer) and getattr(after, "length", None) is not getattr(before, "length", None)
+            is_growing = (
+                new is not None
+                and new.kind in (Padded, Buffer)
+                and getattr(after, "length", None) is not getattr(before, "length", None)
+            )
         else:
             is_growing = new.kind is Padded or new.inner is None
         if is_growing and at not in has_room and emitter.loop_depth == 1:

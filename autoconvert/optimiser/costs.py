@@ -43,10 +43,13 @@ def executor_time(ops: list[Operation]) -> float:
         if op.type in LOOPS:
             total += GUESSED_TRIPS * iteration_time(op)
         elif op.type not in ALIASES and op.type != "Const":
+            total += _ELEMENT * sum(tensor.shape.num_elements() or 0 for tensor in op.outputs[:1]) * (not inner)
             total += OP + (max(inner, default=0) + OP * len(op.inputs) if op.type in BRANCHES else sum(inner))
     return total
 
 
 def iteration_time(loop: Operation) -> float:
     """Each loop variable passes through several ops of the executor's own."""
-    return OP * len(loop.inputs) + sum(executor_time(Program.of(graph).live_operations()) for graph in inner_graphs(loop))
+    return OP * len(loop.inputs) + sum(
+        executor_time(Program.of(graph).live_operations()) for graph in inner_graphs(loop)
+    )

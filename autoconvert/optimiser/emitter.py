@@ -19,8 +19,12 @@ from .values import Handle, Unsupported, dense, is_known
 
 #: Ops on constants of at most this many elements are done while compiling, so that shapes are known.
 _FOLDED_ELEMENTS = 64
-_EXPANDING = frozenset(["Fill", "Range", "Tile", "BroadcastTo", "OneHot", "Pad", "PadV2", "ScatterNd", "UnsortedSegmentSum"])
-_KNOWN = table.ELEMENTWISE | table.ALIASES | table.FOLDED | set(table.STRUCTURAL) | set(RULES) | {"Const", "Assert", "NoOp"}
+_EXPANDING = frozenset(
+    ["Fill", "Range", "Tile", "BroadcastTo", "OneHot", "Pad", "PadV2", "ScatterNd", "UnsortedSegmentSum"]
+)
+_KNOWN = (
+    table.ELEMENTWISE | table.ALIASES | table.FOLDED | set(table.STRUCTURAL) | set(RULES) | {"Const", "Assert", "NoOp"}
+)
 
 
 def _operands(op: Operation) -> Sequence[Tensor]:
@@ -34,12 +38,18 @@ def needed_by_xla(ops: Sequence[Operation], outputs: Sequence[Tensor]) -> list[O
 
 def obstacle(op: Operation) -> Operation | None:
     """The op, in or under `op`, that can be seen at once to keep it from being compiled."""
-    if op.type not in _KNOWN or op.device or any(tensor.dtype not in _CARRIED for tensor in op.outputs if op.type != "Const" and not inner_graphs(op)):
+    if (
+        op.type not in _KNOWN
+        or op.device
+        or any(tensor.dtype not in _CARRIED for tensor in op.outputs if op.type != "Const" and not inner_graphs(op))
+    ):
         return op
     for graph in inner_graphs(op):
         if not (op.type in BRANCHES and control_flow.always_fails(graph)):
             program = Program.of(graph)
-            if found := next(filter(None, map(obstacle, needed_by_xla(program.live_operations(), program.outputs))), None):
+            if found := next(
+                filter(None, map(obstacle, needed_by_xla(program.live_operations(), program.outputs))), None
+            ):
                 return found
     return None
 
@@ -95,9 +105,16 @@ class Emitter:
         if control_flow.always_fails(arm):
             return True
         ops = Program.of(arm).live_operations()
-        sizes = [tensor.shape.num_elements() for op in ops for tensor in op.outputs] + [tensor.shape.num_elements() for tensor in arm.outputs]
+        sizes = [tensor.shape.num_elements() for op in ops for tensor in op.outputs] + [
+            tensor.shape.num_elements() for tensor in arm.outputs
+        ]
         is_simple = all(op.type in table.ELEMENTWISE | table.ALIASES or op.type in ("Const", "Assert") for op in ops)
-        return is_simple and len(ops) < 24 and all(size is not None and size <= 16 for size in sizes) and tf.variant not in arm.output_types
+        return (
+            is_simple
+            and len(ops) < 24
+            and all(size is not None and size <= 16 for size in sizes)
+            and tf.variant not in arm.output_types
+        )
 
     def flag_if(self, condition: Any) -> None:
         if condition is None:
@@ -142,7 +159,9 @@ class Emitter:
         for rule in RULES.get(kind, ()):
             if (results := rule(self, op, *values)) is not NotImplemented:
                 return results
-        if kind not in table.ELEMENTWISE and not all(is_known(values[at]) for at in table.STRUCTURAL.get(kind, range(len(values)))):
+        if kind not in table.ELEMENTWISE and not all(
+            is_known(values[at]) for at in table.STRUCTURAL.get(kind, range(len(values)))
+        ):
             raise Unsupported("its shape depends on values")
         if kind not in table.ELEMENTWISE and kind not in table.STRUCTURAL:
             raise Unsupported("XLA's version of it has not been checked")
@@ -156,8 +175,16 @@ class Emitter:
             self.flag_if(check(op, *inputs))
         outputs = self.copy(op, inputs)
         if op.type in table.LOSE_NAN and outputs[0].dtype.is_floating:
-            unsure = [tensor for tensor, value in zip(inputs, values, strict=True) if not is_known(value) or np.isnan(value).any()]
-            return [functools.reduce(lambda result, tensor: tf.where(tf.math.is_nan(tensor), tensor, result), unsure, outputs[0])]
+            unsure = [
+                tensor
+                for tensor, value in zip(inputs, values, strict=True)
+                if not is_known(value) or np.isnan(value).any()
+            ]
+            return [
+                functools.reduce(
+                    lambda result, tensor: tf.where(tf.math.is_nan(tensor), tensor, result), unsure, outputs[0]
+                )
+            ]
         return outputs
 
     def copy(self, op: Operation, values: Sequence[Any]) -> list[Tensor]:
@@ -197,7 +224,9 @@ def _folded(op: Operation, values: Sequence[Any]) -> list[Any] | None:
         return None
     with tf.init_scope():
         try:
-            return [tensor.numpy() for tensor in tf_private.run_op(op, [tf_private.eager_tensor(value) for value in values])]
+            return [
+                tensor.numpy() for tensor in tf_private.run_op(op, [tf_private.eager_tensor(value) for value in values])
+            ]
         except tf.errors.OpError:
             # Its check will set the flag, if the op is reached.
             return None

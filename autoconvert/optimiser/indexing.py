@@ -49,7 +49,13 @@ def pack(emitter: Any, op: Operation, *values: Any) -> Any:
 @rule("Add", "AddV2", "Sub")
 def offset(emitter: Any, op: Operation, left: Any, right: Any) -> Any:
     """Remember that `i + 4` is 4 past `i`, so that `x[i : i + 4]` has a fixed length."""
-    if not (op.outputs[0].dtype.is_integer and isinstance(left, tf.Tensor) and is_known(right) and not _sizes(left) and not _sizes(right)):
+    if not (
+        op.outputs[0].dtype.is_integer
+        and isinstance(left, tf.Tensor)
+        and is_known(right)
+        and not _sizes(left)
+        and not _sizes(right)
+    ):
         return NotImplemented
     (result,) = emitter.copy(op, [left, right])
     base, distance = emitter.offsets.get(id(left), (left, 0))[:2]
@@ -58,7 +64,10 @@ def offset(emitter: Any, op: Operation, left: Any, right: Any) -> Any:
 
 
 def _distance(emitter: Any, start: Any, stop: Any) -> int | None:
-    (base, begin), (other, end) = ((None, int(bound)) if is_known(bound) else emitter.offsets.get(id(bound), (bound, 0))[:2] for bound in (start, stop))
+    (base, begin), (other, end) = (
+        (None, int(bound)) if is_known(bound) else emitter.offsets.get(id(bound), (bound, 0))[:2]
+        for bound in (start, stop)
+    )
     return end - begin if base is other else None
 
 
@@ -75,7 +84,9 @@ def _subscript(op: Operation, rank: int, begin: Any, end: Any, strides: Any) -> 
     return parts[:at] + rest + parts[at + 1 :]
 
 
-def _window(emitter: Any, parts: list[Any], sizes: list[Any], capacities: Any) -> tuple[list[Any], list[int], list[Any], dict[int, Any]]:
+def _window(
+    emitter: Any, parts: list[Any], sizes: list[Any], capacities: Any
+) -> tuple[list[Any], list[int], list[Any], dict[int, Any]]:
     """A fixed block that holds the result, as starts and sizes; the constant subscript within it; the lengths that vary."""
     starts, extents, within, lengths = [], [], [], {}
     axes = iter(zip(sizes, capacities, strict=True))
@@ -87,14 +98,22 @@ def _window(emitter: Any, parts: list[Any], sizes: list[Any], capacities: Any) -
         start, extent, inner = 0, capacity, slice(None)
         if not isinstance(part, slice):
             index = int32(part)
-            start = (index + length if index < 0 else index) if is_known(index) else tf.where(index < 0, index + length, index)
+            start = (
+                (index + length if index < 0 else index)
+                if is_known(index)
+                else tf.where(index < 0, index + length, index)
+            )
             emitter.flag_if(outside(dense(start), length))
             extent, inner = 1, 0
         elif is_known(length) and all(bound is None or is_known(bound) for bound in (part.start, part.stop, part.step)):
             inner = slice(*(bound if bound is None else int(bound) for bound in (part.start, part.stop, part.step)))
         elif known(part.step) != 1:
             raise Unsupported("it slices with a step, between bounds that vary")
-        elif part.start is not None and part.stop is not None and 0 < (_distance(emitter, part.start, part.stop) or 0) <= capacity:
+        elif (
+            part.start is not None
+            and part.stop is not None
+            and 0 < (_distance(emitter, part.start, part.stop) or 0) <= capacity
+        ):
             start, extent = int32(part.start), _distance(emitter, part.start, part.stop)
             emitter.flag_if(outside(dense(start), length - extent + 1))
         else:
@@ -134,14 +153,18 @@ def strided_slice(emitter: Any, op: Operation, value: Any, *bounds: Any) -> Any:
 
 
 @rule("StridedSliceGrad")
-def strided_slice_gradient(emitter: Any, op: Operation, shape: Any, begin: Any, end: Any, strides: Any, gradient: Any) -> Any:
+def strided_slice_gradient(
+    emitter: Any, op: Operation, shape: Any, begin: Any, end: Any, strides: Any, gradient: Any
+) -> Any:
     if all(map(is_known, (begin, end, strides))):
         return NotImplemented
     sizes = known(shape)
     starts, extents, within, lengths = _window(emitter, _subscript(op, len(sizes), begin, end, strides), sizes, sizes)
     if lengths or any(isinstance(part, slice) and part.indices(2**30) != (0, 2**30, 1) for part in within):
         raise Unsupported("the length of its slice varies")
-    return [tf_private.dynamic_update(tf.zeros(sizes, op.outputs[0].dtype), tf.reshape(dense(gradient), extents), starts)]
+    return [
+        tf_private.dynamic_update(tf.zeros(sizes, op.outputs[0].dtype), tf.reshape(dense(gradient), extents), starts)
+    ]
 
 
 @rule("Slice")
@@ -149,6 +172,11 @@ def slice_(emitter: Any, op: Operation, value: Any, begin: Any, sizes: Any) -> A
     if is_known(begin):
         return NotImplemented
     data, starts = dense(value), list(map(int32, items_of(begin)))
-    extents = [whole - known(start) if size < 0 else size for size, start, whole in zip(known(sizes), starts, data.shape, strict=True)]
-    emitter.flag_if(outside(tf.stack(starts), [whole - extent + 1 for whole, extent in zip(data.shape, extents, strict=True)]))
+    extents = [
+        whole - known(start) if size < 0 else size
+        for size, start, whole in zip(known(sizes), starts, data.shape, strict=True)
+    ]
+    emitter.flag_if(
+        outside(tf.stack(starts), [whole - extent + 1 for whole, extent in zip(data.shape, extents, strict=True)])
+    )
     return [tf_private.dynamic_slice(data, starts, extents)]

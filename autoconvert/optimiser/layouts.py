@@ -31,7 +31,13 @@ def layout_of(value: Any) -> Layout | None:
         case Padded(data, axis):
             return Layout(Padded, data.dtype, tuple(data.shape), axis)
         case Buffer(dtype, capacity, length, data):
-            return Layout(Buffer, dtype, None if data is None else tuple(data.shape[1:]), capacity, length if is_known(length) else None)
+            return Layout(
+                Buffer,
+                dtype,
+                None if data is None else tuple(data.shape[1:]),
+                capacity,
+                length if is_known(length) else None,
+            )
         case Option(values):
             return values and Layout(Option, inner=tuple(map(layout_of, values))) or None
         case Handle():
@@ -47,7 +53,13 @@ def join(first: Layout | None, second: Layout | None) -> Layout | None:
     kinds = {first.kind, second.kind}
     if kinds == {Buffer} and len({first.shape, second.shape} - {None}) <= 1:
         shape = second.shape if first.shape is None else first.shape
-        return Layout(Buffer, first.dtype, shape, max(first.extra, second.extra), first.inner if first.inner == second.inner else None)
+        return Layout(
+            Buffer,
+            first.dtype,
+            shape,
+            max(first.extra, second.extra),
+            first.inner if first.inner == second.inner else None,
+        )
     if kinds <= {tf.Tensor, Padded} and len(first.shape) == len(second.shape):  # type: ignore
         sizes = list(zip(first.shape, second.shape, strict=True))  # type: ignore
         axes = {axis for axis, (one, other) in enumerate(sizes) if one != other} | {first.extra, second.extra} - {None}
@@ -60,7 +72,9 @@ def with_room(layout: Layout, room: int) -> Layout:
     """For a value that grows in a loop."""
     if layout.kind is Buffer:
         return dataclasses.replace(layout, extra=layout.extra + room)
-    return dataclasses.replace(layout, shape=tuple(size + room * (axis == layout.extra) for axis, size in enumerate(layout.shape)))  # type: ignore
+    return dataclasses.replace(
+        layout, shape=tuple(size + room * (axis == layout.extra) for axis, size in enumerate(layout.shape))
+    )  # type: ignore
 
 
 def tensors_of(value: Any, layout: Layout | None) -> list[Tensor]:
@@ -75,8 +89,17 @@ def tensors_of(value: Any, layout: Layout | None) -> list[Tensor]:
         if layout.shape is None:
             return length
         has_data = is_buffer and value.data is not None
-        return [*length, grown(value.data, 0, layout.extra) if has_data else tf.zeros((layout.extra, *layout.shape), layout.dtype)]
-    data = tf.zeros(layout.shape, layout.dtype) if value is None else value.data if isinstance(value, Padded) else dense(value)
+        return [
+            *length,
+            grown(value.data, 0, layout.extra) if has_data else tf.zeros((layout.extra, *layout.shape), layout.dtype),
+        ]
+    data = (
+        tf.zeros(layout.shape, layout.dtype)
+        if value is None
+        else value.data
+        if isinstance(value, Padded)
+        else dense(value)
+    )
     if layout.kind is not Padded:
         return [data]
     length = value.length if isinstance(value, Padded) else tf.constant(data.shape[layout.extra])

@@ -39,13 +39,19 @@ def elementwise(emitter: Any, op: Operation, *values: Any) -> Any:
         return NotImplemented
     from_end = padded[0].axis - _rank(padded[0])
     for value in values:
-        fits = value.axis - _rank(value) == from_end if isinstance(value, Padded) else _rank(value) < -from_end or dense(value).shape[from_end] == 1
+        fits = (
+            value.axis - _rank(value) == from_end
+            if isinstance(value, Padded)
+            else _rank(value) < -from_end or dense(value).shape[from_end] == 1
+        )
         if not fits:
             raise Unsupported("it combines an axis of varying size with another")
     # Junk must not set off the op's check.
     aligned = iter(_aligned(emitter, padded))
     unpadded = (lambda value: value.masked(1)) if op.type in CHECKS else _data
-    (result,) = emitter.checked_copy(op, [unpadded(next(aligned)) if isinstance(value, Padded) else value for value in values])
+    (result,) = emitter.checked_copy(
+        op, [unpadded(next(aligned)) if isinstance(value, Padded) else value for value in values]
+    )
     return [Padded(result, result.shape.rank + from_end, padded[0].length)]
 
 
@@ -60,7 +66,10 @@ def concatenate(emitter: Any, op: Operation, *values: Any) -> Any:
     if axis != varying:
         return [Padded(tf.concat([value.data for value in _aligned(emitter, padded)], axis), varying, padded[0].length)]
     tensors = [dense(_data(part)) for part in parts]
-    if any(tensor.shape[:axis] + tensor.shape[axis + 1 :] != tensors[0].shape[:axis] + tensors[0].shape[axis + 1 :] for tensor in tensors):
+    if any(
+        tensor.shape[:axis] + tensor.shape[axis + 1 :] != tensors[0].shape[:axis] + tensors[0].shape[axis + 1 :]
+        for tensor in tensors
+    ):
         raise Unsupported("its operands' shapes differ")
     # In a loop the result has to fit where its first part was.
     in_place = emitter.loop_depth and len(padded) == 1 and parts[0] is padded[0]
@@ -69,7 +78,9 @@ def concatenate(emitter: Any, op: Operation, *values: Any) -> Any:
         raise Unsupported("it outgrows its buffer")
     result, length = grown(tensors[0], axis, capacity), getattr(parts[0], "length", tensors[0].shape[axis])
     for part, tensor in zip(parts[1:], tensors[1:], strict=True):
-        result = tf_private.dynamic_update(result, tensor, [length if at == axis else 0 for at in range(tensor.shape.rank)])
+        result = tf_private.dynamic_update(
+            result, tensor, [length if at == axis else 0 for at in range(tensor.shape.rank)]
+        )
         length += getattr(part, "length", tensor.shape[axis])
     emitter.flag_if(length > capacity)
     return [Padded(result, axis, length)]
@@ -79,13 +90,19 @@ def concatenate(emitter: Any, op: Operation, *values: Any) -> Any:
 def product(emitter: Any, op: Operation, left: Any, right: Any) -> Any:
     if not (padded := _padded([left, right])):
         return NotImplemented
-    flips = [op.get_attr(name) for name in (("transpose_a", "transpose_b") if op.type == "MatMul" else ("adj_x", "adj_y"))]
+    flips = [
+        op.get_attr(name) for name in (("transpose_a", "transpose_b") if op.type == "MatMul" else ("adj_x", "adj_y"))
+    ]
     inner = [-2 if flips[0] else -1, -1 if flips[1] else -2]
     sides = [side for side, value in enumerate((left, right)) if isinstance(value, Padded)]
     from_end = [value.axis - _rank(value) for value in padded]
     if from_end == inner:
         return emitter.copy(op, [value.masked(0) for value in _aligned(emitter, padded)])
-    if len(padded) == 2 or from_end[0] == inner[sides[0]] or (from_end[0] < -2 and _rank((left, right)[1 - sides[0]]) > 2):
+    if (
+        len(padded) == 2
+        or from_end[0] == inner[sides[0]]
+        or (from_end[0] < -2 and _rank((left, right)[1 - sides[0]]) > 2)
+    ):
         raise Unsupported("it combines an axis of varying size with another")
     (result,) = emitter.copy(op, [_data(left), _data(right)])
     return [Padded(result, result.shape.rank + (from_end[0] if from_end[0] < -2 else sides[0] - 2), padded[0].length)]
@@ -129,7 +146,11 @@ def rearrange(emitter: Any, op: Operation, value: Any, argument: Any) -> Any:
     if not isinstance(value, Padded):
         return NotImplemented
     rank, where = _rank(value), np.ravel(known(argument))
-    axis = list(where % rank).index(value.axis) if op.type == "Transpose" else value.axis + int(where[0] % (rank + 1) <= value.axis)
+    axis = (
+        list(where % rank).index(value.axis)
+        if op.type == "Transpose"
+        else value.axis + int(where[0] % (rank + 1) <= value.axis)
+    )
     return [Padded(*emitter.copy(op, [value.data, argument]), axis, value.length)]
 
 

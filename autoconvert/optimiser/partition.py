@@ -35,7 +35,10 @@ class Partition:
         order = _Order(program, pending)
         refused = {op for op in pending if self._is_obstacle(op)}
         while pending:
-            wave = order.ready(pending, lambda op: op not in refused and all(can_enter(bound[t.name]) for t in op.inputs if t.name in bound))
+            wave = order.ready(
+                pending,
+                lambda op: op not in refused and all(can_enter(bound[t.name]) for t in op.inputs if t.name in bound),
+            )
             try:
                 if costs.executor_time(wave) >= _WORTHWHILE:
                     self._compile(wave, order.read_after(wave, pending), bound)
@@ -43,11 +46,19 @@ class Partition:
                     self._copy_ops(wave, bound, look_inside=False)
             except Unsupported as refusal:
                 self.refusals.append((refusal.cause or wave[0], str(refusal)))
-                gives_up = refusal.op not in wave or isinstance(refusal, KernelBound) or len(self.refusals) > _MOST_REFUSALS
+                gives_up = (
+                    refusal.op not in wave or isinstance(refusal, KernelBound) or len(self.refusals) > _MOST_REFUSALS
+                )
                 refused.update(wave if gives_up else [refusal.op])
                 continue
             pending = _without(pending, wave)
-            wave = order.ready(pending, lambda op: op in refused or not all(can_enter(bound[t.name]) for t in op.inputs if t.name in bound)) or pending[: not wave]
+            wave = (
+                order.ready(
+                    pending,
+                    lambda op: op in refused or not all(can_enter(bound[t.name]) for t in op.inputs if t.name in bound),
+                )
+                or pending[: not wave]
+            )
             self._copy_ops(wave, bound, look_inside=len(self.refusals) <= _MOST_REFUSALS)
             pending = _without(pending, wave)
         return [bound[tensor.name] for tensor in program.outputs]
@@ -72,7 +83,9 @@ class Partition:
             self._copy_ops(ops, local, look_inside=False)
             return [local[tensor.name] for tensor in outputs]
 
-        values = _if(results[-1], plainly, lambda: region.decode(results)) if region.has_flag else region.decode(results)
+        values = (
+            _if(results[-1], plainly, lambda: region.decode(results)) if region.has_flag else region.decode(results)
+        )
         bound.update(zip(names(outputs), values, strict=True))
         self._copy_ops([tensor.op for tensor in constants], bound, look_inside=False)
 
@@ -80,7 +93,9 @@ class Partition:
         for op in ops:
             inputs = [bound[tensor.name] for tensor in op.inputs]
             inner = [Program.of(graph) for graph in inner_graphs(op)] if look_inside else []
-            is_promising = len(inner) == 2 and max(costs.executor_time(part.live_operations()) for part in inner) >= _WORTHWHILE
+            is_promising = (
+                len(inner) == 2 and max(costs.executor_time(part.live_operations()) for part in inner) >= _WORTHWHILE
+            )
             if is_promising and op.type in LOOPS:
                 outputs = self._loop(op, *inner, inputs)  # type: ignore
             elif is_promising and op.type in BRANCHES and inputs[0].dtype == tf.bool and inputs[0].shape.rank == 0:

@@ -65,11 +65,17 @@ class Plan:
     def _plain(self) -> tuple[FlatFunction, float, list[float]]:
         """The plain graph, which also returns its loops' counters; its overhead; and that of each loop's iteration."""
         ops = self._program.live_operations() if self._optimises else []
-        loops = [op for op in ops if op.type in LOOPS and op.outputs[0].dtype == tf.int32 and op.outputs[0].shape.rank == 0]
+        loops = [
+            op for op in ops if op.type in LOOPS and op.outputs[0].dtype == tf.int32 and op.outputs[0].shape.rank == 0
+        ]
         if not loops:
             return self.recorded, costs.CALL + costs.executor_time(ops), []
         function = self._function(self._program.outputs + [loop.outputs[0] for loop in loops])
-        return function, costs.CALL + costs.executor_time([op for op in ops if op not in loops]), list(map(costs.iteration_time, loops))
+        return (
+            function,
+            costs.CALL + costs.executor_time([op for op in ops if op not in loops]),
+            list(map(costs.iteration_time, loops)),
+        )
 
     def run(self, inputs: list[Tensor], shapes: list[Any]) -> list[Tensor]:
         key = eager_context().device_name, *(self._buckets(shapes) if self._padded else shapes)
@@ -101,8 +107,14 @@ class Plan:
     def _reconsider(self, key: Any, version: Version, room: int) -> None:
         """The plain graph has succeeded where the compiled one gave up."""
         version.debt += 1
-        if version.regions[0].emitter.uses_room and version.regions[0].room < _MOST_ROOM and (self._room > version.regions[0].room or version.debt > 1.5):
-            self._room = max(self._room, min(4 * room, _MOST_ROOM)) if self._room == version.regions[0].room else self._room
+        if (
+            version.regions[0].emitter.uses_room
+            and version.regions[0].room < _MOST_ROOM
+            and (self._room > version.regions[0].room or version.debt > 1.5)
+        ):
+            self._room = (
+                max(self._room, min(4 * room, _MOST_ROOM)) if self._room == version.regions[0].room else self._room
+            )
             self._versions[key] = Version()
         elif version.debt > 4:
             version.runner = None
@@ -132,16 +144,27 @@ class Plan:
         if program.draws_random_numbers():
             # A copy of a random op would start its stream again.
             self._optimises = False
-            self.refusals = [(op, "its stream of numbers belongs to its kernel") for op in program.all_operations() if "seed2" in op.node_def.attr]
+            self.refusals = [
+                (op, "its stream of numbers belongs to its kernel")
+                for op in program.all_operations()
+                if "seed2" in op.node_def.attr
+            ]
             return
         ops = program.live_operations()
         try:
             if any(map(obstacle, needed_by_xla(ops, program.outputs))) or not all(map(can_enter, inputs)):
                 raise Unsupported
-            region = Region(ops, self._examples(inputs), program.outputs, max([self._room, *self._capacities(inputs).values()]))
+            region = Region(
+                ops, self._examples(inputs), program.outputs, max([self._room, *self._capacities(inputs).values()])
+            )
             version.runner, version.regions = self._whole(region, version, self._capacities(inputs)), [region]
         except KernelBound as refusal:
-            self.refusals = [(next(op for op in program.all_operations() if "MatMul" in op.type or op.type == "Einsum"), str(refusal))]
+            self.refusals = [
+                (
+                    next(op for op in program.all_operations() if "MatMul" in op.type or op.type == "Einsum"),
+                    str(refusal),
+                )
+            ]
         except Unsupported:
             if self._padded:
                 self._padded, self._versions = {}, {}
@@ -153,10 +176,15 @@ class Plan:
         return {position: _capacity(inputs[position].shape[axis]) for position, axis in self._padded.items()}
 
     def _examples(self, inputs: list[Tensor]) -> dict[Any, Any]:
-        examples: list[Any] = [value if (constant := constant_of(tensor)) is None else constant for tensor, value in zip(self._program.inputs, inputs, strict=True)]
+        examples: list[Any] = [
+            value if (constant := constant_of(tensor)) is None else constant
+            for tensor, value in zip(self._program.inputs, inputs, strict=True)
+        ]
         for position, capacity in self._capacities(inputs).items():
             axis, shape = self._padded[position], inputs[position].shape.as_list()
-            examples[position] = Padding(tf.TensorSpec([*shape[:axis], capacity, *shape[axis + 1 :]], inputs[position].dtype), axis)
+            examples[position] = Padding(
+                tf.TensorSpec([*shape[:axis], capacity, *shape[axis + 1 :]], inputs[position].dtype), axis
+            )
         return {tensor.name: example for tensor, example in zip(self._program.inputs, examples, strict=True)}
 
     def _whole(self, region: Region, version: Version, capacities: dict[int, int]) -> Runner:
@@ -167,12 +195,21 @@ class Plan:
         def arguments(inputs: list[Tensor]) -> list[Tensor]:
             if not capacities:
                 return [inputs[at] for at in passed]
-            return [tensor for at in passed for tensor in (_pad(inputs[at], axes[at], capacities[at]) if at in axes else [inputs[at]])]
+            return [
+                tensor
+                for at in passed
+                for tensor in (_pad(inputs[at], axes[at], capacities[at]) if at in axes else [inputs[at]])
+            ]
 
         def run(inputs: list[Tensor]) -> list[Tensor] | None:
             try:
                 outputs = function(inputs if is_direct else arguments(inputs)) or []
-            except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, tf.errors.InternalError, tf.errors.NotFoundError) as error:
+            except (
+                tf.errors.InvalidArgumentError,
+                tf.errors.UnimplementedError,
+                tf.errors.InternalError,
+                tf.errors.NotFoundError,
+            ) as error:
                 # Compiled code cannot fail, so XLA has declined to compile it, or to use a variable on another device.
                 self.refusals.append((region.ops[0], error.message))
                 version.runner = None
@@ -188,7 +225,10 @@ class Plan:
         with graph.as_default():
             placeholders = [tf_private.placeholder(tf.TensorSpec(value.shape, value.dtype), value) for value in inputs]
             constants = map(constant_of, self._program.inputs)
-            values = [tensor if constant is None else tf.constant(constant, tensor.dtype) for tensor, constant in zip(placeholders, constants, strict=True)]
+            values = [
+                tensor if constant is None else tf.constant(constant, tensor.dtype)
+                for tensor, constant in zip(placeholders, constants, strict=True)
+            ]
             try:
                 graphs.finish(graph, placeholders, partition.copy(self._program, values))
             except ValueError:
@@ -205,7 +245,11 @@ class Plan:
 
 def _varying_axes(program: Program) -> dict[int, int]:
     """Padding pays where a loop walks the axis, and costs where whole-tensor ops would work on the padding too."""
-    unknown = {at: [axis for axis, size in enumerate(tensor.shape) if size is None] for at, tensor in enumerate(program.inputs) if tensor.shape.rank}
+    unknown = {
+        at: [axis for axis, size in enumerate(tensor.shape) if size is None]
+        for at, tensor in enumerate(program.inputs)
+        if tensor.shape.rank
+    }
     if any(len(axes) > 1 for axes in unknown.values()) or not any(op.type in LOOPS for op in program.all_operations()):
         return {}
     return {at: axes[0] for at, axes in unknown.items() if axes}

@@ -42,7 +42,9 @@ class Program:
         return [op for op in needed(ops, self.outputs, lambda op: op.inputs) if op not in inputs]
 
 
-def needed(ops: Sequence[Operation], outputs: Iterable[Tensor], operands: Callable[[Operation], Iterable[Tensor]]) -> list[Operation]:
+def needed(
+    ops: Sequence[Operation], outputs: Iterable[Tensor], operands: Callable[[Operation], Iterable[Tensor]]
+) -> list[Operation]:
     wanted, kept = {tensor.op for tensor in outputs}, []
     for op in reversed(ops):
         if op in wanted or changes_state(op) or op.type in ("CheckNumerics", "EnsureShape"):

@@ -37,11 +37,18 @@ class Region:
                 raise KernelBound("its time goes to matrix products, which TensorFlow's kernels do as well")
             self._layouts = list(map(layouts.layout_of, values))
             for output, layout in zip(outputs, self._layouts, strict=True):
-                if layout is None or layout.kind not in (tf.Tensor, Padded, Buffer) or layout.shape is None or layout.dtype not in table.DTYPES:
+                if (
+                    layout is None
+                    or layout.kind not in (tf.Tensor, Padded, Buffer)
+                    or layout.shape is None
+                    or layout.dtype not in table.DTYPES
+                ):
                     refusal = Unsupported("its result cannot leave XLA")
                     refusal.op = refusal.cause = output.op
                     raise refusal
-            tensors = [tensor for pair in zip(values, self._layouts, strict=True) for tensor in layouts.tensors_of(*pair)]
+            tensors = [
+                tensor for pair in zip(values, self._layouts, strict=True) for tensor in layouts.tensors_of(*pair)
+            ]
             self.has_flag = emitter.flag is not False
             self._store(before)
             graphs.finish(graph, self._placeholders, [*tensors, dense(emitter.flag)] if self.has_flag else tensors)
@@ -52,7 +59,10 @@ class Region:
         if is_known(example):
             return example
         if isinstance(example, Padding):
-            self._placeholders += [tf_private.placeholder(example.spec), tf_private.placeholder(tf.TensorSpec([], tf.int32))]
+            self._placeholders += [
+                tf_private.placeholder(example.spec),
+                tf_private.placeholder(tf.TensorSpec([], tf.int32)),
+            ]
             return Padded(self._placeholders[-2], example.axis, self._placeholders[-1])
         tensor = tf_private.placeholder(tf.TensorSpec(example.shape, example.dtype), example)
         self._placeholders.append(tensor)
@@ -81,11 +91,19 @@ class Region:
     def check_compiles(self) -> None:
         """Inside a graph that has effects, it would be too late to find out by running."""
         with tf.init_scope():
-            specs = [tf_private.variable_spec(tensor) if tensor.dtype == tf.resource else None for tensor in self._placeholders]
+            specs = [
+                tf_private.variable_spec(tensor) if tensor.dtype == tf.resource else None
+                for tensor in self._placeholders
+            ]
             variables = [spec and tf.Variable(tf.zeros(spec.shape, spec.dtype)) for spec in specs]
             pairs = zip(self._placeholders, specs, variables, strict=True)
             try:
-                self.function.lower([variable.handle if spec else tf.zeros(tensor.shape, tensor.dtype) for tensor, spec, variable in pairs])
+                self.function.lower(
+                    [
+                        variable.handle if spec else tf.zeros(tensor.shape, tensor.dtype)
+                        for tensor, spec, variable in pairs
+                    ]
+                )
             except ValueError as error:
                 raise Unsupported(str(error)) from error
 
@@ -106,10 +124,18 @@ def can_enter(example: Any) -> bool:
 def _plain(value: Any) -> Tensor:
     if isinstance(value, Buffer):
         rows = _plain(Padded(value.data, 0, value.length))
-        return tf.raw_ops.TensorListFromTensor(tensor=rows, element_shape=tf.constant(rows.shape[1:].as_list(), tf.int32))
+        return tf.raw_ops.TensorListFromTensor(
+            tensor=rows, element_shape=tf.constant(rows.shape[1:].as_list(), tf.int32)
+        )
     if not isinstance(value, Padded):
         return value
     is_eager = type(value.data) is tf_private.EagerTensor
     sizes = list(tf_private.shape_tuple(value.data) if is_eager else value.data.shape)
-    sizes[value.axis] = tf_private.peek(value.length).item() if type(value.length) is tf_private.EagerTensor else value.length
-    return tf_private.eager_op("Slice", value.data, [0] * len(sizes), sizes) if is_eager else tf.slice(value.data, [0] * len(sizes), sizes)
+    sizes[value.axis] = (
+        tf_private.peek(value.length).item() if type(value.length) is tf_private.EagerTensor else value.length
+    )
+    return (
+        tf_private.eager_op("Slice", value.data, [0] * len(sizes), sizes)
+        if is_eager
+        else tf.slice(value.data, [0] * len(sizes), sizes)
+    )

@@ -29,8 +29,12 @@ ALIASES = frozenset(["Identity", "IdentityN", "StopGradient", "PreventGradient",
 STRUCTURAL: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(REDUCTIONS, (1,)),
     **dict.fromkeys(PRODUCTS, ()),
-    **dict.fromkeys(["BiasAdd", "BiasAddGrad", "Einsum", "L2Loss", "LogSoftmax", "Pack", "Select", "Softmax", "Squeeze"], ()),
-    **dict.fromkeys(["Unpack", "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits", "CheckNumerics"], ()),
+    **dict.fromkeys(
+        ["BiasAdd", "BiasAddGrad", "Einsum", "L2Loss", "LogSoftmax", "Pack", "Select", "Softmax", "Squeeze"], ()
+    ),
+    **dict.fromkeys(
+        ["Unpack", "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits", "CheckNumerics"], ()
+    ),
     **dict.fromkeys(["EnsureShape", "GatherNd", "TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate"], ()),
     **dict.fromkeys(["BroadcastTo", "Cumprod", "Cumsum", "ExpandDims", "MirrorPad", "OneHot", "Pad", "PadV2"], (1,)),
     **dict.fromkeys(["Reshape", "ReverseV2", "Tile", "TopKV2", "Transpose"], (1,)),
@@ -44,7 +48,9 @@ STRUCTURAL: dict[str, tuple[int, ...]] = {
     "StridedSliceGrad": (0, 1, 2, 3),
 }
 #: Integer arithmetic on shapes, which is compiled only if it can be done while compiling.
-FOLDED = frozenset(["BroadcastArgs", "BroadcastGradientArgs", "ConcatOffset", "DynamicStitch", "InvertPermutation", "ListDiff"])
+FOLDED = frozenset(
+    ["BroadcastArgs", "BroadcastGradientArgs", "ConcatOffset", "DynamicStitch", "InvertPermutation", "ListDiff"]
+)
 
 Check = Callable[..., Tensor | None]
 

@@ -46,7 +46,14 @@ def gather(emitter: Any, op: Operation, handle: Any, indices: Any) -> Any:
     return [tf.gather(table, dense(indices), axis=batch, batch_dims=batch)]
 
 
-@rule("ResourceScatterAdd", "ResourceScatterSub", "ResourceScatterNdAdd", "ResourceScatterNdSub", "ResourceScatterUpdate", "ResourceScatterNdUpdate")
+@rule(
+    "ResourceScatterAdd",
+    "ResourceScatterSub",
+    "ResourceScatterNdAdd",
+    "ResourceScatterNdSub",
+    "ResourceScatterUpdate",
+    "ResourceScatterNdUpdate",
+)
 def scatter(emitter: Any, op: Operation, handle: Any, indices: Any, updates: Any) -> Any:
     table = _value(emitter, handle)
     if table.shape.num_elements() > _LARGEST_SCATTERED:

@@ -30,7 +30,13 @@ def _source(tensor: Tensor) -> Tensor:
 def _value(tensor: Tensor, body: Program, values: Sequence[Any]) -> Any:
     """The value of a constant, or of a loop variable that never changes."""
     position = next((at for at, candidate in enumerate(body.inputs) if candidate is tensor), None)
-    return tf.get_static_value(tensor) if position is None else values[position] if is_invariant(body.graph, position) else None
+    return (
+        tf.get_static_value(tensor)
+        if position is None
+        else values[position]
+        if is_invariant(body.graph, position)
+        else None
+    )
 
 
 def _counted(body: Program, values: Sequence[Any]) -> tuple[int, int] | None:
@@ -41,7 +47,11 @@ def _counted(body: Program, values: Sequence[Any]) -> tuple[int, int] | None:
         return None
     position = next((at for at, tensor in enumerate(body.inputs) if tensor is step.inputs[0]), None)
     stop = _value(test.inputs[1], body, values)
-    if position is None or _source(body.outputs[position]).op is not step or not (is_known(stop) and is_known(values[position])):
+    if (
+        position is None
+        or _source(body.outputs[position]).op is not step
+        or not (is_known(stop) and is_known(values[position]))
+    ):
         return None
     starts = is_known(values[_OWN - 1]) and values[_OWN - 1] and values[position] == 0
     return (position, int(stop)) if starts else None
@@ -49,7 +59,11 @@ def _counted(body: Program, values: Sequence[Any]) -> tuple[int, int] | None:
 
 def vectorised(emitter: Any, cond: Program, body: Program, values: Sequence[Any]) -> list[Any] | None:
     """The loop's outputs, or None if it has to stay a loop."""
-    if len(values) <= _OWN or _source(cond.outputs[0]) is not cond.inputs[_OWN - 1] or not (counted := _counted(body, values)):
+    if (
+        len(values) <= _OWN
+        or _source(cond.outputs[0]) is not cond.inputs[_OWN - 1]
+        or not (counted := _counted(body, values))
+    ):
         return None
     position, count = counted
     lists = [at for at in range(_OWN, len(values)) if at != position and not is_invariant(body.graph, at)]
@@ -75,7 +89,9 @@ def vectorised(emitter: Any, cond: Program, body: Program, values: Sequence[Any]
     try:
         with emitter.selecting_arms():
             emitter.cost.largest = 0
-            flags, *columns = tf.vectorized_map(iteration, tf.range(count, dtype=body.inputs[position].dtype), False, False)
+            flags, *columns = tf.vectorized_map(
+                iteration, tf.range(count, dtype=body.inputs[position].dtype), False, False
+            )
     except (ValueError, Unsupported):
         # An op has no batched form. What was emitted is unused, and is pruned.
         return None
