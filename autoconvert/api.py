@@ -8,15 +8,10 @@ import gast
 
 from . import conversion
 from .function import Function
-from .operators.options import Options, features_of
 from .source import SourceError
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-
-def _options(recursive: bool, features: Any) -> Options:
-    return Options(conversion.convert_callee, recursive, features_of(features))
 
 
 @overload
@@ -48,7 +43,7 @@ def convert(
 
     With `recursive=False` only the function itself is converted, and with `autograph=False` not even that.
     """
-    options = _options(recursive and autograph, experimental_autograph_options)
+    options = conversion.options_for(recursive and autograph, experimental_autograph_options)
     keywords = {
         "input_signature": input_signature,
         "jit_compile": experimental_compile if jit_compile is None else jit_compile,
@@ -72,14 +67,14 @@ def to_graph(
 ) -> Callable[P, R]:
     """Convert a function. The result is plain Python on Python values, and stages its control flow in a graph."""
     try:
-        return conversion.convert_callable(entity, _options(recursive, experimental_optional_features))
+        return conversion.convert_callable(entity, conversion.options_for(recursive, experimental_optional_features))
     except SourceError as error:
         raise conversion.no_source(entity, error) from None
 
 
 def to_code(entity: Callable[..., Any], recursive: bool = True, experimental_optional_features: Any = None) -> str:
     """The source of the converted function. It is the same for all options, which reach it as `options`."""
-    _options(recursive, experimental_optional_features)
+    conversion.options_for(recursive, experimental_optional_features)
     try:
         return gast.unparse(conversion.convert_tree(conversion.function_behind(entity))[0]) + "\n"
     except SourceError as error:

@@ -6,11 +6,8 @@ from typing import Any
 from . import tracing
 from .cache import Entry, Variant
 from .dispatch import Dispatcher
-from .operators import roots
-from .operators.boundary import for_library
-from .operators.branches import fail_at_once, is_exception
+from .guards import guards_of
 from .operators.ordering import order_effects
-from .operators.tracer import current
 from .traces import STATE_LOCK
 
 
@@ -19,31 +16,23 @@ class ConcreteTrace:
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
+        self.guards: list[Any] = []
         self._adoptable: tuple[Any, ...] | None = None
 
     def __call__(self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
-        outer, current.tracer = current.tracer, None
-        try:
-            with roots.foreign_trace(keep_tensors=False) as tracer:
-                call, key = self._dispatcher.keys(args, kwargs)
-                jump, value = tracing.run(tracer, target, self._dispatcher.settings.options, args, kwargs)
-                if is_exception(jump):
-                    raise jump
-                fail_at_once(jump)
-                checks = len(tracer.failures)
-                result = for_library(value)
-                if len(tracer.failures) == checks and not (
-                    tracer.changed_outside() or tracer.variables_created or tracer.streams
-                ):
-                    self._adoptable = (
-                        call,
-                        key,
-                        tracing.finish(tracer, call.tensors, (None, value), call.containers, set()),
-                    )
-                order_effects(tracer.graph)
-                return result
-        finally:
-            current.tracer = outer
+        call, key = self._dispatcher.keys(args, kwargs)
+        with tracing.run_for_others(target, self._dispatcher.settings.options, args, kwargs) as run:
+            tracer, checks = run.tracer, len(run.tracer.failures)
+            result = run.for_library()
+            has_effects = tracer.changed_outside() or tracer.variables_created or tracer.streams
+            if len(tracer.failures) == checks and not has_effects:
+                trace = tracing.finish(tracer, call.tensors, (None, run.value), call.containers, set())
+                self._adoptable = call, key, trace
+            arguments = {*map(id, call.containers)}
+            unchanged = guards_of(tracer, lambda slot: id(slot.owner) in arguments, False)
+            self.guards = [guard for guard in unchanged if guard.holds()]
+            order_effects(tracer.graph)
+            return result
 
     def adopt(self) -> None:
         """Call once TensorFlow has finished the graph."""

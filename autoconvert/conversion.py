@@ -3,7 +3,11 @@
 import ast
 import builtins
 import functools
+import hashlib
 import inspect
+import os
+import pathlib
+import re
 import types
 import weakref
 from collections.abc import Callable
@@ -12,9 +16,10 @@ from typing import Any, NamedTuple
 import gast
 
 from . import converters, operators
+from .operators.calls import is_marked
 from .operators.errors import ConversionError, Location
 from .operators.libraries import STATELESS_LIBRARIES, is_users
-from .operators.options import Options
+from .operators.options import Options, features_of
 from .source import FUTURE_FLAGS, Definition, SourceError, compile_quietly, find_definition, nested_codes
 
 _BLOCKS = (
@@ -29,8 +34,6 @@ _BLOCKS = (
     "handler_",
 )
 _OPERATORS = types.CellType(operators)
-#: Called with each function that is converted, and its tree.
-listeners: list[Callable[[types.FunctionType, Any], None]] = []
 
 
 class _Compiled(NamedTuple):
@@ -67,8 +70,8 @@ def _is_stateless(value: Any) -> bool:
 def _compile(function: types.FunctionType, push: bool) -> _Compiled:
     original = function.__code__
     tree, unit, definition = convert_tree(function, push)
-    for listener in listeners:
-        listener(function, tree)
+    if (folder := os.environ.get("AUTOCONVERT_DUMP")) and is_users(function):
+        _dump(function, gast.unparse(tree), folder)
     node = gast.gast_to_ast(tree)
     # The original's defaults are used as they are, and lambdas among them would only be in the way.
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kw_defaults)
@@ -88,6 +91,14 @@ def _compile(function: types.FunctionType, push: bool) -> _Compiled:
         code for code in nested_codes(compiled) if code.co_name == original.co_name and unit.options in code.co_freevars
     )
     return _Compiled(_renamed(code, original, getattr(original, "co_qualname", ""), unit), unit)
+
+
+def _dump(function: types.FunctionType, source: str, folder: str) -> None:
+    code = function.__code__
+    text = f"# From {code.co_filename!r}, line {code.co_firstlineno}\n{source}\n"
+    name = re.sub(r"\W+", "_", f"{function.__module__}.{function.__qualname__}", flags=re.ASCII).strip("_")[-100:]
+    os.makedirs(folder, exist_ok=True)
+    pathlib.Path(folder, f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:8]}.py").write_text(text, encoding="utf-8")
 
 
 def _place(node: Any, parent: Any) -> None:
@@ -178,6 +189,20 @@ def convert_callable(target: Any, options: Options, convert: Callable[..., Any] 
         )
 
     return call
+
+
+def convert_for_tracing(target: Any, options: Options) -> Any:
+    """As `convert_callable`, but what is a library's, has no source or must not be converted stays as it is."""
+
+    def convert(function: Any, options: Options) -> Any:
+        is_left_alone = not is_users(function) or is_marked(function) or inspect.isgeneratorfunction(function)
+        return function if is_left_alone else convert_callee(function, options)
+
+    return convert_callable(target, options, convert)
+
+
+def options_for(recursive: bool, features: Any) -> Options:
+    return Options(convert_callee, recursive, features_of(features))
 
 
 def no_source(target: Any, error: SourceError) -> ConversionError:

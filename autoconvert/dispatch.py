@@ -25,6 +25,7 @@ class Settings:
     jit_compile: bool | None
     reduce_retracing: bool
     attributes: dict[str, Any]
+    is_explained: bool = False
 
 
 class Dispatcher:
@@ -73,6 +74,10 @@ class Dispatcher:
             self._streak = 0
         return call, entry or None
 
+    def fallbacks(self) -> int:
+        variants = [variant for family in list(self.families.values()) for variant in family.variants.values()]
+        return sum(entry.trace.plan.fallbacks for variant in variants for entry in variant.entries)
+
     def family(self, call: Call, key: Any) -> Family:
         families = self.families
         return families.get(key) or remember(families, key, Family(call, lambda: families.pop(key, None)))
@@ -100,6 +105,7 @@ class Dispatcher:
             state=[(slot.resolve(), slot.path) for slot in family.state],
             shapes=[*shapes, *relaxed[len(shapes) :]] if shapes else relaxed,
             loose=variant.loose_numbers(call, counters),
+            is_explained=settings.is_explained,
         )  # fmt: skip
         try:
             now, later = self._trace_generally(

@@ -1,5 +1,6 @@
 """`Function`: a real `tf.function` whose eager calls take our own path."""
 
+import dataclasses
 import functools
 import inspect
 import linecache
@@ -13,14 +14,14 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 import tensorflow as tf
 
 from .concrete import ConcreteTrace
-from .conversion import convert_callable, convert_callee
+from .conversion import convert_for_tracing
 from .dispatch import Dispatcher, Settings
 from .operators import calls, tf_private
 from .operators.errors import hide_our_frames
-from .operators.libraries import is_users
 from .operators.options import Options
 from .operators.tf_private import BaseFunction, EagerTensor, executing_eagerly, functions_run_eagerly
 from .operators.tracer import current
+from .traces import STATE_LOCK, Trace
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -37,6 +38,7 @@ class Function(BaseFunction, Generic[P, R]):
         self._target, self._options, self._keywords, self._owner = target, options, keywords, owner
         self._methods: dict[int, Function] = {}
         self._tracing = threading.local()
+        self._concrete_guards: list[Any] = []
         name = getattr(target, "__name__", type(target).__name__).strip("<>")
         # TensorFlow reads the signature of a bound method to leave out `self`.
         described = target if owner is None else types.MethodType(target, object())
@@ -78,16 +80,26 @@ class Function(BaseFunction, Generic[P, R]):
         return self._target if self._owner is None else types.MethodType(self._target, self._owner())
 
     def converted(self) -> Callable[..., Any]:
-        def convert(function: Any, options: Options) -> Any:
-            is_left_alone = not is_users(function) or calls.is_marked(function) or inspect.isgeneratorfunction(function)
-            return function if is_left_alone else convert_callee(function, options)
-
-        return convert_callable(self.original(), self._options, convert)
+        return convert_for_tracing(self.original(), self._options)
 
     @property
     def python_function(self) -> Callable[..., Any]:
         """The original. TensorFlow also calls this while it builds graphs, and gets it converted then."""
         return self.original() if executing_eagerly() else self.converted()
+
+    @property
+    def history(self) -> Dispatcher:
+        return self._dispatcher
+
+    def dry_trace(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
+        """A trace with notes, which is neither run nor kept, and its inputs."""
+        dispatcher = Dispatcher(dataclasses.replace(self._dispatcher.settings, is_explained=True))
+        try:
+            with STATE_LOCK:
+                call, entry = dispatcher.trace(self.converted(), *self.checked_arguments(args, kwargs))
+        except Exception as error:
+            raise hide_our_frames(error)  # noqa: B904
+        return entry.trace, entry.inputs(call) + entry.trace.captures
 
     # Input signatures
 
@@ -114,6 +126,7 @@ class Function(BaseFunction, Generic[P, R]):
 
     def _call_in_graph(self, args: tuple, kwargs: dict[str, Any]) -> Any:
         if self._jit_compile or self._attributes or not tf_private.orders_stateful_ops(tf_private.default_graph()):
+            self._forget_stale_traces()
             return super().__call__(*args, **kwargs)
         return self.inline(*args, **kwargs)
 
@@ -129,9 +142,18 @@ class Function(BaseFunction, Generic[P, R]):
     def _trace_concretely(self, args: tuple, kwargs: dict[str, Any]) -> Any:
         self._dispatcher.trace_count += 1
         trace = getattr(self._tracing, "concrete", None) or ConcreteTrace(self._dispatcher)
-        return trace(self.converted(), args, kwargs)
+        result = trace(self.converted(), args, kwargs)
+        self._concrete_guards += trace.guards
+        return result
+
+    def _forget_stale_traces(self) -> None:
+        """TensorFlow's cache knows nothing of the state that its traces read."""
+        if not all(guard.holds() for guard in self._concrete_guards):
+            self._function_cache.clear()
+            self._concrete_guards.clear()
 
     def _get_concrete_function_garbage_collected(self, *args: Any, **kwargs: Any) -> Any:
+        self._forget_stale_traces()
         trace = self._tracing.concrete = ConcreteTrace(self._dispatcher)
         try:
             concrete = super()._get_concrete_function_garbage_collected(*args, **kwargs)

@@ -1,6 +1,7 @@
 """Guards: cheap tests that the outside state which a trace read is still what it was."""
 
 import operator
+import types
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from .operators.keras_objects import settings_of
 from .operators.output import kernels_reach
 from .operators.slots import Slot
 from .operators.tracer import Tracer
+from .operators.values import UNBOUND
 
 
 def reference(value: Any) -> Callable[[], Any]:
@@ -36,6 +38,8 @@ class Guard(SlotReference):
     def __init__(self, slot: Slot, expected: Any, path: str) -> None:
         super().__init__(slot, path)
         self.read, self.same, self.expected = slot.read, slot.same, reference(expected)
+        #: Functions, classes and modules are guarded too, but seldom change.
+        self.is_notable = not (callable(expected) or isinstance(expected, (types.ModuleType, property)) or expected is UNBOUND)
         self.is_weak = isinstance(self.expected, weakref.ref)
 
     def holds(self) -> bool:
@@ -49,7 +53,7 @@ class Guard(SlotReference):
 class SettingsGuard:
     """The settings of all the Keras objects that a trace used, such as `trainable`."""
 
-    path = "a Keras setting"
+    path, is_notable = "a Keras setting", True
 
     def __init__(self, settings: list[tuple[Any, dict[str, Any]]]) -> None:
         self._members = [weakref.ref(member) for member, _ in settings]
@@ -68,7 +72,7 @@ class SettingsGuard:
 class SeedGuard:
     """A graph's random ops take their seeds from the global one while it is traced."""
 
-    path = "the global random seed"
+    path, is_notable = "the global random seed", True
 
     def __init__(self) -> None:
         self._seed = tf_private.random_seed()
@@ -78,7 +82,7 @@ class SeedGuard:
 
 
 class StreamGuard:
-    path = "the redirection of printed text"
+    path, is_notable = "the redirection of printed text", False
 
     def __init__(self, name: str, is_reached: bool) -> None:
         self._name, self._is_reached = name, is_reached

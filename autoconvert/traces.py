@@ -113,9 +113,7 @@ class Trace:
     def _explain(self, error: tf.errors.OpError) -> BaseException:
         """The exception that the user should see for a kernel's error."""
         failure = checks.find_failure(error, self.failures)
-        name = (_NODE.findall(error.message) or [""])[-1]
-        matches = [op for op in self.program.all_operations() if name == op.name or name.endswith(f"/{op.name}")]
-        op = max(matches, key=lambda op: len(op.name), default=None)
+        op = self.program.named(_NODE.findall(error.message))
         for ops, caught, location in self.handled:
             is_caught = isinstance(failure or error, caught) and not isinstance(failure, ConversionError)
             if is_caught and (op is None or op in self.program.all_operations(ops)):

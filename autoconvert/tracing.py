@@ -1,15 +1,16 @@
 """Runs a converted function on stand-ins, and makes a `Trace` of what it did. The user's objects are left as they were."""
 
+import contextlib
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from . import guards
-from .operators import graphs, roots, tf_private
-from .operators.branches import attempt, is_exception
+from .operators import boundary, graphs, roots, tf_private
+from .operators.branches import attempt, fail_at_once, is_exception
 from .operators.errors import Retrace
 from .operators.forms import Form, snapshot
 from .operators.joins import export
@@ -57,7 +58,7 @@ def trace(request: Request) -> tuple[Trace, Trace | None]:
     second, _ = _trace_until_learnt(request, lessons, local_variables=False)
     if second.creates_variables:
         first = second = _trace_until_learnt(request, lessons, local_variables=True)[0]
-    elif creator.has_guessed:
+    elif creator.is_unsure:
         raise unknown_initial_value()
     return first, second if second.is_reusable else None
 
@@ -135,6 +136,26 @@ def run(
     scope = FunctionScope("", options)
     tracer.scopes.append(scope)
     return attempt(lambda: scope.call(target)(*args, **kwargs))
+
+
+@dataclasses.dataclass
+class ForeignRun:
+    tracer: Tracer
+    value: Any
+
+    def for_library(self) -> Any:
+        return boundary.for_library(self.value)
+
+
+@contextlib.contextmanager
+def run_for_others(target: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any]) -> Iterator[ForeignRun]:
+    """Trace `target` as the whole of the default graph, which others will run."""
+    with roots.foreign_trace(keep_tensors=False) as tracer:
+        jump, value = run(tracer, target, options, args, kwargs)
+        if is_exception(jump):
+            raise jump
+        fail_at_once(jump)
+        yield ForeignRun(tracer, value)
 
 
 def _parameter_names(target: Any, count: int) -> list[str]:

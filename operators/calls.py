@@ -165,7 +165,10 @@ def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwar
 
 
 def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
-    call = active().call
+    tracer = active()
+    if not tf_private.orders_stateful_ops(tracer.graph):
+        return call_library(tf.cond, (pred, true_fn, false_fn, name), {})
+    call = tracer.call
     return branch(truth(pred), call(true_fn), call(false_fn))
 
 

@@ -4,12 +4,14 @@ import codecs
 import dataclasses
 import itertools
 import re
+import traceback
 from typing import Any
 
 import tensorflow as tf
 
 from . import structures
 from .errors import ConversionError, raised_at, with_traceback_at
+from .libraries import is_users_frame
 from .tf_private import Operation, Tensor
 from .tracer import current
 from .values import Weak, graph_tensors
@@ -24,6 +26,8 @@ class Failure:
 
     kind: structures.Kind
     children: tuple
+    #: It stands for a `raise` or an `assert` that the user wrote.
+    is_users: bool
 
     def exception(self, message: str | None = None) -> BaseException:
         children = self.children if message is None else (*self.children[:-1], message)
@@ -48,13 +52,15 @@ def fits_in_check(error: BaseException) -> bool:
 
 
 def fail_unless(condition: Tensor, error: BaseException) -> Operation:
-    if error.__traceback__ is None:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_users = isinstance(error, AssertionError) or (bool(frames) and is_users_frame(frames[-1]))
+    if not frames:
         with_traceback_at(error, raised_at(error))
     kind, children = structures.split(error)  # type: ignore
     tag = str(next(_tags))
     if current.tracer:
         constants = tuple(child if is_constant(child) else repr(child) for child in children)
-        current.tracer.failures[tag] = Failure(kind, constants)
+        current.tracer.failures[tag] = Failure(kind, constants, is_users)
     message = _staged_message(error)
     text = "" if message is not None else error.cause if isinstance(error, ConversionError) else str(error)
     heading = f"{type(error).__name__}: {text} at {kind.extra.filename}:{kind.extra.lineno} (check {tag})"

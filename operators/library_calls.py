@@ -182,9 +182,16 @@ def _call_with_tensors(
             if not retry:
                 raise
             result = function(*retry[0], **retry[1])
+    return _as_eager_result(tracer, function, result)
+
+
+def _as_eager_result(tracer: Tracer, function: Any, result: Any) -> Any:
+    """Eagerly `assign` returns the variable and `tf.print` returns None. TensorFlow 1 needs the op, to run it."""
     settled = tf_private.settled(result)
+    if not tf_private.orders_stateful_ops(tracer.graph):
+        return result if settled is result or tf_private.default_graph() is tracer.graph else tf.convert_to_tensor(result)
     owner = getattr(function, "__self__", None)
-    return owner if settled is not result and isinstance(owner, tf.Variable) else settled
+    return None if isinstance(result, tf.Operation) else owner if settled is not result and isinstance(owner, tf.Variable) else settled
 
 
 def _with_matching_dtypes(args: tuple, kwargs: dict[str, Any], error: Exception) -> tuple[tuple, dict[str, Any]] | None:

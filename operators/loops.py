@@ -179,10 +179,8 @@ class _Loop:
         for slot, form in self.forms.items():
             tracer.merge(slot, form.build(tensors, built))
         self._remember()
-        carries = {
-            tracer.path(slot): describe(form) for slot, form in self.forms.items() if form.specs and slot.name != ""
-        }
-        tracer.note("carries", True, carries)
+        shown = [(slot, form) for slot, form in self.forms.items() if form.specs and slot.name != ""]
+        tracer.note_carries(lambda: {tracer.path(slot): describe(form) for slot, form in shown})
         return jump_form.build(tensors, built)
 
     def _remember(self) -> None:

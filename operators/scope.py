@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import calls, tf_private
+from . import calls, prelude, tf_private
 from .blocks import Barrier, Block, Variables
 from .boundary import for_library, marked
 from .branches import abandon_regions, as_jump, close_regions, fail_at_once, is_exception, resume
@@ -37,13 +37,16 @@ class FunctionScope(Machinery):
         self.protected = 0
         self._uses = uses
         self._tracer: Tracer | None = None
+        self.is_users = True
 
     def __enter__(self) -> "FunctionScope":
         if current.tracer is None and tf_private.executing_eagerly():
             self._outer, current.eager_scope = current.eager_scope, self
             return self
         with contextlib.ExitStack() as stack:
-            self._begin(stack, sys._getframe(1).f_locals)
+            frame = sys._getframe(1)
+            self.is_users = frame.f_globals is not vars(prelude)
+            self._begin(stack, frame.f_locals)
             self._stack = stack.pop_all()
         return self
 

@@ -11,7 +11,7 @@ from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import context, core, record
+from tensorflow.python.eager import context, core, record, wrap_function
 from tensorflow.python.eager.polymorphic_function import (
     atomic_function,
     concrete_function,
@@ -19,7 +19,7 @@ from tensorflow.python.eager.polymorphic_function import (
     function_type_utils,
     polymorphic_function,
 )
-from tensorflow.python.framework import auto_control_deps, constant_op, func_graph, ops
+from tensorflow.python.framework import auto_control_deps, constant_op, func_graph, op_def_registry, ops
 from tensorflow.python.ops import (
     cond_v2,
     control_flow_util,
@@ -44,6 +44,9 @@ EagerTensor = ops.EagerTensor
 SymbolicTensor = ops.SymbolicTensor
 CompositeTensor = tf.__internal__.CompositeTensor
 XLA_ATTRIBUTES = {"_XlaMustCompile": True, "_noinline": True}
+ANONYMOUS = context.anonymous_name()
+PrunedFunction = wrap_function.WrappedFunction
+op_definition = op_def_registry.get
 FuncGraph = func_graph.FuncGraph
 BaseFunction = tf.__internal__.function.Function
 BaseVariable = resource_variable_ops.BaseResourceVariable
@@ -192,13 +195,36 @@ def creating_variables(graph: Graph, creator: Callable[..., Any]) -> Iterator[No
 
 def graph_variable(initial: Tensor, shape: tf.TensorShape, trainable: bool | None, name: str | None) -> tf.Variable:
     """A variable that exists for one run of the default graph."""
-    handle = resource_variable_ops._variable_handle_from_shape_and_dtype(
-        shape, initial.dtype, context.anonymous_name(), name or "Variable", graph_mode=True
-    )
-    tf.raw_ops.AssignVariableOp(resource=handle, value=initial)
-    return resource_variable_ops.BaseResourceVariable(
-        trainable, shape, initial.dtype, handle, name=name, unique_id=f"local_{ops.uid()}", handle_name=name
-    )
+    variable = _variable(shape, initial.dtype, trainable, name or "Variable", ANONYMOUS)
+    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=initial)
+    return variable
+
+
+def named_variable(like: Tensor, trainable: bool | None, name: str) -> tf.Variable:
+    """A variable that a session keeps from run to run. It is not initialised."""
+    return _variable(like.shape, like.dtype, trainable, name, name)
+
+
+def _variable(shape: tf.TensorShape, dtype: tf.DType, trainable: bool | None, name: str, shared_name: str) -> tf.Variable:
+    handle = resource_variable_ops._variable_handle_from_shape_and_dtype(shape, dtype, shared_name, name, graph_mode=True)
+    return BaseVariable(trainable, shape, dtype, handle, name=name, unique_id=f"local_{ops.uid()}", handle_name=name)
+
+
+def prunable(graph: Graph) -> Any:
+    return PrunedFunction(graph, wrap_function.VariableHolder())
+
+
+def prune(whole: Any, feeds: list[Tensor], fetches: tuple[Any, list[Operation]], signature: Any) -> Any:
+    """A concrete function of the part of `whole` that a result, whose leaves may be None, and some ops need."""
+    result, targets = fetches
+    leaves = tf.nest.flatten(result, expand_composites=True)
+    graph = whole.prune(feeds, [[leaf for leaf in leaves if leaf is not None], targets]).graph
+    outputs = iter(graph.outputs)
+    graph.structured_outputs = tf.nest.pack_sequence_as(result, [leaf if leaf is None else next(outputs) for leaf in leaves], True)
+    graph.structured_input_signature = signature
+    function = PrunedFunction(graph, wrap_function.VariableHolder())
+    function._num_positional_args, function._arg_keywords = len(feeds), [tensor.op.name for tensor in feeds]
+    return function
 
 
 # Running graphs
@@ -208,7 +234,7 @@ class FlatFunction:
     """A graph, registered with the runtime and called with none of `tf.function`'s overhead."""
 
     def __init__(self, graph: Graph, attributes: dict[str, Any]) -> None:
-        is_compiled = bool(attributes.get("_XlaMustCompile"))
+        self._is_compiled = is_compiled = bool(attributes.get("_XlaMustCompile"))
         name = f"__inference_{graph.name}_{ops.uid()}"
         self._function = atomic_function.from_func_graph(name, graph, attributes)
         self._name, self._count = name, len(graph.outputs)
@@ -231,7 +257,7 @@ class FlatFunction:
         """An op of the function's own name goes straight to XLA, where a `PartitionedCall` changes threads."""
         graph = default_graph()
         graph._add_function_recursive(self._function)
-        attributes = {name: AttrValue(b=True) for name in XLA_ATTRIBUTES}
+        attributes = {name: AttrValue(b=True) for name in XLA_ATTRIBUTES if self._is_compiled}
         signature = self._function.cached_definition.signature
         outputs = list(
             graph._create_op_internal(self._name, inputs, attrs=attributes, name="compiled", op_def=signature).outputs
@@ -279,6 +305,16 @@ def distribution_context() -> Any:
     """What a trace made under a strategy's scope depends on."""
     stack = default_graph()._distribution_strategy_stack
     return stack and (id(stack[-1].strategy), stack[-1].replica_context is None) or None
+
+
+@contextlib.contextmanager
+def running_functions_eagerly() -> Iterator[None]:
+    """As `tf.config.run_functions_eagerly`, without its warning about `tf.data`."""
+    saved, eager_function_run.RUN_FUNCTIONS_EAGERLY = eager_function_run.RUN_FUNCTIONS_EAGERLY, True
+    try:
+        yield
+    finally:
+        eager_function_run.RUN_FUNCTIONS_EAGERLY = saved
 
 
 def random_seed() -> int | None:

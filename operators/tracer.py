@@ -45,7 +45,8 @@ class Note:
     location: Location
     construct: str
     staged: bool
-    detail: Any = None
+    unrolled: int = 0
+    carries: dict[str, str] | None = None
 
 
 class Tracer(heap.Machinery):
@@ -299,9 +300,15 @@ class Tracer(heap.Machinery):
             return self.call(types.MethodType(method, value))
         return None
 
-    def note(self, construct: str, staged: bool, detail: Any = None) -> None:
-        if self.notes is not None:
-            self.notes.append(Note(user_location(), construct, staged, detail))
+    def note(self, construct: str, staged: bool, unrolled: int = 0) -> None:
+        if self.notes is not None and self.scopes[-1].is_users:
+            self.notes.append(Note(user_location(), construct, staged, unrolled))
+
+    def note_carries(self, carries: Callable[[], dict[str, str]]) -> None:
+        here = self.notes and user_location()
+        for note in self.notes or ():
+            if note.staged and note.construct != "if" and note.location == here:
+                note.carries = carries()
 
 
 def _is_flat(items: Iterable[Any]) -> bool:

@@ -24,7 +24,7 @@ _MOST_REFUSALS = 12
 
 class Partition:
     def __init__(self, room: int) -> None:
-        self._room = room
+        self._room, self._attempts = room, 0
         self.regions: list[Region] = []
         #: Why ops were left out: the op that is the cause, and the reason.
         self.refusals: list[tuple[Operation, str]] = []
@@ -45,9 +45,10 @@ class Partition:
                 else:
                     self._copy_ops(wave, bound, look_inside=False)
             except Unsupported as refusal:
+                self._attempts += 1
                 self.refusals.append((refusal.cause or wave[0], str(refusal)))
                 gives_up = (
-                    refusal.op not in wave or isinstance(refusal, KernelBound) or len(self.refusals) > _MOST_REFUSALS
+                    refusal.op not in wave or isinstance(refusal, KernelBound) or self._attempts > _MOST_REFUSALS
                 )
                 refused.update(wave if gives_up else [refusal.op])
                 continue
@@ -59,13 +60,13 @@ class Partition:
                 )
                 or pending[: not wave]
             )
-            self._copy_ops(wave, bound, look_inside=len(self.refusals) <= _MOST_REFUSALS)
+            self._copy_ops(wave, bound, look_inside=self._attempts <= _MOST_REFUSALS)
             pending = _without(pending, wave)
         return [bound[tensor.name] for tensor in program.outputs]
 
     def _is_obstacle(self, op: Operation) -> bool:
-        if (cause := obstacle(op)) and op.type in LOOPS:
-            self.refusals.append((cause, "XLA's version of it is missing or differs"))
+        if (cause := obstacle(op)) and cause.type not in ("Const", "Identity"):
+            self.refusals.append((cause, "XLA lacks it, or its result may differ"))
         return cause is not None or (op.type == "Const" and not can_enter(op.outputs[0]))
 
     def _compile(self, ops: list[Operation], outputs: list[Tensor], bound: dict[str, Tensor]) -> None:
@@ -92,7 +93,7 @@ class Partition:
     def _copy_ops(self, ops: Sequence[Operation], bound: dict[str, Tensor], look_inside: bool) -> None:
         for op in ops:
             inputs = [bound[tensor.name] for tensor in op.inputs]
-            inner = [Program.of(graph) for graph in inner_graphs(op)] if look_inside else []
+            inner = [Program.of(graph) for graph in inner_graphs(op)] if look_inside and not op.device else []
             is_promising = (
                 len(inner) == 2 and max(costs.executor_time(part.live_operations()) for part in inner) >= _WORTHWHILE
             )

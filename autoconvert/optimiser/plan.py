@@ -36,6 +36,7 @@ class Version:
     runner: Runner | None = None
     regions: list[Region] = dataclasses.field(default_factory=list)
     is_settled: bool = False
+    is_whole: bool = False
     #: Fallbacks, less a share of the calls that needed none.
     debt: float = 0.0
 
@@ -158,6 +159,7 @@ class Plan:
                 ops, self._examples(inputs), program.outputs, max([self._room, *self._capacities(inputs).values()])
             )
             version.runner, version.regions = self._whole(region, version, self._capacities(inputs)), [region]
+            version.is_whole = True
         except KernelBound as refusal:
             self.refusals = [
                 (
@@ -238,6 +240,13 @@ class Plan:
         if partition.regions:
             function = FlatFunction(graph, {})
             version.runner, version.regions = lambda inputs: function(inputs) or [], partition.regions
+
+    def preview(self, inputs: list[Tensor]) -> tuple[list[Region], bool]:
+        """The regions that frequent calls on these inputs would get, and whether one of them is the whole program."""
+        version = Version()
+        while self._optimises and not version.is_settled:
+            self.compile(version, inputs)
+        return version.regions, version.is_whole
 
     def regions(self) -> list[Region]:
         return [region for version in self._versions.values() if version.runner for region in version.regions]

@@ -32,6 +32,14 @@ class Program:
             for inner in inner_graphs(op):
                 yield from self.all_operations(inner.get_operations())
 
+    def named(self, names: Sequence[str]) -> Operation | None:
+        """The op that an error is about. The runtime puts the names of inlined functions before the op's own."""
+        for name in names:
+            matches = [op for op in self.all_operations() if name == op.name or name.endswith(f"/{op.name}")]
+            if matches and not inner_graphs(op := max(matches, key=lambda op: len(op.name))):
+                return op
+        return None
+
     def draws_random_numbers(self) -> bool:
         return any(tf_private.is_stateful(op) and "seed2" in op.node_def.attr for op in self.all_operations())
 

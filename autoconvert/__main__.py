@@ -1,0 +1,5 @@
+import sys
+
+from .debugging.dumping import main
+
+sys.exit(main())

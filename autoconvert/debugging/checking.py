@@ -1,0 +1,137 @@
+"""`check`: runs a function eagerly and converted, from the same state, and compares."""
+
+import dataclasses
+import math
+import reprlib
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from rich.text import Text
+
+from ..operators import structures, tf_private
+from ..operators.errors import ConversionError
+from ..operators.values import UNBOUND, is_composite, is_tensor
+from .explaining import as_function
+from .printing import Printable
+from .snapshots import State
+
+RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-4, 1e-5
+
+
+@dataclasses.dataclass(repr=False)
+class Comparison(Printable):
+    """True if the two runs were compared, and so agreed."""
+
+    eager_seconds: float
+    converted_seconds: float
+    #: Why nothing could be concluded, if that is so.
+    caveat: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.caveat is None
+
+    def __rich__(self) -> Any:
+        verdict = Text("Same as eager.", "green") if self else Text(f"Not compared: {self.caveat}.", "yellow")
+        return Text.assemble(verdict, f" Eager {self.eager_seconds * 1e3:.3g} ms, converted {self.converted_seconds * 1e3:.3g} ms.")
+
+
+def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
+    """Raise `AssertionError` where results, variables or Python state differ. State is left as it was."""
+    function = as_function(fn)
+    # Tracing creates any lazy variables, so that both runs begin with the same ones.
+    trace, _ = function.dry_trace(args, kwargs)
+    state = State({"": function, **{f"args[{position}]": value for position, value in enumerate(args)}, **kwargs})
+    uses_resources = any(op.type.startswith(("IteratorGetNext", "LookupTableInsert")) for op in trace.program.all_operations())
+    if state.iterators and uses_resources:
+        return Comparison(math.nan, math.nan, f"running it would advance `{state.iterators[0]}`, which cannot be put back")
+
+    def observe(run: Callable[..., Any]) -> tuple[float, dict[Any, Any]]:
+        start = time.perf_counter()
+        try:
+            result = run(*args, **kwargs)
+        except ConversionError:
+            raise
+        except Exception as error:
+            result = Raised(type(error))
+        seconds = time.perf_counter() - start
+        return seconds, {place: _frozen(value) for place, value in {"result": result, **state.read()}.items()}
+
+    def from_the_start(run: Callable[..., Any]) -> tuple[float, dict[Any, Any]]:
+        try:
+            return observe(run)
+        finally:
+            state.restore()
+
+    with tf_private.running_functions_eagerly():
+        eager_seconds, expected = from_the_start(function.original())
+    _, actual = from_the_start(function)
+    converted_seconds, _ = from_the_start(function)
+    if trace.program.draws_random_numbers():
+        return Comparison(eager_seconds, converted_seconds, "stateful random ops draw other numbers in a graph; use stateless ones or a `tf.random.Generator`")
+    for place in {**expected, **actual}:
+        _compare(expected.get(place, UNBOUND), actual.get(place, UNBOUND), place if isinstance(place, str) else state.path(place))
+    return Comparison(eager_seconds, converted_seconds)
+
+
+class Raised(NamedTuple):
+    exception: type
+
+
+def _frozen(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """A copy that later changes of state do not reach."""
+    if is_tensor(value):
+        return tf.convert_to_tensor(value)
+    if isinstance(value, tf.TensorArray):
+        return value.stack()
+    if isinstance(value, (tf.RaggedTensor, tf.SparseTensor, tf.IndexedSlices, tf.experimental.ExtensionType)):
+        return tuple(tf.nest.flatten(value, expand_composites=True))
+    parts = id(value) not in within and structures.split(value)
+    if not parts:
+        return value.copy() if isinstance(value, np.ndarray) else value
+    return _Frozen(parts[0], [_frozen(child, (*within, id(value))) for child in parts[1]])
+
+
+@dataclasses.dataclass
+class _Frozen:
+    kind: structures.Kind
+    children: list[Any]
+
+    def __repr__(self) -> str:
+        if self.kind.cls is Raised:
+            return f"a raised {self.children[0].__name__}"
+        return f"a {self.kind.cls.__name__} of {list(self.kind.keys) or len(self.children)}"
+
+
+def _compare(expected: Any, actual: Any, path: str) -> None:
+    if isinstance(expected, _Frozen) and isinstance(actual, _Frozen):
+        if expected.kind == actual.kind and len(expected.children) == len(actual.children) and expected.kind.cls is not Raised:
+            for position, pair in enumerate(zip(expected.children, actual.children, strict=True)):
+                _compare(*pair, expected.kind.child_path(path, position))
+            return
+    elif type(expected) is tuple and type(actual) is tuple:
+        return _compare(_frozen(expected), _frozen(actual), path)
+    if not _agree(expected, actual):
+        raise AssertionError(f"`{path}` differs: eagerly it is {_shown(expected)}, and converted it is {_shown(actual)}.")
+
+
+def _agree(expected: Any, actual: Any) -> bool:
+    numeric = (tf.Tensor, np.ndarray, np.generic, int, float, complex, str, bytes)
+    if not (isinstance(expected, numeric) and isinstance(actual, numeric)):
+        if isinstance(expected, _Frozen) or isinstance(actual, _Frozen) or type(expected) is not type(actual):
+            return isinstance(expected, _Frozen) and isinstance(actual, _Frozen) and expected.kind.cls is Raised and expected == actual
+        return type(expected).__eq__ is object.__eq__ or is_composite(expected) or expected == actual
+    if isinstance(expected, tf.Tensor) and isinstance(actual, tf.Tensor) and expected.dtype != actual.dtype:
+        return False
+    one, other = (np.asarray(value.encode() if isinstance(value, str) else value) for value in (expected, actual))
+    if one.shape != other.shape or not {one.dtype.kind, other.dtype.kind} <= set("fciuV") or not {one.dtype.kind, other.dtype.kind} & set("fcV"):
+        return bool(one.tolist() == other.tolist())
+    return bool(np.allclose(other.astype(complex), one.astype(complex), RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, equal_nan=True))
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tf.Tensor):
+        return f"{np.array2string(np.asarray(value), threshold=12)} ({value.dtype.name})"
+    return "unset" if value is UNBOUND else repr(value) if isinstance(value, _Frozen) else reprlib.repr(value)

@@ -1,0 +1,95 @@
+"""All the state that a function could reach, found without the tracer's help, so that `check` can test the tracer."""
+
+import collections
+import functools
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from ..function import Function
+from ..operators import heap, tf_private
+from ..operators.libraries import is_library, is_users
+from ..operators.slots import Attribute, Item, Slot, attribute_slot, cells_of, contents_slot
+from ..operators.values import UNBOUND
+from ..source import nested_codes
+
+
+class State:
+    def __init__(self, roots: dict[str, Any]) -> None:
+        self.slots: dict[Slot, str] = {}
+        self.variables: dict[Any, str] = {}
+        self.iterators: list[str] = []
+        #: The dicts and objects that a call may give new keys or attributes.
+        self._namespaces: list[tuple[Any, type[Slot], str]] = []
+        seen: dict[int, Any] = {}
+        pending = collections.deque(roots.items())
+        while pending:
+            path, value = pending.popleft()
+            value = tf_private.unwrapped(value)
+            if type(value) not in (int, float, str, bool) and id(value) not in seen:
+                seen[id(value)] = value
+                pending.extend(self._visit(path, value))
+        self._initial = self.read()
+
+    def _visit(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
+        slots: list[Slot] = []
+        if isinstance(value, tf.Variable):
+            self.variables.setdefault(value.ref(), path)
+        elif isinstance(value, (Iterator, tf.lookup.experimental.MutableHashTable)) and not hasattr(value, "write"):
+            self.iterators.append(path)
+        elif isinstance(value, Function):
+            yield path, value.original()
+        elif isinstance(value, types.MethodType):
+            yield from (("self", value.__self__), (path, value.__func__))
+        elif isinstance(value, functools.partial):
+            yield path, (value.func, value.args, value.keywords)
+        elif isinstance(value, types.FunctionType):
+            names = {name for code in nested_codes(value.__code__) for name in code.co_names if name in value.__globals__}
+            slots = cells_of(value) + [Item(value.__globals__, name, name) for name in sorted(names)] if is_users(value) else []
+            yield path, (value.__defaults__, getattr(value, "__wrapped__", None))
+        elif isinstance(value, dict):
+            slots = [Item(value, key) for key in value]
+            self._namespaces.append((value, Item, path))
+        elif isinstance(value, tuple) or contents_slot(value):
+            if slot := contents_slot(value):
+                self.slots[slot] = path
+            if isinstance(value, (tuple, list, collections.deque)):
+                yield from ((f"{path}[{position}]", item) for position, item in enumerate(value))
+        elif isinstance(value, (type, types.ModuleType)):
+            if not is_library(value.__module__ if isinstance(value, type) else value.__name__):
+                slots = [Attribute(value, name) for name in vars(value) if not name.startswith("__") or callable(vars(value)[name])]
+                yield path, getattr(value, "__bases__", ())
+        elif is_users(value) and not hasattr(value, "get_config") or type(value) is types.SimpleNamespace:
+            names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
+            slots = [slot for name in names if not name.startswith(("_self_", "_tf_", "_name", "_scope_")) and (slot := attribute_slot(value, name))]
+            self._namespaces += [(value, Attribute, path)] * hasattr(value, "__dict__")
+            yield type(value).__name__, type(value)
+        else:
+            variables = (member for member in heap.explore([value], {}).values() if isinstance(member, tf.Variable))
+            yield from ((f"{path}: {variable.name.removesuffix(':0')}", variable) for variable in variables)
+            if is_users(value):
+                slots = [Attribute(value, name) for name in vars(value) if not name.startswith("_")]
+                yield type(value).__name__, type(value)
+        for slot in slots:
+            self.slots[slot] = slot.path(path)
+            yield self.slots[slot], slot.get()
+
+    def read(self) -> dict[Any, Any]:
+        """The values now, by slot and by variable."""
+        for owner, kind, path in self._namespaces:
+            for key in owner if kind is Item else [name for name in vars(owner) if not name.startswith("_self_")]:
+                self.slots.setdefault(kind(owner, key), kind(owner, key).path(path))
+        return {slot: slot.get() for slot in self.slots} | {reference: reference.deref().read_value() for reference in self.variables}
+
+    def restore(self) -> None:
+        for place, value in self.read().items():
+            original = self._initial.get(place, UNBOUND)
+            if not isinstance(place, Slot):
+                place.deref().assign(original)
+            elif not place.same(value, original):
+                place.set(original)
+
+    def path(self, place: Any) -> str:
+        return self.slots[place] if isinstance(place, Slot) else self.variables[place]

@@ -1,0 +1,65 @@
+"""The one way in which every export traces a function and describes its parameters."""
+
+import dataclasses
+import reprlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..conversion import convert_for_tracing, options_for
+from ..operators import tf_private
+from ..operators.checks import Failure
+from ..operators.errors import hide_our_frames
+from ..operators.tf_private import Tensor
+from ..tracing import run_for_others
+
+
+def as_specs(description: Any) -> Any:
+    """A nest of `TensorSpec`s, from a nest of those and of dtypes, which stand for scalars."""
+
+    def as_spec(leaf: Any) -> tf.TensorSpec:
+        try:
+            return leaf if isinstance(leaf, tf.TensorSpec) else tf.TensorSpec([], tf.as_dtype(leaf))
+        except TypeError:
+            raise TypeError(f"A parameter must be described by a TensorSpec or a dtype, not by {leaf!r}.") from None
+
+    return tf.nest.map_structure(as_spec, description)
+
+
+@dataclasses.dataclass
+class Captured:
+    #: Placeholders, nested as the specs were.
+    arguments: list[Any]
+    result: Any
+    failures: dict[str, Failure]
+
+
+def capture(function: Callable[..., Any], specs: list[Any]) -> Captured:
+    """Convert `function`, and trace it into the default graph."""
+    options = options_for(recursive=True, features=None)
+    arguments = tf.nest.map_structure(tf_private.placeholder, specs)
+    # The function may change the containers that it is given.
+    copies = tf.nest.map_structure(lambda tensor: tensor, arguments)
+    try:
+        with run_for_others(convert_for_tracing(function, options), options, copies, {}) as run:
+            return Captured(arguments, run.for_library(), run.tracer.failures)
+    except Exception as error:
+        raise hide_our_frames(error)  # noqa: B904
+
+
+def checked_tensor(value: Any, spec: tf.TensorSpec, path: str) -> Tensor:
+    """`value` as a tensor that fits `spec`, or a `TypeError` that says why it is not one."""
+    expected = f"`{path}` must be a {spec.dtype.name} tensor of shape {spec.shape}"
+    if isinstance(value, (np.ndarray, np.generic)) and not np.can_cast(value.dtype, spec.dtype.as_numpy_dtype, "same_kind"):
+        raise TypeError(f"{expected}, but its dtype is {value.dtype}.")
+    try:
+        tensor = tf.convert_to_tensor(value, spec.dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{expected}, but it is {reprlib.repr(value)}.") from error
+    if not spec.shape.is_compatible_with(tensor.shape):
+        raise TypeError(f"{expected}, but its shape is {tensor.shape}.")
+    if spec.dtype.is_integer and not tf.is_tensor(value) and tf.executing_eagerly() and not np.array_equal(tensor, value):
+        raise TypeError(f"{expected}, but {reprlib.repr(value)} does not fit in that dtype.")
+    return tensor

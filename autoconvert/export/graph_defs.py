@@ -1,0 +1,86 @@
+"""Reads and rewrites serialised graphs, which may come from a stranger."""
+
+import re
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from ..operators import tf_private
+
+GraphDef = tf.compat.v1.GraphDef
+#: Ops that reach files, the network or Python, or that hide a graph, whether or not TensorFlow calls them stateful.
+_REACHING = re.compile(
+    r"^_|PyFunc|File|^(Save|Restore|Load|Merge\w*Checkpoint)|Reader|Writer|Summary|Snapshot\w|Debug\w*(Identity|Numeric|NanCount)|^Copy"
+    r"|Send|Recv|Rpc|Remote|Collective|Nccl|TPU|^Xla|Abort|ImmutableConst|Vocab|DataService|^Register|Serialize(Iterator)"
+    r"|Deserialize(Iterator)|DatasetFromGraph|DatasetTo|(Record|TextLine|CSV|Sql|LMDB|Cache|Generator|Sleep)Dataset|RecordInput|Sync"
+)
+#: Every other stateful op is refused too, so that a new one is not trusted by mistake.
+_CONTAINED = re.compile(
+    r"Variable|^Var|^Resource|^Assign|^Scatter|Random|^Rng|^Stateful|Normal$|^Multinomial$|^(If|While|Case|Assert|Print|PrintV2)$"
+    r"|^CheckNumerics|Table|^TensorArray|^Stack|Iterator|^(Tensor|TensorSlice|Range|Shuffle|Reduce)Dataset|SeedGenerator|^Timestamp$|^Dummy"
+)
+
+
+def all_nodes(graph: Any) -> Iterator[Any]:
+    yield from graph.node
+    for function in graph.library.function:
+        yield from function.node_def
+
+
+def check_contained(graph: Any) -> None:
+    """Raise `ValueError` if any op, in nested functions too, could reach outside the process's memory."""
+    functions = {function.signature.name for function in graph.library.function}
+    for node in all_nodes(graph):
+        # An attribute can name an op as well as a function.
+        named = [function.name for value in node.attr.values() for function in (value.func, *value.list.func) if function.name]
+        for kind in (node.op, *named):
+            definition = tf_private.op_definition(kind)
+            if definition is None and kind in functions:
+                continue
+            if definition is None:
+                raise ValueError(f"The graph uses the unknown op {kind!r}.")
+            prints_to_file = kind == "PrintV2" and (node.op != kind or node.attr["output_stream"].s.startswith(b"file"))
+            if prints_to_file or _REACHING.search(kind) or (definition.is_stateful and not _CONTAINED.search(kind)):
+                raise ValueError(
+                    f"The graph uses the op {kind}, which may touch files, the network or Python. "
+                    "Pass `trusted=True` if you trust the source of these bytes."
+                )
+        node.device = ""
+
+
+def with_own_resources(graph: Any) -> Any:
+    """A copy that shares no variable or table with any other."""
+    copy, suffix = GraphDef.FromString(graph.SerializeToString()), uuid.uuid4().hex.encode()
+    in_functions = [node for function in copy.library.function for node in function.node_def if "shared_name" in node.attr]
+    for node in copy.node:
+        if "shared_name" in node.attr or node.op == "VarHandleOp":
+            _rename(node, suffix)
+    # A function keeps its name, so it must keep its body: a graph cannot hold two that differ.
+    shared = {node.attr["shared_name"].s for node in in_functions}
+    for node, original in zip(copy.node, graph.node, strict=True):
+        if "shared_name" in original.attr and original.attr["shared_name"].s in shared - {b""}:
+            node.attr["shared_name"].s = original.attr["shared_name"].s
+    return copy
+
+
+def _rename(node: Any, suffix: bytes) -> None:
+    name = node.attr["shared_name"].s
+    if name != tf_private.ANONYMOUS.encode():
+        node.attr["shared_name"].s = (name or node.name.encode()) + b"_" + suffix
+
+
+def node_name(reference: str) -> str:
+    return reference.lstrip("^").partition(":")[0]
+
+
+def part_of(graph: Any, wanted: Iterable[str]) -> Any:
+    """The nodes that the wanted tensors and ops depend on."""
+    nodes, kept, pending = {node.name: node for node in graph.node}, set(), list(map(node_name, wanted))
+    while pending:
+        if (name := pending.pop()) not in kept:
+            kept.add(name)
+            colocated = nodes[name].attr["_class"].list.s if "_class" in nodes[name].attr else ()
+            pending += [*map(node_name, nodes[name].input), *(group.decode().removeprefix("loc:@") for group in colocated)]
+    return GraphDef(node=[node for node in graph.node if node.name in kept], library=graph.library, versions=graph.versions)
