@@ -81,6 +81,20 @@ def agrees(program):
     return test
 
 
+def agrees_or_is_refused(program):
+    """As `agrees`, for a program that no graph may be able to express."""
+
+    def test():
+        want = program(lambda function: function)
+        try:
+            assert_same(want, program(autoconvert.convert))
+        except autoconvert.ConversionError as refusal:
+            assert refusal.kind and refusal.fix
+
+    test.__name__, test.__doc__ = program.__name__, program.__doc__
+    return test
+
+
 def assert_agrees(function, *calls, **options):
     """Call `function` on each tuple of arguments, eagerly and converted."""
     converted = autoconvert.convert(function, **options)

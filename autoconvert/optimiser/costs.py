@@ -31,19 +31,25 @@ class Cost:
             volume = (elements * math.prod(tensor.shape.num_elements() for tensor in inputs)) ** 0.5
             batch = math.prod(outputs[0].shape[:-2]) ** 0.5 if op.type != "Einsum" else 1
             self.products += repeats * volume / max(batch, 1) * _MULTIPLY_ADD
+        elif op.type.startswith("Conv2D"):
+            # Whichever of the three ops it is, it has a filter, and an image with the output's channels.
+            kernel, image = {"Conv2D": (1, 2), "Conv2DBackpropInput": (1, 2), "Conv2DBackpropFilter": (3, 2)}[op.type]
+            tensors = [*inputs, *outputs]
+            self.products += repeats * math.prod(tensors[kernel].shape[:-1]) * tensors[image].shape.num_elements() * _MULTIPLY_ADD
 
     def is_kernel_bound(self) -> bool:
         return self.products > self.overhead + CALL
 
 
-def executor_time(ops: list[Operation]) -> float:
+def executor_time(ops: list[Operation], per_element: float = _ELEMENT) -> float:
+    """The time that compiling might save. `per_element` is the part that fusing large tensors would."""
     total = 0.0
     for op in ops:
-        inner = [executor_time(Program.of(graph).live_operations()) for graph in inner_graphs(op)]
+        inner = [executor_time(Program.of(graph).live_operations(), per_element) for graph in inner_graphs(op)]
         if op.type in LOOPS:
             total += GUESSED_TRIPS * iteration_time(op)
         elif op.type not in ALIASES and op.type != "Const":
-            total += _ELEMENT * sum(tensor.shape.num_elements() or 0 for tensor in op.outputs[:1]) * (not inner)
+            total += per_element * sum(tensor.shape.num_elements() or 0 for tensor in op.outputs[:1]) * (not inner)
             total += OP + (max(inner, default=0) + OP * len(op.inputs) if op.type in BRANCHES else sum(inner))
     return total
 

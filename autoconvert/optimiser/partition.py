@@ -40,7 +40,7 @@ class Partition:
                 lambda op: op not in refused and all(can_enter(bound[t.name]) for t in op.inputs if t.name in bound),
             )
             try:
-                if costs.executor_time(wave) >= _WORTHWHILE:
+                if costs.executor_time(wave, per_element=0) >= _WORTHWHILE:
                     self._compile(wave, order.read_after(wave, pending), bound)
                 else:
                     self._copy_ops(wave, bound, look_inside=False)
@@ -95,7 +95,7 @@ class Partition:
             inputs = [bound[tensor.name] for tensor in op.inputs]
             inner = [Program.of(graph) for graph in inner_graphs(op)] if look_inside and not op.device else []
             is_promising = (
-                len(inner) == 2 and max(costs.executor_time(part.live_operations()) for part in inner) >= _WORTHWHILE
+                len(inner) == 2 and max(costs.executor_time(part.live_operations(), 0) for part in inner) >= _WORTHWHILE
             )
             if is_promising and op.type in LOOPS:
                 outputs = self._loop(op, *inner, inputs)  # type: ignore

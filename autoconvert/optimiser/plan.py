@@ -163,7 +163,7 @@ class Plan:
         except KernelBound as refusal:
             self.refusals = [
                 (
-                    next(op for op in program.all_operations() if "MatMul" in op.type or op.type == "Einsum"),
+                    next(op for op in program.all_operations() if "MatMul" in op.type or op.type.startswith(("Einsum", "Conv"))),
                     str(refusal),
                 )
             ]

@@ -41,6 +41,9 @@ STRUCTURAL: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(["MatrixBandPart", "Roll", "Slice", "SplitV", "MatrixDiagV3"], (1, 2)),
     **dict.fromkeys(["GatherV2", "ScatterNd", "UnsortedSegmentSum", "MatrixSetDiagV3"], (2,)),
     **dict.fromkeys(["Fill", "Split"], (0,)),
+    **dict.fromkeys(["Conv2D", "MaxPool", "MaxPoolGrad", "AvgPool", "Cholesky", "MatrixTriangularSolve"], ()),
+    **dict.fromkeys(["Conv2DBackpropInput", "AvgPoolGrad"], (0,)),
+    "Conv2DBackpropFilter": (1,),
     "ConcatV2": (-1,),
     "MatrixDiagPartV3": (1,),
     "Range": (0, 1, 2),
@@ -107,12 +110,14 @@ def _scatter_update(op: Operation, tensor: Tensor, indices: Tensor, updates: Ten
 
 
 CHECKS: dict[str, Check] = {
-    **dict.fromkeys(["ArgMax", "ArgMin", "Max", "Min", "TopKV2"], _any_nan),
+    **dict.fromkeys(["ArgMax", "ArgMin", "Max", "Min", "TopKV2", "MaxPool", "MaxPoolGrad"], _any_nan),
     **dict.fromkeys(["CheckNumerics", "SoftmaxCrossEntropyWithLogits"], _not_finite),
     **dict.fromkeys(["FloorDiv", "FloorMod"], _division),
     **dict.fromkeys(["LeftShift", "RightShift"], _shift),
     **dict.fromkeys(["GatherNd", "TensorScatterAdd", "TensorScatterSub"], _outside_nd),
     "TensorScatterUpdate": _scatter_update,
+    "Cholesky": lambda op, matrix: _not_finite(op, tf.linalg.cholesky(matrix)),
+    "MatrixTriangularSolve": lambda op, matrix, sides: ~(tf.abs(tf.linalg.diag_part(matrix)) > 0),
     "Pow": _power,
     "Cast": _cast,
     "GatherV2": lambda op, tensor, indices, axis: outside(indices, tensor.shape[int(tf.get_static_value(axis))]),

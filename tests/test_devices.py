@@ -1,0 +1,71 @@
+"""Devices, name scopes and `tf.distribute`. There are two logical CPUs, and a GPU is used if there is one."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import tensorflow as tf
+from distributed_training import train
+from oracle import assert_same, c
+
+from autoconvert import convert, explain
+
+
+def other_device():
+    return (tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU"))[-1].name
+
+
+def grow(x):
+    while x < 100:
+        x = x * 3 if x > 2 else x + 1
+    return x
+
+
+@pytest.mark.parametrize("jit_compile", [False, None])
+def test_call_follows_the_device_scope(jit_compile, compile_at_once):
+    f = convert(grow, jit_compile=jit_compile)
+    for device in (tf.config.list_logical_devices("CPU")[0].name, other_device()):
+        with tf.device(device):
+            result = f(c(1.0))
+        assert (result, result.device) == (243, device)
+
+
+def test_blocks_inherit_device_and_name_scope(compile_at_once):
+    @convert
+    def f(x):
+        with tf.device(other_device()), tf.name_scope("outer"):
+            return grow(x)
+
+    assert (f(c(1.0)), f(c(1.0)).backing_device) == (243, other_device())
+    library = f.get_concrete_function(c(1.0)).graph.as_graph_def().library
+    nodes = [node for function in library.function for node in function.node_def if node.op in ("Mul", "Less", "Greater")]
+    assert len(nodes) == 3
+    assert all(other_device().endswith(node.device) and node.device and node.name.startswith("outer/") for node in nodes)
+    assert explain(f, c(1.0)).compiled == "nothing"
+
+
+def test_mirrored_strategy():
+    assert_same(train(tf.distribute.get_strategy(), lambda f: f), train(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]), convert))
+
+
+def test_converted_step_passed_to_a_strategy():
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    assert strategy.experimental_local_results(strategy.run(convert(grow), (c(1.0),))) == (243, 243)
+
+
+def test_two_workers():
+    with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
+        cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
+    script = os.path.join(os.path.dirname(__file__), "distributed_training.py")
+    direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    configurations = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in range(2)]
+    workers = [subprocess.Popen([sys.executable, script], env={**direct, "TF_CONFIG": text}, stdout=subprocess.PIPE) for text in configurations]
+    try:
+        weights = [json.loads(worker.communicate(timeout=150)[0]) for worker in workers]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert_same(weights, [train(tf.distribute.get_strategy(), lambda f: f)] * 2)
