@@ -11,6 +11,7 @@ from .cache import PATIENCE, Entry, Family, Variant, fits, remember
 from .operators.errors import ConversionError
 from .operators.options import Options
 from .operators.tf_private import distribution_context
+from .optimiser import Plan
 from .signatures import Call
 from .traces import STATE_LOCK
 
@@ -74,9 +75,12 @@ class Dispatcher:
             self._streak = 0
         return call, entry or None
 
-    def fallbacks(self) -> int:
+    def plans(self) -> list[Plan]:
         variants = [variant for family in list(self.families.values()) for variant in family.variants.values()]
-        return sum(entry.trace.plan.fallbacks for variant in variants for entry in variant.entries)
+        return [entry.trace.plan for variant in variants for entry in variant.entries]
+
+    def fallbacks(self) -> int:
+        return sum(plan.fallbacks for plan in self.plans())
 
     def family(self, call: Call, key: Any) -> Family:
         families = self.families

@@ -33,6 +33,7 @@ class Function(BaseFunction, Generic[P, R]):
 
     # A method shares its `__dict__` with the one cached for its instance, which must not keep that instance alive.
     __slots__ = ("_instance",)
+    autograph_info__ = None
 
     def __init__(self, target: Callable[P, R], options: Options, keywords: dict[str, Any], owner: Any = None) -> None:
         self._target, self._options, self._keywords, self._owner = target, options, keywords, owner
@@ -53,6 +54,8 @@ class Function(BaseFunction, Generic[P, R]):
             if code and not code.co_posonlyargcount
             else ()
         )
+        defaults = getattr(described, "__defaults__", None) or ()
+        self._defaults = defaults if all(value is None or type(value) in (bool, int, float, str) for value in defaults) else ()
         for attribute in functools.WRAPPER_ASSIGNMENTS:
             if hasattr(target, attribute):
                 setattr(self, attribute, getattr(target, attribute))
@@ -72,6 +75,9 @@ class Function(BaseFunction, Generic[P, R]):
                 positional += (kwargs.pop(self._positional[len(positional)]),)
             if self._signature is not None:
                 positional = self._cast(positional)
+            elif not kwargs and 0 < (missing := len(self._positional) - len(positional)) <= len(self._defaults):
+                # A call that spells out the defaults shares the trace of one that does not.
+                positional += self._defaults[-missing:]
             return self._dispatcher.call(self, positional, kwargs)
         except Exception as error:
             raise hide_our_frames(error)  # noqa: B904

@@ -16,7 +16,7 @@ from .errors import ConversionError, as_eager_would, too_deep
 from .forms import NOTHING, Form, snapshot
 from .joins import export, join
 from .jumps import Break, Continue, Jump, Unwind
-from .slots import Attribute, Slot
+from .slots import Slot
 from .tracer import Tracer, active
 from .transactions import Transaction, slot_snapshot
 from .values import DEAD, Choice, Weak, holds, map_options, narrowed, options_of
@@ -174,23 +174,22 @@ class _Arm:
         self.outcome: Outcome = DEAD, DEAD
         #: Variables that nothing reads after this arm.
         self.dead: set[Slot] = set()
-        self._assumed = assumed and (Attribute(assumed[0], "options"), assumed[1])
+        self._assumed = assumed
         self._assuming = contextlib.ExitStack()
         self._assuming.enter_context(self._assumption())
 
     @contextlib.contextmanager
     def _assumption(self) -> Iterator[None]:
         """In the arm of `best is None`, `best` has the options that agree with the test."""
-        if not self._assumed:
-            yield
-            return
-        slot, options = self._assumed
-        saved = slot.get()
-        slot.set({code: saved[code] for code in saved if code in options} or saved)
+        choices, allowed = (self._assumed[0].siblings, self._assumed[1]) if self._assumed else ([], {})
+        saved = [choice.options for choice in choices]
+        for choice, options in zip(choices, saved, strict=True):
+            choice.options = {code: option for code, option in options.items() if code in allowed} or options
         try:
             yield
         finally:
-            slot.set(saved)
+            for choice, options in zip(choices, saved, strict=True):
+                choice.options = options
 
     def end(self, roots: list[Any], known_old: list[Slot]) -> None:
         self.is_open = False

@@ -14,6 +14,7 @@ from .arithmetic import on_options
 from .branches import branch
 from .builtins import BUILTINS
 from .comparisons import RICH, compare
+from .gradients import tape_gradient
 from .libraries import is_users, package_of
 from .library_calls import call_library
 from .methods import staged_method, tensor_array_method
@@ -125,6 +126,8 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
     if isinstance(function, _METHODS) and not isinstance(owner := function.__self__, types.ModuleType):
         if isinstance(owner, tf.TensorArray) and tf_private.is_graph_array(owner):
             return tensor_array_method(owner, function.__name__, call)
+        if isinstance(owner, tf.GradientTape) and function.__name__ == "gradient":
+            return functools.partial(tape_gradient, call)
         if function == itertools.chain.from_iterable:
             return streams.flattened
         if isinstance(owner, types.GeneratorType):

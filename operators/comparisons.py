@@ -82,11 +82,15 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
             # In a plain graph, `==` on tensors compares identity.
             tensor, other = (left, right) if is_symbolic(left) else (right, left)
             tensor = tf.convert_to_tensor(tensor)
-            return function(left, right) if tensor.graph.building_function else COMPARISONS[function](tensor, other)
+            return function(left, right) if _compares_values(tensor) else COMPARISONS[function](tensor, other)
     return function(left, right)
 
 
 _SHAPES = (Shape, tf.TensorShape, list, tuple)
+
+
+def _compares_values(tensor: Any) -> bool:
+    return tensor.graph.building_function and tf.compat.v1.executing_eagerly_outside_functions()
 
 
 def _is_generated(value: Any, comparison: Any) -> bool:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from . import lists, volatile
 from .branches import branch, distribute, raise_if
+from .checks import fail_unless
 from .numbers import to_int
 from .slots import Slot, box
 from .tensors import to_tensor
@@ -259,6 +260,17 @@ def first_dimension(tensor: Any) -> Any:
     return tensor.shape[0] if tensor.shape.rank and tensor.shape[0] is not None else tf.shape(tensor)[0]
 
 
+def _check_range(start: Any, stop: Any, step: Any) -> None:
+    """The loop counts by itself, so the op that would fail for these bounds never runs."""
+    first, last, stride = map(tf.get_static_value, (start, stop, step))
+    is_size = stop.op.type == "StridedSlice" and stop.op.inputs[0].op.type == "Shape"
+    if stride is not None and first is not None and (last is not None or (is_size and first == 0 and stride > 0)):
+        return
+    rising = start <= stop if stride is None or stride > 0 else None
+    is_valid = ((step > 0) & rising) | ((step < 0) & (start >= stop)) if stride is None else rising if stride > 0 else start >= stop
+    fail_unless(is_valid, tf.errors.InvalidArgumentError(None, None, "tf.range needs a step that leads from its start to its limit."))
+
+
 def cursor_for(source: Any) -> Cursor:
     """Call only while tracing."""
     tracer = active()
@@ -274,6 +286,7 @@ def cursor_for(source: Any) -> Cursor:
     if is_tensor(source):
         tensor = tf.convert_to_tensor(source)
         if is_symbolic(tensor) and tensor.op.type == "Range" and tensor.dtype.is_integer:
+            _check_range(*tensor.op.inputs)
             return Indexed(*tensor.op.inputs, lambda at: at, tensor.dtype)
         return Indexed(0, first_dimension(tensor), 1, lambda at: tf.gather(tensor, at))
     if isinstance(source, (tf.data.Dataset, tf.distribute.DistributedDataset)):

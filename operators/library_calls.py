@@ -22,7 +22,19 @@ from .shapes import Shape
 from .slots import Slot, contents_slot
 from .tensors import accepts, to_tensor
 from .tracer import Tracer, active, current
-from .values import Choice, Rows, Staged, Volatile, Weak, has_rows, is_symbolic, is_tensor, options_of, scalar_kind
+from .values import (
+    Choice,
+    Rows,
+    Staged,
+    Volatile,
+    Weak,
+    has_rows,
+    is_symbolic,
+    is_tensor,
+    narrowed,
+    options_of,
+    scalar_kind,
+)
 
 _INERT = frozenset(
     [tf_private.SymbolicTensor, tf_private.EagerTensor, int, float, bool, str, type(None), tf.DType, tf.TensorShape]
@@ -44,6 +56,11 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     tracer = active()
     package = package_of(function)
     keras_objects.watch(tracer, getattr(function, "__self__", function))
+    if package in TENSOR_LIBRARIES:
+        # What `zip` and its like hold has to be seen, as in `apply_gradients(zip(gradients, variables))`.
+        args = tuple(streams.collect(value) if isinstance(value, streams.Stream) else value for value in args)
+    if Choice in map(type, tf.nest.flatten([value for value in args if type(value) in (list, tuple)])):
+        args = _replace(narrowed, args)
     leaves = list(_leaves(tracer, (*args, *kwargs.values())))
     staged = [leaf for leaf in leaves if isinstance(leaf, Staged)]
     takes_tensors = package in TENSOR_LIBRARIES

@@ -19,7 +19,14 @@ from tensorflow.python.eager.polymorphic_function import (
     function_type_utils,
     polymorphic_function,
 )
-from tensorflow.python.framework import auto_control_deps, constant_op, func_graph, op_def_registry, ops
+from tensorflow.python.framework import (
+    auto_control_deps,
+    constant_op,
+    convert_to_constants,
+    func_graph,
+    op_def_registry,
+    ops,
+)
 from tensorflow.python.ops import (
     cond_v2,
     control_flow_util,
@@ -210,6 +217,19 @@ def _variable(shape: tf.TensorShape, dtype: tf.DType, trainable: bool | None, na
     return BaseVariable(trainable, shape, dtype, handle, name=name, unique_id=f"local_{ops.uid()}", handle_name=name)
 
 
+def frozen(graph: Graph) -> Graph:
+    """A copy in which the captured variables and tensors are constants."""
+    function = concrete_function.ConcreteFunction(atomic_function.from_func_graph(f"{graph.name}_{ops.uid()}", graph, {}))
+    return convert_to_constants.convert_variables_to_constants_v2(function, lower_control_flow=False).graph
+
+
+def register_functions(library: Any) -> None:
+    """Importing into a function's graph does not tell the eager runtime, which would crash looking for them."""
+    for function in library.function if default_graph().building_function else ():
+        if not context.context().has_function(function.signature.name):
+            context.context().add_function_def(function)
+
+
 def prunable(graph: Graph) -> Any:
     return PrunedFunction(graph, wrap_function.VariableHolder())
 
@@ -234,7 +254,7 @@ class FlatFunction:
     """A graph, registered with the runtime and called with none of `tf.function`'s overhead."""
 
     def __init__(self, graph: Graph, attributes: dict[str, Any]) -> None:
-        self._is_compiled = is_compiled = bool(attributes.get("_XlaMustCompile"))
+        is_compiled = bool(attributes.get("_XlaMustCompile"))
         name = f"__inference_{graph.name}_{ops.uid()}"
         self._function = atomic_function.from_func_graph(name, graph, attributes)
         self._name, self._count = name, len(graph.outputs)
@@ -257,7 +277,7 @@ class FlatFunction:
         """An op of the function's own name goes straight to XLA, where a `PartitionedCall` changes threads."""
         graph = default_graph()
         graph._add_function_recursive(self._function)
-        attributes = {name: AttrValue(b=True) for name in XLA_ATTRIBUTES if self._is_compiled}
+        attributes = {name: AttrValue(b=True) for name in XLA_ATTRIBUTES}
         signature = self._function.cached_definition.signature
         outputs = list(
             graph._create_op_internal(self._name, inputs, attrs=attributes, name="compiled", op_def=signature).outputs

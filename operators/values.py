@@ -65,8 +65,11 @@ class Choice(Staged):
 
     description = "a value that a tensor chooses"
 
-    def __init__(self, index: Tensor, options: dict[int, Any]) -> None:
+    def __init__(self, index: Tensor, options: dict[int, Any], siblings: list["Choice"] | None = None) -> None:
         self.index, self.options = index, options
+        #: The choices that share this index, and so are ruled on together. This one is among them.
+        self.siblings = [] if siblings is None else siblings
+        self.siblings.append(self)
 
     def keeping(self, wanted: Callable[[Any], bool]) -> Any:
         """This value, on the paths where it is one of those wanted."""

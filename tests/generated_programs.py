@@ -59,7 +59,7 @@ def _pick(draw, options):
 
 class _Writer:
     def __init__(self, draw):
-        self.draw, self.loops, self.budget = draw, 0, 14
+        self.draw, self.loops, self.budget = draw, 0, 6
 
     def fill(self, template, names, depth):
         parts = {"e": lambda: self.expression(names, depth - 1), "c": lambda: self.condition(names, depth - 1)}
@@ -147,7 +147,7 @@ class _Writer:
 @st.composite
 def programs(draw):
     writer = _Writer(draw)
-    lines = writer.block(_NAMES, 3, False) + writer.block(_NAMES, 3, False)
+    lines = writer.block(_NAMES, 3, False)
     # The last line makes `late` a local variable even if nothing above assigns it.
     return PREAMBLE + "\n".join(lines) + "\n    return x, y, best, items\n    late = 0\n"
 

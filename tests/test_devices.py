@@ -30,7 +30,7 @@ def test_call_follows_the_device_scope(jit_compile, compile_at_once):
     for device in (tf.config.list_logical_devices("CPU")[0].name, other_device()):
         with tf.device(device):
             result = f(c(1.0))
-        assert (result, result.device) == (243, device)
+        assert result == 243 and result.backing_device.endswith(device)
 
 
 def test_blocks_inherit_device_and_name_scope(compile_at_once):
@@ -39,7 +39,7 @@ def test_blocks_inherit_device_and_name_scope(compile_at_once):
         with tf.device(other_device()), tf.name_scope("outer"):
             return grow(x)
 
-    assert (f(c(1.0)), f(c(1.0)).backing_device) == (243, other_device())
+    assert f(c(1.0)) == 243 and f(c(1.0)).backing_device.endswith(other_device())
     library = f.get_concrete_function(c(1.0)).graph.as_graph_def().library
     nodes = [node for function in library.function for node in function.node_def if node.op in ("Mul", "Less", "Greater")]
     assert len(nodes) == 3

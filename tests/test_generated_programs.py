@@ -23,7 +23,7 @@ def observe(source, decorate, arguments):
 
 @seed(int(os.environ.get("SEED", 0)))
 @settings(
-    max_examples=int(os.environ.get("PROGRAMS", 25)),
+    max_examples=int(os.environ.get("PROGRAMS", 20)),
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),

@@ -299,4 +299,22 @@ def test_keras_fit_predict_and_export(tmp_path):
     model, predictions = fitted(eagerly=False)
     assert_same(fitted(eagerly=True)[1], predictions)
     model.export(str(tmp_path), input_signature=[tf.TensorSpec([None, 2])], verbose=False)
-    assert_same(predictions, tf.saved_model.load(str(tmp_path)).serve(x).numpy())
+    loaded = tf.saved_model.load(str(tmp_path))
+    assert_same(predictions, loaded.serve(x).numpy())
+
+
+@agrees
+def test_untaken_branch_has_no_gradient_so_its_weights_keep_no_momentum(jit):
+    heads = [keras.layers.Dense(1, kernel_initializer="ones") for _ in range(2)]
+    weights = [weight for head in heads if head(tf.ones([1, 2])) for weight in head.weights]
+    optimizer = keras.optimizers.SGD(0.1, momentum=0.9)
+
+    @jit
+    def step(x, task):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(heads[0](x) if task == 0 else heads[1](x))
+        gradients = tape.gradient(loss, weights)
+        optimizer.apply_gradients(zip(gradients, weights, strict=True))
+        return gradients, sum(gradient is None for gradient in gradients)
+
+    return [step(tf.ones([1, 2]), c(task)) for task in (0, 1, 1)], weights

@@ -54,6 +54,7 @@ def test_name_scopes(name, scope):
     with tf.Graph().as_default():
         _, doubled = to_graph(module[name], experimental_optional_features=Feature.NAME_SCOPES)(c(1))
         assert doubled.op.name == f"{scope}/mul"
+    with tf.Graph().as_default():
         assert to_graph(lambda x: x + 1, True, Feature.NAME_SCOPES)(c(1)).op.name == "lambda/add"
 
 

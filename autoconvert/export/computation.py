@@ -17,6 +17,8 @@ from .type_signatures import FunctionType
 class Computation:
     """A typed graph. Its variables start fresh on every run."""
 
+    autograph_info__ = None
+
     def __init__(self, body: Body) -> None:
         self._body = body
 
@@ -94,6 +96,7 @@ class Computation:
         inputs = {name: tensor for name, tensor in zip(self._body.parameters, arguments, strict=True) if graph_defs.node_name(name) in present}
         if graph_defs.node_name(self._body.session_token) in present:
             inputs[self._body.session_token] = tf.constant("")
+        tf_private.register_functions(definition.library)
         return tf.graph_util.import_graph_def(definition, inputs, wanted, name="computation") or []
 
     def stamp(self, arg: Any, graph: Graph) -> tuple[Operation, Any]:

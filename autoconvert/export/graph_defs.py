@@ -1,5 +1,6 @@
 """Reads and rewrites serialised graphs, which may come from a stranger."""
 
+import hashlib
 import re
 import uuid
 from collections.abc import Iterable, Iterator
@@ -34,8 +35,7 @@ def check_contained(graph: Any) -> None:
     functions = {function.signature.name for function in graph.library.function}
     for node in all_nodes(graph):
         # An attribute can name an op as well as a function.
-        named = [function.name for value in node.attr.values() for function in (value.func, *value.list.func) if function.name]
-        for kind in (node.op, *named):
+        for kind in (node.op, *(function.name for function in _functions_named(node))):
             definition = tf_private.op_definition(kind)
             if definition is None and kind in functions:
                 continue
@@ -53,6 +53,7 @@ def check_contained(graph: Any) -> None:
 def with_own_resources(graph: Any) -> Any:
     """A copy that shares no variable or table with any other."""
     copy, suffix = GraphDef.FromString(graph.SerializeToString()), uuid.uuid4().hex.encode()
+    _rename_functions(copy)
     in_functions = [node for function in copy.library.function for node in function.node_def if "shared_name" in node.attr]
     for node in copy.node:
         if "shared_name" in node.attr or node.op == "VarHandleOp":
@@ -63,6 +64,23 @@ def with_own_resources(graph: Any) -> Any:
         if "shared_name" in original.attr and original.attr["shared_name"].s in shared - {b""}:
             node.attr["shared_name"].s = original.attr["shared_name"].s
     return copy
+
+
+def _rename_functions(graph: Any) -> None:
+    """Name the functions after their text, so that they clash with no others in a graph or in the process."""
+    suffix = hashlib.sha256(graph.library.SerializeToString(deterministic=True)).hexdigest()[:12]
+    names = {function.signature.name: f"{function.signature.name}_{suffix}" for function in graph.library.function}
+    for function in graph.library.function:
+        function.signature.name = names[function.signature.name]
+    for node in all_nodes(graph):
+        node.op = names.get(node.op, node.op)
+        for function in _functions_named(node):
+            function.name = names.get(function.name, function.name)
+    del graph.library.gradient[:]
+
+
+def _functions_named(node: Any) -> list[Any]:
+    return [function for value in node.attr.values() for function in (value.func, *value.list.func) if function.name]
 
 
 def _rename(node: Any, suffix: bytes) -> None:

@@ -40,13 +40,11 @@ def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
         if op.type.startswith(("Assign", "ResourceScatter", "ResourceApply", "RngReadAndSkip")) and _reaches_outside(op.inputs[0]):
             raise _refusal(op, "changes a variable, which StableHLO would lose", "pass the value in, and return the new one.")
 
-    inner = tf_private.FlatFunction(graph, {})
-    outer = tf_private.FuncGraph("main")
-    with outer.as_default():
-        inputs = [tf_private.placeholder(spec) for spec in tf.nest.flatten(described)]
-        graphs.finish(outer, inputs, inner.call_in_graph(inputs + list(map(_frozen, graph.external_captures))))
+    if any(tensor.dtype == tf.variant or not (tensor.dtype != tf.resource or tf_private.variable_spec(tensor)) for tensor in graph.external_captures):
+        raise ConversionError("StableHLO cannot hold a table, a dataset or an iterator.", "unexportable", "pass tensors in their place.")
+    examples = [tf.zeros(spec.shape, spec.dtype) for spec in tf.nest.flatten(described)]
     try:
-        return tf_private.FlatFunction(outer, tf_private.XLA_ATTRIBUTES).lower([tf.zeros(tensor.shape, tensor.dtype) for tensor in inputs], "stablehlo")
+        return tf_private.FlatFunction(tf_private.frozen(graph), tf_private.XLA_ATTRIBUTES).lower(examples, "stablehlo")
     except ValueError as error:
         op = program.named(re.findall(r"\{\{node ([^}]+)\}\}", str(error)))
         if op is None:
@@ -60,15 +58,6 @@ def _reaches_outside(handle: Tensor) -> bool:
         if type(handle) is not tf_private.SymbolicTensor:
             return True
     return False
-
-
-def _frozen(captured: Tensor) -> Tensor:
-    spec = tf_private.variable_spec(captured) if captured.dtype == tf.resource else None
-    if not spec and captured.dtype in (tf.resource, tf.variant):
-        raise ConversionError("StableHLO cannot hold a table, a dataset or an iterator.", "unexportable", "pass tensors in their place.")
-    with tf.init_scope():
-        value = (tf.raw_ops.ReadVariableOp(resource=captured, dtype=spec.dtype) if spec else captured).numpy()
-    return tf_private.graph_variable(tf.constant(value), spec.shape, False, None).handle if spec else tf.constant(value)
 
 
 def _refusal(op: Any, problem: str, fix: str) -> ConversionError:

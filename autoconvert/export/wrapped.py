@@ -83,6 +83,7 @@ def _fetches(result: Any, checks: list[Operation]) -> tuple[Any, list[Operation]
 class WrappedFunction(tf_private.PrunedFunction):
     """A concrete function, so it can be saved, with a short path for eager calls."""
 
+    autograph_info__ = None
     specs: list[Any]
 
     def __call__(self, *args: Any) -> Any:

@@ -174,6 +174,8 @@ class Emitter:
         if check := table.CHECKS.get(op.type):
             self.flag_if(check(op, *inputs))
         outputs = self.copy(op, inputs)
+        if op.type in table.KEEP_ZERO:
+            return [tf.where(tf.equal(inputs[1], 0), inputs[1], outputs[0])]
         if op.type in table.LOSE_NAN and outputs[0].dtype.is_floating:
             unsure = [
                 tensor

@@ -24,6 +24,8 @@ HOT = 0.0 if os.environ.get("AUTOCONVERT_COMPILE") == "always" else 10_000.0
 _MOST_VERSIONS = 32
 #: Buffers are this long at first, and grow at most to that.
 _LEAST_ROOM, _MOST_ROOM = 16, 2**16
+#: Speculation stops when about so many calls in a row have fallen back.
+MOST_DEBT = 4
 #: The inputs, to the outputs, or to None if the plain graph has to be run instead.
 Runner = Callable[[list[Tensor]], list[Tensor] | None]
 
@@ -117,7 +119,7 @@ class Plan:
                 max(self._room, min(4 * room, _MOST_ROOM)) if self._room == version.regions[0].room else self._room
             )
             self._versions[key] = Version()
-        elif version.debt > 4:
+        elif version.debt > MOST_DEBT:
             version.runner = None
 
     def _buckets(self, shapes: list[Any]) -> list[Any]:

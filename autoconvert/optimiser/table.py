@@ -111,13 +111,16 @@ def _scatter_update(op: Operation, tensor: Tensor, indices: Tensor, updates: Ten
 
 CHECKS: dict[str, Check] = {
     **dict.fromkeys(["ArgMax", "ArgMin", "Max", "Min", "TopKV2", "MaxPool", "MaxPoolGrad"], _any_nan),
-    **dict.fromkeys(["CheckNumerics", "SoftmaxCrossEntropyWithLogits"], _not_finite),
+    **dict.fromkeys(["CheckNumerics", "SoftmaxCrossEntropyWithLogits", "EluGrad"], _not_finite),
     **dict.fromkeys(["FloorDiv", "FloorMod"], _division),
     **dict.fromkeys(["LeftShift", "RightShift"], _shift),
     **dict.fromkeys(["GatherNd", "TensorScatterAdd", "TensorScatterSub"], _outside_nd),
     "TensorScatterUpdate": _scatter_update,
+    **dict.fromkeys(["ReluGrad", "Relu6Grad"], lambda op, gradient, features: _not_finite(op, gradient)),
     "Cholesky": lambda op, matrix: _not_finite(op, tf.linalg.cholesky(matrix)),
-    "MatrixTriangularSolve": lambda op, matrix, sides: ~(tf.abs(tf.linalg.diag_part(matrix)) > 0),
+    "MatrixTriangularSolve": lambda op, matrix, sides: (
+        tf.reduce_any(tf.equal(tf.linalg.diag_part(matrix), 0)) | _not_finite(op, matrix, sides)
+    ),
     "Pow": _power,
     "Cast": _cast,
     "GatherV2": lambda op, tensor, indices, axis: outside(indices, tensor.shape[int(tf.get_static_value(axis))]),
@@ -129,5 +132,7 @@ CHECKS: dict[str, Check] = {
 }
 #: XLA may lose a NaN in these, so the compiled graph puts it back.
 LOSE_NAN = frozenset(["Maximum", "Minimum", "Relu", "Relu6", "Sign"])
+#: TensorFlow's kernels give 0 for a zero gradient, even where the derivative is infinite.
+KEEP_ZERO = frozenset(["SqrtGrad", "RsqrtGrad", "ReciprocalGrad"])
 #: XLA regroups these around a constant operand, as in `(x + C) - C`, unless it cannot see the constant.
 REGROUPED = frozenset(["Add", "AddV2", "Sub", "RealDiv"])

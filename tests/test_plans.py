@@ -1,0 +1,109 @@
+"""What the optimiser compiles, and when."""
+
+import pytest
+import tensorflow as tf
+from oracle import assert_agrees, assert_same, c
+
+from autoconvert import convert, explain
+
+
+def regions(function):
+    return [region for plan in function.history.plans() for region in plan.regions()]
+
+
+def smooth(xs):
+    level = 0.0
+    for x in xs:
+        level = 0.9 * level + x if x > 0 else level / 2
+    return level
+
+
+def test_hot_loop_is_compiled_but_not_on_its_first_call():
+    f, xs = convert(smooth), tf.ones(5000)
+    f(xs)
+    assert not regions(f)
+    assert_same(f(xs), 10.0)
+    assert regions(f)
+
+
+def test_jit_compile_false_turns_xla_off(compile_at_once):
+    assert not regions(assert_agrees(smooth, (tf.ones(9),), jit_compile=False))
+
+
+def test_many_lengths_share_one_compile(compile_at_once):
+    f = assert_agrees(smooth, *[(tf.sin(tf.range(float(length))),) for length in range(1, 40)])
+    assert len(regions(f)) == 3
+
+
+def test_loop_beside_a_string_op_falls_back_on_its_own(compile_at_once):
+    steps = tf.Variable(0)
+
+    def f(xs, n):
+        total = 0.0
+        for i in tf.range(n):
+            total += xs[i]
+            steps.assign_add(1)
+        return tf.strings.as_string(total)
+
+    converted = convert(f)
+    assert converted(tf.ones(4), c(4)) == f(tf.ones(4), c(4)) and regions(converted)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        converted(tf.ones(4), c(6))
+    assert steps == 12
+
+
+def test_body_of_a_dataset_loop_is_compiled(compile_at_once):
+    def f(dataset):
+        total = 0.0
+        for row in dataset:
+            total += smooth(row)
+        return total
+
+    assert regions(assert_agrees(f, (tf.data.Dataset.from_tensor_slices(tf.ones([3, 40])),)))
+
+
+def test_buffer_grows_with_the_list(compile_at_once):
+    def f(n):
+        items = []
+        for i in tf.range(n):
+            items.append(i * i)
+        return tf.stack(items)
+
+    converted = assert_agrees(f, *[(c(n),) for n in (3, 100, 100, 100, 90)])
+    assert converted.history.fallbacks() == 1 and regions(converted)
+
+
+def test_speculation_that_keeps_failing_stops(compile_at_once):
+    f = assert_agrees(tf.reduce_max, *[(c([1.0, float("nan")]),)] * 20)
+    assert f.history.fallbacks() == 5
+
+
+def test_independent_iterations_are_vectorised_with_their_checks(compile_at_once):
+    def f(table, ids):
+        out = tf.TensorArray(tf.float32, size=4)
+        for i in tf.range(4):
+            out = out.write(i, table[ids[i]] if ids[i] != 9 else c(0.0))
+        return out.stack()
+
+    calls = [(c([1.0, 2.0]), c(ids)) for ids in ([0, 1, 9, 0], [0, 1, 5, 0])]
+    converted = assert_agrees(f, *calls)
+    assert explain(f, *calls[0]).statements[0].vectorised and converted.history.fallbacks() == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "op"),
+    [(lambda x: x @ x, "MatMul"), (lambda x: x + tf.random.uniform([]), "RandomUniform"), (lambda x: x[x > 0], "Where")],
+)
+def test_left_to_tensorflows_kernels(function, op):
+    report = explain(function, tf.ones([512, 512]))
+    assert report.compiled == "nothing" and op in [obstacle.op for obstacle in report.obstacles]
+
+
+def test_sparse_update_of_a_large_table_stays_in_place():
+    table = tf.Variable(tf.zeros([100_000, 4]))
+    assert explain(lambda rows: table.scatter_add(tf.IndexedSlices(tf.ones([2, 4]), rows)), c([1, 2])).compiled == "nothing"
+
+
+def test_division_by_a_constant_is_not_a_multiplication(compile_at_once):
+    f = assert_agrees(lambda xs: tf.floor(xs / 49.0), (49.0 * tf.range(2000.0),))
+    assert regions(f)
