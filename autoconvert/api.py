@@ -24,7 +24,7 @@ def convert(
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
 
 
-def convert(
+def convert(  # type: ignore[misc]
     func: Any = None,
     input_signature: Any = None,
     *,

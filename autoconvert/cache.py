@@ -107,9 +107,7 @@ class Family:
         self._held = [weakref.ref(part, lambda _: evict()) if type(part).__weakrefoffset__ else part for part in parts]
 
     def state_key(self, call: Call) -> tuple:
-        return call.flatten(
-            [slot.kind.read(owner, slot.key) if (owner := slot.owner()) is not None else None for slot in self.state]
-        )
+        return call.flatten([slot.get() for slot in self.state])
 
     def learn(self) -> list[str]:
         """Make inputs of the slots whose guards have failed, and return the paths of all such guards."""

@@ -20,10 +20,12 @@ from .operators.calls import is_marked
 from .operators.errors import ConversionError, Location
 from .operators.libraries import STATELESS_LIBRARIES, is_users
 from .operators.options import Options, features_of
+from .operators.roots import deep_stack
 from .source import FUTURE_FLAGS, Definition, SourceError, compile_quietly, find_definition, nested_codes
 
 _BLOCKS = (
     "if_body",
+    "elif_body",
     "else_body",
     "loop_body",
     "loop_else",
@@ -45,6 +47,7 @@ class _Compiled(NamedTuple):
 _cache: dict[tuple[int, bool], _Compiled] = {}
 
 
+@deep_stack()
 def convert_tree(
     function: types.FunctionType, push: bool = False, after_pass: Any = None
 ) -> tuple[Any, converters.Unit, Definition]:
@@ -67,6 +70,7 @@ def _is_stateless(value: Any) -> bool:
     return isinstance(value, types.ModuleType) and value.__name__.partition(".")[0] in STATELESS_LIBRARIES
 
 
+@deep_stack()
 def _compile(function: types.FunctionType, push: bool) -> _Compiled:
     original = function.__code__
     tree, unit, definition = convert_tree(function, push)
@@ -98,7 +102,9 @@ def _dump(function: types.FunctionType, source: str, folder: str) -> None:
     text = f"# From {code.co_filename!r}, line {code.co_firstlineno}\n{source}\n"
     name = re.sub(r"\W+", "_", f"{function.__module__}.{function.__qualname__}", flags=re.ASCII).strip("_")[-100:]
     os.makedirs(folder, exist_ok=True)
-    pathlib.Path(folder, f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:8]}.py").write_text(text, encoding="utf-8")
+    pathlib.Path(folder, f"{name}_{hashlib.sha256(text.encode()).hexdigest()[:8]}.py").write_text(
+        text, encoding="utf-8"
+    )
 
 
 def _place(node: Any, parent: Any) -> None:

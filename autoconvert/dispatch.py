@@ -92,11 +92,12 @@ class Dispatcher:
         call, key = self.keys(args, kwargs)
         family = self.family(call, key)
         failed = family.learn()
-        state_keys, counters = [], set()
-        for slot in family.state:
-            if slot.path in family.written and type(slot.kind.read(slot.owner(), slot.key)) in (int, float):
+        state_keys: list[Any] = []
+        counters = set()
+        for known in family.state:
+            if known.path in family.written and type(known.get()) in (int, float):
                 counters.add(len(call.numbers))
-            state_keys += call.flatten([slot.kind.read(slot.owner(), slot.key)])
+            state_keys += call.flatten([known.get()])
         variant = family.variants.get(tuple(state_keys)) or remember(family.variants, tuple(state_keys), Variant())
         if entry := variant.find(call):
             return call, entry
@@ -106,7 +107,7 @@ class Dispatcher:
         request = tracing.Request(
             target, settings.name, settings.options, settings.jit_compile, settings.attributes, call,
             keys=(key[0], key[1], tuple(state_keys)),
-            state=[(slot.resolve(), slot.path) for slot in family.state],
+            state=[(slot, known.path) for known in family.state if (slot := known.resolve())],
             shapes=[*shapes, *relaxed[len(shapes) :]] if shapes else relaxed,
             loose=variant.loose_numbers(call, counters),
             is_explained=settings.is_explained,
@@ -142,7 +143,7 @@ class Dispatcher:
                 if is_exact:
                     raise
             if request.loose:
-                # Ints are what Python needs as sizes and indices, so a float such as a learning rate gets another chance.
+                # Python needs ints as sizes and indices, so a float such as a learning rate gets another chance.
                 needed = [at for at in request.loose if type(request.call.numbers[at]) is int] or request.loose
                 variant.needed_numbers.update(needed)
                 request.loose = [at for at in request.loose if at not in needed]

@@ -3,13 +3,12 @@
 import dataclasses
 import functools
 import inspect
-import linecache
 import sys
 import threading
 import types
 import weakref
 from collections.abc import Callable
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 import tensorflow as tf
 
@@ -21,6 +20,7 @@ from .operators.errors import hide_our_frames
 from .operators.options import Options
 from .operators.tf_private import BaseFunction, EagerTensor, executing_eagerly, functions_run_eagerly
 from .operators.tracer import current
+from .source import source_of
 from .traces import STATE_LOCK, Trace
 
 P = ParamSpec("P")
@@ -32,7 +32,8 @@ class Function(BaseFunction, Generic[P, R]):
     """What `convert` returns."""
 
     # A method shares its `__dict__` with the one cached for its instance, which must not keep that instance alive.
-    __slots__ = ("_instance",)
+    if not TYPE_CHECKING:
+        __slots__ = ("_instance",)
     autograph_info__ = None
 
     def __init__(self, target: Callable[P, R], options: Options, keywords: dict[str, Any], owner: Any = None) -> None:
@@ -55,14 +56,16 @@ class Function(BaseFunction, Generic[P, R]):
             else ()
         )
         defaults = getattr(described, "__defaults__", None) or ()
-        self._defaults = defaults if all(value is None or type(value) in (bool, int, float, str) for value in defaults) else ()
+        self._defaults = (
+            defaults if all(value is None or type(value) in (bool, int, float, str) for value in defaults) else ()
+        )
         for attribute in functools.WRAPPER_ASSIGNMENTS:
             if hasattr(target, attribute):
                 setattr(self, attribute, getattr(target, attribute))
         self.__wrapped__ = described
         if code:
             # The file may be edited before the first call converts the function.
-            linecache.getlines(code.co_filename, getattr(target, "__globals__", None))
+            source_of(described)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         try:

@@ -29,6 +29,10 @@ class SlotReference:
         self.kind, self.owner, self.key, self.path = type(slot), reference(slot.owner), slot.key, path
         self.name = slot.name
 
+    def get(self) -> Any:
+        owner = self.owner()
+        return UNBOUND if owner is None else self.kind.read(owner, self.key)
+
     def resolve(self) -> Slot | None:
         owner = self.owner()
         return None if owner is None else self.kind(owner, self.key, self.name)
@@ -39,7 +43,9 @@ class Guard(SlotReference):
         super().__init__(slot, path)
         self.read, self.same, self.expected = slot.read, slot.same, reference(expected)
         #: Functions, classes and modules are guarded too, but seldom change.
-        self.is_notable = not (callable(expected) or isinstance(expected, (types.ModuleType, property)) or expected is UNBOUND)
+        self.is_notable = not (
+            callable(expected) or isinstance(expected, (types.ModuleType, property)) or expected is UNBOUND
+        )
         self.is_weak = isinstance(self.expected, weakref.ref)
 
     def holds(self) -> bool:

@@ -115,6 +115,10 @@ class Loaders:
         return load
 
 
+def constant_loader(value: Any) -> Loader:
+    return lambda outputs, call: value
+
+
 def _scalar_loader(kind: type, as_tensors: bool) -> Callable[[Tensor], Any]:
     if not as_tensors:
         return (lambda tensor: tensor.numpy().decode()) if kind is str else lambda tensor: peek(tensor).item()

@@ -27,17 +27,23 @@ class Definition(NamedTuple):
     identifiers: frozenset[str]
 
 
+def source_of(function: Any) -> str:
+    """The text of the function's file, as it was when this was first asked. Empty if there is none."""
+    try:
+        return "".join(linecache.getlines(function.__code__.co_filename, getattr(function, "__globals__", None)))
+    except UnicodeDecodeError:
+        return ""
+
+
 def find_definition(function: types.FunctionType) -> Definition:
-    code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    if not text:
+    if not (text := source_of(function)):
         raise SourceError("its source is not available")
     try:
-        return _find(code, text)
+        return _find(function.__code__, text)
     except SourceError:
         # The module may have been reloaded since its text was cached.
-        linecache.checkcache(code.co_filename)
-        return _find(code, "".join(linecache.getlines(code.co_filename, function.__globals__)))
+        linecache.checkcache(function.__code__.co_filename)
+        return _find(function.__code__, source_of(function))
 
 
 def _find(code: types.CodeType, text: str) -> Definition:

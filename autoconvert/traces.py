@@ -11,8 +11,9 @@ import tensorflow as tf
 
 from .guards import SlotReference
 from .operators import checks, tf_private
-from .operators.errors import ConversionError, Location, made_at, with_traceback_at
+from .operators.errors import ConversionError, Location, made_at, uninterrupted, with_traceback_at
 from .operators.libraries import is_users
+from .operators.roots import deep_stack
 from .operators.slots import Attribute, Slot
 from .operators.tf_private import Tensor, could_record
 from .optimiser import Plan, Program
@@ -21,6 +22,7 @@ from .signatures import Call
 
 #: Tracing puts stand-ins into the user's objects, so meanwhile no other thread's call may look at them.
 STATE_LOCK = threading.RLock()
+_RUNTIME_DETAIL = re.compile(r"\{\{.*?\}\}|\[\[.*", re.DOTALL)
 _NODE = re.compile(r"\{\{node ([^}]+)\}\}")
 
 
@@ -103,13 +105,9 @@ class Trace:
                 pending.popleft()
 
         with STATE_LOCK:
-            try:
-                store()
-            except KeyboardInterrupt:
-                # The graph has run, so all of its state is due.
-                store()
-                raise
+            uninterrupted(store)
 
+    @deep_stack()
     def _explain(self, error: tf.errors.OpError) -> BaseException:
         """The exception that the user should see for a kernel's error."""
         failure = checks.find_failure(error, self.failures)
@@ -117,15 +115,16 @@ class Trace:
         for ops, caught, location in self.handled:
             is_caught = isinstance(failure or error, caught) and not isinstance(failure, ConversionError)
             if is_caught and (op is None or op in self.program.all_operations(ops)):
+                cause = _RUNTIME_DETAIL.sub("", str(failure or error.message)).strip()
                 refusal = ConversionError(
-                    f"A handler here would catch this error, but a graph stops when a kernel fails: {failure or error.message}",
+                    f"A handler here would catch this kernel's error, but it stops the graph: {cause}",
                     "uncatchable-error",
                     "test for the bad input before the op, or move the `try` outside the converted function.",
                     location=location,
                 )
                 refusal.__cause__ = failure or error
                 return refusal
-        if failure is None and op is not None and (location := made_at(op)):
-            tf_private.annotate(error, f"\n  {location}, in {location.function}\n    {location.text}")
-            with_traceback_at(error, location)
+        if failure is None and op is not None and (line := made_at(op)):
+            tf_private.annotate(error, f"\n  {line}, in {line.function}\n    {line.text}")
+            with_traceback_at(error, line)
         return failure or error

@@ -1,4 +1,4 @@
-"""Runs a converted function on stand-ins, and makes a `Trace` of what it did. The user's objects are left as they were."""
+"""Runs a converted function on stand-ins, and makes a `Trace` of it. The user's objects are left as they were."""
 
 import contextlib
 import dataclasses
@@ -11,7 +11,7 @@ import tensorflow as tf
 from . import guards
 from .operators import boundary, graphs, roots, tf_private
 from .operators.branches import attempt, fail_at_once, is_exception
-from .operators.errors import Retrace
+from .operators.errors import Retrace, uninterrupted
 from .operators.forms import Form, snapshot
 from .operators.joins import export
 from .operators.options import Options
@@ -22,7 +22,7 @@ from .operators.tracer import Lessons, Tracer
 from .operators.transactions import Transaction, slot_snapshot
 from .operators.values import DTYPES, Weak
 from .optimiser import Program
-from .results import Loaders
+from .results import Loaders, constant_loader
 from .signatures import Call, Rebuilder
 from .traces import Trace, Write
 from .variables import Creator, unknown_initial_value
@@ -68,9 +68,9 @@ def _trace_until_learnt(request: Request, lessons: Lessons, local_variables: boo
         known = lessons.count()
         try:
             return _trace_once(request, lessons, local_variables)
-        except Retrace:
+        except Retrace as refusal:
             if lessons.count() == known:
-                raise
+                raise refusal.as_refusal() from None
 
 
 def _trace_once(request: Request, lessons: Lessons, local_variables: bool) -> tuple[Trace, Creator]:
@@ -92,8 +92,7 @@ def _trace_once(request: Request, lessons: Lessons, local_variables: bool) -> tu
             _check_aliases(tracer, request)
             result = finish(tracer, inputs, outcome, rebuilder.containers, {slot for slot, _ in request.state})
         finally:
-            transaction.roll_back()
-            tracer.restore_substituted()
+            uninterrupted(tracer.restore)
         graphs.finish(graph, inputs, result.program.outputs)
     result.program = Program(graph, graph.inputs, graph.outputs)
     result.prepare(request.attributes, request.jit_compile)
@@ -148,7 +147,9 @@ class ForeignRun:
 
 
 @contextlib.contextmanager
-def run_for_others(target: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any]) -> Iterator[ForeignRun]:
+def run_for_others(
+    target: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any]
+) -> Iterator[ForeignRun]:
     """Trace `target` as the whole of the default graph, which others will run."""
     with roots.foreign_trace(keep_tensors=False) as tracer:
         jump, value = run(tracer, target, options, args, kwargs)
@@ -198,9 +199,7 @@ def finish(
         if slot in tracer.reads and slot not in state and slot.same(slot.get(), tracer.reads[slot]):
             continue
         is_tail = slot is tracer.tails.get(id(slot.owner))
-        load = (
-            output(slot_snapshot(slot)) if type(slot) is not Opaque else (lambda outputs, call, value=slot.get(): value)
-        )
+        load = constant_loader(slot.get()) if type(slot) is Opaque else output(slot_snapshot(slot))
         writes.append(Write(slot, tracer.path(slot), positions.get(id(slot.owner)), is_tail, load))
     jump, value = outcome
     tracer.check_current(value)

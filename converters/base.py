@@ -49,7 +49,7 @@ class Function:
         self.suspends = bool(suspends) and not push
         self.live: dict[Node, frozenset[str]] = {}
         self.assigned: dict[Node, set[str]] = {}
-        self.maybe_unbound: set[str] = set()
+        self.maybe_unbound: frozenset[str] = frozenset()
         self.temporaries: set[str] = set()
 
     def analyse(self) -> None:

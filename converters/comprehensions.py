@@ -58,7 +58,8 @@ class Comprehensions(Pass):
             return False
         if any(nodes.contains(target, gast.Attribute, gast.Subscript) for target in targets):
             return False
-        short_lived, closures = set(), []
+        short_lived: set[Node] = set()
+        closures = []
         for child in gast.walk(node):
             if isinstance(child, gast.Call):
                 short_lived.update(argument for argument in child.args if isinstance(argument, gast.GeneratorExp))

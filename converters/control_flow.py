@@ -22,9 +22,13 @@ class ControlFlow(Pass):
         return super().applies() and not self.function.suspends
 
     def visit_If(self, node: Node) -> Node:
-        blocks = _Blocks(self, node)
-        arms = [blocks.add("if_body", node.body), blocks.add("else_body", node.orelse)]
-        return blocks.finish("if_", node.test, *filter(None, arms))
+        blocks, last = _Blocks(self, node), node
+        arms = [blocks.add("if_body", node.body)]
+        while len(last.orelse) == 1 and isinstance(last.orelse[0], gast.If):
+            last = last.orelse[0]
+            test = nodes.located(nodes.thunk(last.test), last)
+            arms.append(nodes.tuple_of([test, blocks.add(f"elif_body_{len(arms)}", last.body)]))
+        return blocks.finish("if_", node.test, *arms, *filter(None, [blocks.add("else_body", last.orelse)]))
 
     def visit_While(self, node: Node) -> Node:
         blocks = _Blocks(self, node)

@@ -26,7 +26,9 @@ class Trainer:
         for start in tf.range(0, len(images) - batch + 1, batch):
             with tf.GradientTape() as tape:
                 logits = self.model(images[start : start + batch])
-                loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels[start : start + batch], logits))
+                loss = tf.reduce_mean(
+                    tf.nn.sparse_softmax_cross_entropy_with_logits(labels[start : start + batch], logits)
+                )
             if not tf.math.is_finite(loss):
                 raise FloatingPointError(f"the loss diverged at image {int(start)}")
             self.optimizer.apply(tape.gradient(loss, self.model.trainable_weights), self.model.trainable_weights)

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import keras_objects, lists, volatile
-from .arithmetic import SYMBOLS, inplace, on_options
+from .arithmetic import SYMBOLS, inplace, on_each_option, on_options
 from .branches import branch, raise_if
 from .errors import needs_value
 from .libraries import is_library, is_users
@@ -120,7 +120,7 @@ def locals_(variables: Callable[[], Any], names_only: bool = False) -> Any:
     found = {
         slot.name: slot.get() for slot in variables_of(variables) if slot.key is None and slot.get() is not UNBOUND
     }
-    return sorted(found) if names_only else found  # type: ignore
+    return sorted(found) if names_only else found
 
 
 def contents(mapping: Any) -> Any:
@@ -251,12 +251,8 @@ def get_item(owner: Any, key: Any) -> Any:
 def _with_tensor_key(key: Any, use: Callable[[Any], Any]) -> Any:
     """Call `use` with the weak numbers in an index made tensors."""
     parts = list(key) if type(key) is tuple else [key]
-    for position, part in enumerate(parts):
-        if type(part) is Choice:
-            replaced = lambda option: (*parts[:position], option, *parts[position + 1 :])  # noqa: B023, E731
-            return on_options(
-                part, lambda option: _with_tensor_key(replaced(option) if type(key) is tuple else option, use)
-            )  # noqa: B023
+    if Choice in map(type, parts):
+        return on_each_option(parts, lambda *chosen: _with_tensor_key(chosen if type(key) is tuple else chosen[0], use))
     bounds = [
         bound for part in parts for bound in ((part.start, part.stop, part.step) if isinstance(part, slice) else [part])
     ]

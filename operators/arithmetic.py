@@ -1,8 +1,9 @@
 """Gives the stand-ins of `values` Python's operators."""
 
+import collections
 import copy
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,12 +58,18 @@ def on_options(value: Any, function: Callable[[Any], Any]) -> Any:
     return distribute(value, use) if type(value) is Choice else function(require_bound(value))
 
 
+def on_each_option(values: Sequence[Any], function: Callable[..., Any]) -> Any:
+    """`function(*values)`, with each choice among them replaced by whichever option it turns out to be."""
+    at = next((at for at, value in enumerate(values) if type(value) is Choice), None)
+    if at is None:
+        return function(*values)
+    return on_options(values[at], lambda option: on_each_option([*values[:at], option, *values[at + 1 :]], function))
+
+
 def apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     """`function(left, right)`, where one of the two is a stand-in."""
-    if type(left) is Choice:
-        return on_options(left, lambda option: function(option, right))
-    if type(right) is Choice:
-        return on_options(right, lambda option: function(left, option))
+    if Choice in (type(left), type(right)):
+        return on_each_option((left, right), function)
     if Volatile in (type(left), type(right)):
         if any(is_tensor(value) or type(value) is Weak for value in (left, right)):
             return function(volatile.escape(left), volatile.escape(right))
@@ -105,7 +112,7 @@ def inplace(target: Any, symbol: str, value: Any) -> Any:
         if method := tracer.special_method(target, name) or tracer.special_method(target, name.replace("__i", "__")):
             if (result := method(value)) is not NotImplemented:
                 return result
-        elif isinstance(target, lists.SEQUENCES) and symbol == "+=" and type(target) is not tuple:
+        elif isinstance(target, (list, collections.deque)) and symbol == "+=":
             tracer.call(target.extend)(value)
             return target
         elif isinstance(target, dict) and symbol == "|=":
@@ -130,8 +137,8 @@ def _install(cls: type) -> None:
         setattr(cls, f"__r{name}__", reflected(getattr(operator, f"__{name}__")))
     for function in numbers.COMPARISONS:
         setattr(cls, f"__{function.__name__}__", forward(function))
-    for function in (operator.neg, operator.pos, operator.invert, operator.abs):
-        setattr(cls, f"__{function.__name__}__", lambda self, function=function: _apply_unary(function, self))
+    for name in ("neg", "pos", "invert", "abs"):
+        setattr(cls, f"__{name}__", lambda self, name=name: _apply_unary(getattr(operator, name), self))
 
 
 def _choice_to_tensor(

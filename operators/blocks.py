@@ -32,6 +32,8 @@ def statement_variables(tracer: Tracer, live: Any, *blocks: Callable[..., Any] |
     scope = tracer.scopes[-1]
     cells = dict.fromkeys(cell for block in blocks if block for cell in cells_of(block))
     live_cells = variables_of(live)
+    for cell in cells:
+        tracer.paths.setdefault(id(cell.get()), cell.name or "")
     kept = {*live_cells, *scope.shared}
     return Variables([*cells, *scope.shared], live_cells, [cell for cell in cells if cell not in kept], scope)
 

@@ -104,11 +104,10 @@ def branch(
         if jump is not DEAD and not any(map(is_none, options_of(jump))) and type(enclosing) is not Barrier:
             # Only the second arm reaches the code that follows, so that code can join it.
             staged.outlive_statement(enclosing)
-            staged = None
             return otherwise()
         jump, value = staged.close(attempt(otherwise, variables))
     finally:
-        if staged:
+        if staged not in enclosing.regions:
             staged.abandon()
     resume(jump)
     return value
@@ -221,7 +220,7 @@ class Branch:
 
     def _open_arm(self, role: str, watched: list[Slot]) -> None:
         implies = self._condition.implies
-        assumed = implies and (implies[0], implies[1 + len(self._arms)])
+        assumed = (implies[0], implies[2] if self._arms else implies[1]) if implies else None
         self._arms.append(_Arm(self._tracer, role, watched, assumed))
 
     def _end_arm(self, outcome: Outcome) -> None:

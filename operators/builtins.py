@@ -229,7 +229,7 @@ def _next(iterator: Any, *default: Any) -> Any:
     if method := tracer.special_method(iterator, "__next__"):
         jump, item = attempt(method, catches=lambda: (StopIteration,) * len(default))
         stopped = holds(jump, lambda option: bool(default) and isinstance(option, StopIteration))
-        return branch(stopped, exhausted, lambda: resume(jump) or item)
+        return branch(stopped, exhausted, lambda: (resume(jump), item)[1])  # type: ignore
     if isinstance(iterator, streams.Lazy) and iterator.can_push():
         return tracer.call(prelude.first)(iterator, *default)
     if not isinstance(iterator, collections.abc.Iterator):

@@ -4,13 +4,15 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import sys
 import types
+import warnings
 from typing import Any
 
 import tensorflow as tf
 
 from . import keras_objects, loops, prelude, streams, tf_private, volatile
-from .arithmetic import on_options
+from .arithmetic import on_each_option, on_options
 from .branches import branch
 from .builtins import BUILTINS
 from .comparisons import RICH, compare
@@ -25,6 +27,10 @@ from .truth import truth
 from .values import Choice, Rows, Volatile
 
 _COMPARISONS = {id(function): symbol for symbol, function in RICH.items()}
+#: These look at their caller's frame, which must be the user's.
+_FRAME_READERS = set(
+    map(id, [breakpoint, eval, exec, globals, super, sys._getframe, inspect.currentframe, inspect.stack, warnings.warn])
+)
 _METHODS = (types.MethodType, types.BuiltinMethodType)
 #: These store or pass on a choice without looking at it.
 _KEEP_CHOICES = {id(builtin) for builtin in (print, setattr, min, max, bool, map, filter, zip, enumerate)}
@@ -67,6 +73,8 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
         )
     if kind is Volatile:
         return lambda *args, **kwargs: volatile.derived(lambda call, *rest: call(*rest, **kwargs), [function, *args])
+    if id(function) in _FRAME_READERS or (kind is types.FunctionType and function.__name__ == "set_trace"):
+        return function
     if id(function) in BUILTINS:
         return functools.partial(_call_builtin, function)
     if id(function) in _COMPARISONS:
@@ -142,11 +150,8 @@ def _call_builtin(builtin: Any, *args: Any, **kwargs: Any) -> Any:
         return volatile.derived(functools.partial(_call_builtin, builtin), args, kwargs)
     if Rows in map(type, args):
         return streams.transposed(list(args)) if builtin is zip else call_library(builtin, args, kwargs)
-    for position, value in enumerate(() if id(builtin) in _KEEP_CHOICES else args):
-        if type(value) is Choice:
-            return on_options(
-                value, lambda option: _call_builtin(builtin, *args[:position], option, *args[position + 1 :], **kwargs)
-            )  # noqa: B023
+    if Choice in map(type, args) and id(builtin) not in _KEEP_CHOICES:
+        return on_each_option(args, functools.partial(_call_builtin, builtin, **kwargs))
     return BUILTINS[id(builtin)](*args, **kwargs)
 
 

@@ -73,5 +73,5 @@ def find_failure(error: tf.errors.OpError, failures: dict[str, Failure]) -> Base
     tagged = _TAGGED.search(error.message)
     if not tagged or tagged[1] not in failures:
         return None
-    message = tagged[2] and codecs.escape_decode(tagged[2].encode())[0].decode(errors="replace")  # type: ignore
+    message = tagged[2] and codecs.escape_decode(tagged[2].encode())[0].decode(errors="replace")
     return failures[tagged[1]].exception(message)

@@ -1,6 +1,7 @@
 """Comparisons, `is` and `in`."""
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ import tensorflow as tf
 
 from . import lists, prelude, volatile
 from .access import with_python_key
-from .arithmetic import on_options
+from .arithmetic import on_each_option, on_options
 from .branches import branch
 from .conditionals import not_
 from .cursors import StagedRange
@@ -59,7 +60,7 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
                 if function in (operator.eq, operator.ne)
                 else function(left, right)
             )
-        return on_options(left, lambda one: on_options(right, lambda other: _rich(function, one, other)))
+        return on_each_option((left, right), functools.partial(_rich, function))
     if _is_generated(left, function) and type(left) is type(right) and is_staged((left, right)):
         # The comparisons that `dataclass` writes have no source to convert.
         left, right = (
@@ -139,7 +140,7 @@ def _is_merged(tensor: Any) -> bool:
 def contains(container: Any, item: Any) -> Any:
     tracer = active()
     if type(container) is Choice or (type(item) is Choice and not isinstance(container, dict)):
-        return on_options(container, lambda one: on_options(item, lambda other: contains(one, other)))
+        return on_each_option((container, item), contains)
     if Volatile in (type(container), type(item)):
         return volatile.derived(operator.contains, [container, item])
     if method := tracer.special_method(container, "__contains__"):
@@ -156,7 +157,7 @@ def contains(container: Any, item: Any) -> Any:
         raise needs_value("a string")
     if isinstance(container, (range, StagedRange)) and (type(item) is Weak or type(container) is StagedRange):
         steps = (item - container.start) // container.step
-        length = container.length() if type(container) is StagedRange else len(container)
+        length = container.length() if isinstance(container, StagedRange) else len(container)
         return truth(((item - container.start) % container.step == 0) & (steps >= 0) & (steps < length))
     if (is_tensor(container) or isinstance(container, np.ndarray) and is_unknown) and len(container.shape) == 1:
         return Weak(

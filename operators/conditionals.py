@@ -16,13 +16,25 @@ def _nothing() -> None:
     return None
 
 
-def if_(test: Any, body: Thunk, orelse: Thunk = _nothing, live: Any = None) -> None:
+def if_(test: Any, body: Thunk, *rest: Any, live: Any = None) -> None:
+    """`rest` has a pair of a test and a body for each `elif`, and then the body of an `else`."""
+    _if(test, body, rest, live)
+
+
+def _if(test: Any, body: Thunk, rest: tuple, live: Any, where: Thunk | None = None) -> None:
+    def orelse() -> None:
+        if rest and isinstance(rest[0], tuple):
+            next_test, next_body = rest[0]
+            _if(next_test(), next_body, rest[1:], live, next_test)
+        elif rest:
+            rest[0]()
+
     condition = truth(test)
-    tracer = current.tracer
-    if tracer:
-        tracer.note("if", isinstance(condition, Weak))
+    if tracer := current.tracer:
+        tracer.note("if", isinstance(condition, Weak), at=where)
     if isinstance(condition, Weak):
-        branch(condition, body, orelse, statement_variables(active(), live, body, orelse))
+        blocks = [block for clause in rest for block in (clause if isinstance(clause, tuple) else [clause])]
+        branch(condition, body, orelse, statement_variables(active(), live, body, *blocks))
     elif condition:
         body()
     else:

@@ -95,7 +95,8 @@ class Indexed(Counting):
     def unrolled(self) -> Cursor | None:
         if self.remaining() is None:
             return None
-        return _Unrolled(*map(int, self._bounds), lambda at: self._item(tf.constant(at, self._dtype)))
+        start, stop, step = map(int, self._bounds)
+        return _Unrolled(start, stop, step, lambda at: self._item(tf.constant(at, self._dtype)))
 
 
 class _Unrolled(Counting):
@@ -267,8 +268,17 @@ def _check_range(start: Any, stop: Any, step: Any) -> None:
     if stride is not None and first is not None and (last is not None or (is_size and first == 0 and stride > 0)):
         return
     rising = start <= stop if stride is None or stride > 0 else None
-    is_valid = ((step > 0) & rising) | ((step < 0) & (start >= stop)) if stride is None else rising if stride > 0 else start >= stop
-    fail_unless(is_valid, tf.errors.InvalidArgumentError(None, None, "tf.range needs a step that leads from its start to its limit."))
+    is_valid = (
+        ((step > 0) & rising) | ((step < 0) & (start >= stop))
+        if stride is None
+        else rising
+        if stride > 0
+        else start >= stop
+    )
+    fail_unless(
+        is_valid,
+        tf.errors.InvalidArgumentError(None, None, "tf.range needs a step that leads from its start to its limit."),
+    )
 
 
 def cursor_for(source: Any) -> Cursor:
@@ -286,8 +296,9 @@ def cursor_for(source: Any) -> Cursor:
     if is_tensor(source):
         tensor = tf.convert_to_tensor(source)
         if is_symbolic(tensor) and tensor.op.type == "Range" and tensor.dtype.is_integer:
-            _check_range(*tensor.op.inputs)
-            return Indexed(*tensor.op.inputs, lambda at: at, tensor.dtype)
+            start, stop, step = tensor.op.inputs
+            _check_range(start, stop, step)
+            return Indexed(start, stop, step, lambda at: at, tensor.dtype)
         return Indexed(0, first_dimension(tensor), 1, lambda at: tf.gather(tensor, at))
     if isinstance(source, (tf.data.Dataset, tf.distribute.DistributedDataset)):
         return OverIterator(iter(source))

@@ -4,7 +4,7 @@ import linecache
 import sys
 import traceback
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -70,6 +70,10 @@ class ConversionError(Exception):
 class Retrace(ConversionError):
     """Tracing has learnt something that it needed earlier. A refusal only where we cannot start again."""
 
+    def as_refusal(self) -> ConversionError:
+        refusal = ConversionError(self.cause, self.kind, self.fix, self.variable, self.location)
+        return refusal.with_traceback(self.__traceback__)
+
     @classmethod
     def after(cls, refusal: ConversionError) -> "Retrace":
         return cls(refusal.cause, refusal.kind, refusal.fix, refusal.variable, refusal.location)
@@ -134,6 +138,15 @@ def too_deep(location: Location | None = None) -> ConversionError:
         "write the recursion as a loop, with a list as its stack, or bound it by a Python number.",
         location=location,
     )
+
+
+def uninterrupted(action: Callable[[], None]) -> None:
+    """Finish `action`, which can be repeated, before letting an interrupt through."""
+    try:
+        action()
+    except KeyboardInterrupt:
+        action()
+        raise
 
 
 def with_traceback_at(error: BaseException, location: Location) -> BaseException:

@@ -137,8 +137,8 @@ def with_(manager: Any, body: Callable[[Any], None], live: Any = None) -> None:
     with variables.scope.protecting():
         if isinstance(manager, contextlib.suppress):
             return _staged_try(
-                tracer, variables, lambda: body(None), [(lambda: manager._exceptions, lambda error: None)]
-            )  # type: ignore
+                tracer, variables, lambda: body(None), [(lambda: vars(manager)["_exceptions"], lambda error: None)]
+            )
         if isinstance(manager, contextlib._GeneratorContextManager):
             return _generator_with(tracer, manager, body, variables)
         leave = tracer.call(manager.__exit__)
@@ -165,14 +165,15 @@ def _is_staged_manager(manager: Any) -> bool:
 
 
 def _python_with(manager: Any, body: Callable[[Any], None], live: Any) -> None:
-    jump, graph = None, default_graph()
+    jump: Any = None
+    graph = default_graph()
     with manager as entered:
         try:
             if default_graph() is not graph:
                 with graph_boundary() as tracer:
                     jump, _ = attempt(lambda: body(entered), statement_variables(tracer, live, body))
-            elif tracer := current.tracer:
-                jump, _ = attempt(lambda: body(entered), statement_variables(tracer, live, body))
+            elif current.tracer:
+                jump, _ = attempt(lambda: body(entered), statement_variables(current.tracer, live, body))
             else:
                 body(entered)
         except Jump as leaving:

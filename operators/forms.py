@@ -33,7 +33,6 @@ from .values import (
 
 INDEX = tf.TensorSpec([], tf.int32)
 HANDLE = tf.TensorSpec([], tf.variant)
-form = dataclasses.dataclass(eq=False)
 
 
 class Form:
@@ -74,7 +73,7 @@ class Form:
         return type(self), self.specs
 
 
-@form
+@dataclasses.dataclass(eq=False)
 class Same(Form):
     """This very object, on every path."""
 
@@ -91,10 +90,10 @@ class Same(Form):
         return id(self.value)
 
 
-NOTHING = Same(DEAD)
+NOTHING: Form = Same(DEAD)
 
 
-@form
+@dataclasses.dataclass(eq=False)
 class Scalar(Form):
     kind: type
     narrow: bool = False
@@ -114,7 +113,7 @@ class Scalar(Form):
         return isinstance(other, Scalar) and other.kind is self.kind and other.narrow >= self.narrow
 
 
-@form
+@dataclasses.dataclass(eq=False)
 class Dense(Form):
     dtype: tf.DType
     shape: tf.TensorShape
@@ -139,7 +138,7 @@ class Dense(Form):
         return isinstance(other, Dense) and other.dtype == self.dtype and other.shape.is_subtype_of(self.shape)
 
 
-@form
+@dataclasses.dataclass(eq=False)
 class Local(Form):
     """A variable that the graph itself creates. It crosses an edge as a copy."""
 
@@ -161,7 +160,7 @@ class Local(Form):
         return widen(value).layout == self.layout
 
 
-@form
+@dataclasses.dataclass(eq=False)
 class Composite(Form):
     """A ragged or sparse tensor, a dataset, an iterator, an extension type."""
 
@@ -183,7 +182,7 @@ class Composite(Form):
         return isinstance(other, Composite) and other.spec.is_subtype_of(self.spec)
 
 
-@form
+@dataclasses.dataclass(eq=False)
 class Mutable(Form):
     """A form of objects that have an identity."""
 
@@ -221,7 +220,7 @@ class Mutable(Form):
         raise NotImplementedError
 
 
-@form
+@dataclasses.dataclass(eq=False)
 class Struct(Mutable):
     kind: Kind
     children: Sequence[Form]
@@ -251,7 +250,7 @@ class Struct(Mutable):
         return id(self.origin), self.kind, [child.layout for child in self.children]
 
 
-@form
+@dataclasses.dataclass(eq=False)
 class Array(Mutable):
     """A `tf.TensorArray`."""
 
@@ -280,7 +279,7 @@ class Array(Mutable):
         return self.size in (None, value.size) and value.element_shape.is_compatible_with(self.element_shape)
 
 
-@form
+@dataclasses.dataclass(eq=False)
 class Sequential(Mutable):
     """A list or a tuple whose length a tensor decides."""
 
@@ -310,7 +309,7 @@ class Sequential(Mutable):
         return id(self.origin), self.kind, self.element.layout
 
 
-@form
+@dataclasses.dataclass(eq=False)
 class Union(Form):
     """One of several forms. In a snapshot, `index` says which."""
 

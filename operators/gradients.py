@@ -26,7 +26,11 @@ def _upstream(tensors: Iterable[Tensor]) -> set[str]:
     while pending:
         if (tensor := pending.pop()).name not in found:
             found.add(tensor.name)
-            pending += [] if tensor.op.type in _NO_GRADIENT else [operand for operand in tensor.op.inputs if _has_gradient(operand)]
+            pending += (
+                []
+                if tensor.op.type in _NO_GRADIENT
+                else [operand for operand in tensor.op.inputs if _has_gradient(operand)]
+            )
     return found
 
 
@@ -40,7 +44,11 @@ def _check_visible(source: Tensor, reached: set[str]) -> None:
         inner = graph.outputs[source.value_index]
         while inner.op.type == "Identity":
             inner = inner.op.inputs[0]
-        others = [graph.outputs[output.value_index] for output in op.outputs if output.name in reached and output.name != source.name]
+        others = [
+            graph.outputs[output.value_index]
+            for output in op.outputs
+            if output.name in reached and output.name != source.name
+        ]
         if inner.op.inputs and inner.name in _upstream(others):
             raise ConversionError(
                 "This gradient is with respect to a tensor that a staged branch or loop both made and used.",
@@ -62,7 +70,11 @@ def _paths(targets: list[Tensor]) -> dict[str, Paths]:
             for position, known in reached.items():
                 inside = _upstream([arm.outputs[position]])
                 taken = frozenset(path | {(op, is_true)} for path in known)
-                flows += [(outer, taken) for outer, inner in zip(op.inputs[1:], arm.inputs, strict=True) if inner.name in inside]
+                flows += [
+                    (outer, taken)
+                    for outer, inner in zip(op.inputs[1:], arm.inputs, strict=True)
+                    if inner.name in inside
+                ]
         for operand, known in flows:
             if _has_gradient(operand):
                 paths[operand.name] = _simplified(paths.get(operand.name, frozenset()) | known)
@@ -97,7 +109,7 @@ def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args
     captured = {id(outer): inner.name for outer, inner in graph.captures}
 
     def paths_to(source: Any) -> Paths:
-        tensor = getattr(source, "handle", None) if is_variable(source) else source
+        tensor: Any = getattr(source, "handle", None) if is_variable(source) else source
         return paths.get(captured.get(id(tensor)) or (tensor.name if type(tensor) is SymbolicTensor else ""), _ALWAYS)
 
     needs = list(map(paths_to, tf.nest.flatten(sources)))
@@ -116,4 +128,6 @@ def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args
 
 
 def _holds(paths: Paths) -> Tensor:
-    return tf.reduce_any([tf.reduce_all([op.inputs[0] if arm else ~op.inputs[0] for op, arm in path]) for path in paths])
+    return tf.reduce_any(
+        [tf.reduce_all([op.inputs[0] if arm else ~op.inputs[0] for op, arm in path]) for path in paths]
+    )

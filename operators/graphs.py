@@ -8,6 +8,7 @@ import tensorflow as tf
 from . import tf_private
 from .ordering import order_effects
 from .tf_private import Graph, Tensor
+from .tracer import active
 
 
 class Subgraph:
@@ -17,6 +18,9 @@ class Subgraph:
         self._entered = contextlib.ExitStack()
 
     def open(self) -> None:
+        opened = active().subgraphs
+        opened[self] = None
+        self._entered.callback(opened.pop, self)
         self._entered.enter_context(self.graph.as_default())
 
     def suspend(self) -> None:

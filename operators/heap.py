@@ -18,9 +18,9 @@ class Machinery:
 
 _ATOMS = frozenset([int, float, bool, str, bytes, complex, type(None)])
 _LEAVES = (
-    Machinery, type, types.ModuleType, types.FrameType, types.CodeType, types.TracebackType, weakref.ref, logging.Logger,
-    tf.Tensor, tf.Variable, tf.Graph, tf.Operation, tf.data.Dataset, tf.DType, tf.distribute.Strategy, BaseFunction,
-    tf.types.experimental.ConcreteFunction,
+    Machinery, type, types.ModuleType, types.FrameType, types.CodeType, types.TracebackType, weakref.ref,
+    logging.Logger, tf.Tensor, tf.Variable, tf.Graph, tf.Operation, tf.data.Dataset, tf.DType, tf.distribute.Strategy,
+    BaseFunction, tf.types.experimental.ConcreteFunction,
 )  # fmt: skip
 
 

@@ -58,20 +58,20 @@ def join_all(forms: Iterable[Form]) -> Form:
 def join(first: Form, second: Form, path: str | None = None, distinct: int = _DISTINCT) -> Form:
     options = alternatives(first)
     for option in alternatives(second):
-        options = _absorb(options, option, path)
+        options = _absorb(options, option, path, distinct)
     if len(options) > distinct:
         options = functools.reduce(
-            lambda kept, option: _absorb(kept, _coarsen(option, options, distinct), path), options, []
+            lambda kept, option: _absorb(kept, _coarsen(option, options, distinct), path, distinct), options, []
         )
     return Union(dict(enumerate(options))) if len(options) > 1 else options[0] if options else NOTHING
 
 
-def _absorb(options: list[Form], new: Form, path: str | None) -> list[Form]:
+def _absorb(options: list[Form], new: Form, path: str | None, distinct: int) -> list[Form]:
     for position, option in enumerate(options):
-        if (merged := _unify(option, new, path)) is not None:
+        if (merged := _unify(option, new, path, distinct)) is not None:
             # What has widened may now cover other options as well.
             others = options[:position] + options[position + 1 :]
-            rest = _absorb(others, merged, path)
+            rest = _absorb(others, merged, path, distinct)
             return [*others[:position], merged, *others[position:]] if len(rest) > len(others) else rest
     return [*options, new]
 
@@ -87,12 +87,12 @@ def _coarsen(option: Form, options: list[Form], distinct: int) -> Form:
     return option
 
 
-def _unify(first: Form, second: Form, path: str | None) -> Form | None:
+def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form | None:
     """One form for both, or None if they have to stay separate options."""
     if isinstance(first, Mutable) and isinstance(second, Mutable):
         if first.origin is not None and second.origin is not None:
             return first if first.origin is second.origin else None
-        merged = _unify_contents(first, second, path)
+        merged = _unify_contents(first, second, path, distinct)
         return merged and dataclasses.replace(merged, sources=first.sources + second.sources)
     if isinstance(first, Same) and first.covers(second):
         return first
@@ -120,7 +120,7 @@ def _unify(first: Form, second: Form, path: str | None) -> Form | None:
     return None
 
 
-def _unify_contents(first: Any, second: Any, path: str | None) -> Mutable | None:
+def _unify_contents(first: Any, second: Any, path: str | None, distinct: int) -> Mutable | None:
     if isinstance(first, Array) or isinstance(second, Array):
         return _unify_arrays(first, second)
     if first.kind != second.kind:
@@ -128,7 +128,9 @@ def _unify_contents(first: Any, second: Any, path: str | None) -> Mutable | None
     is_fixed = all(isinstance(form, Struct) and not any(map(is_rows, form.children)) for form in (first, second))
     if is_fixed and len(first.children) == len(second.children):
         pairs = enumerate(zip(first.children, second.children, strict=True))
-        return Struct(first.kind, [join(*pair, path and first.kind.child_path(path, at)) for at, pair in pairs])
+        return Struct(
+            first.kind, [join(*pair, path and first.kind.child_path(path, at), distinct) for at, pair in pairs]
+        )
     element = join_all(elements(first) + elements(second))
     if is_fixed and (first.kind.base is BaseException or (first.kind == TUPLE and isinstance(element, Union))):
         # These are records of different kinds, not one sequence at different lengths.
@@ -168,7 +170,8 @@ def _dtype_mismatch(path: str, first: tf.DType, second: tf.DType) -> ConversionE
 def describe(form: Form) -> str:
     match form:
         case Dense(dtype, shape):
-            return f"{dtype.name}[{'...' if shape.rank is None else ','.join('?' if n is None else str(n) for n in shape)}]"
+            sizes = ["..."] if shape.rank is None else ["?" if size is None else str(size) for size in shape]
+            return f"{dtype.name}[{','.join(sizes)}]"
         case Scalar(kind):
             return f"Python {kind.__name__}"
         case Union(options):

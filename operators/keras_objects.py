@@ -14,11 +14,13 @@ _SETTING_TYPES = (bool, int, float, str, type(None))
 
 def _keras_types() -> tuple[type, ...]:
     """Nothing, unless the user has imported Keras."""
-    modules = [module for name in ("keras", "tf_keras") if hasattr(module := sys.modules.get(name), "optimizers")]
+    modules: list[Any] = [
+        module for name in ("keras", "tf_keras") if hasattr(module := sys.modules.get(name), "optimizers")
+    ]
     kinds = [
         (k.layers.Layer, k.optimizers.Optimizer, k.losses.Loss, k.metrics.Metric, getattr(k, "Variable", k.Model))
         for k in modules
-    ]  # type: ignore
+    ]
     return tuple(kind for group in kinds for kind in group)
 
 

@@ -109,7 +109,7 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
 
 
 def _is_number(choice: Choice, args: tuple) -> bool:
-    """An int or a float inside a list is converted on its own, or a list of them would cost a branch per combination."""
+    """An int or a float in a list is converted on its own, to save a branch per combination."""
     return all(choice is not value for value in args) and all(
         scalar_kind(option) in (int, float) for option in choice.options.values()
     )
@@ -206,9 +206,17 @@ def _as_eager_result(tracer: Tracer, function: Any, result: Any) -> Any:
     """Eagerly `assign` returns the variable and `tf.print` returns None. TensorFlow 1 needs the op, to run it."""
     settled = tf_private.settled(result)
     if not tf_private.orders_stateful_ops(tracer.graph):
-        return result if settled is result or tf_private.default_graph() is tracer.graph else tf.convert_to_tensor(result)
+        return (
+            result if settled is result or tf_private.default_graph() is tracer.graph else tf.convert_to_tensor(result)
+        )
     owner = getattr(function, "__self__", None)
-    return None if isinstance(result, tf.Operation) else owner if settled is not result and isinstance(owner, tf.Variable) else settled
+    return (
+        None
+        if isinstance(result, tf.Operation)
+        else owner
+        if settled is not result and isinstance(owner, tf.Variable)
+        else settled
+    )
 
 
 def _with_matching_dtypes(args: tuple, kwargs: dict[str, Any], error: Exception) -> tuple[tuple, dict[str, Any]] | None:

@@ -1,5 +1,6 @@
 """Staged loops. The slots that an iteration changes are carried, and their forms widen until they stop changing."""
 
+import collections
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,8 +20,8 @@ from .tracer import Tracer, active, current
 from .transactions import Transaction, slot_snapshot
 from .values import DEAD, UNBOUND, Weak, holds, weak
 
-#: A loop's body is traced at most this often in search of forms that hold for every iteration.
-MAX_WIDENINGS = 40
+#: One variable's form may widen this often, at the cost of a trace of the body each time.
+MAX_WIDENINGS = 8
 
 
 @dataclasses.dataclass
@@ -74,12 +75,14 @@ def stage_loop(
     enclosing = next(filter(None, reversed(tracer.loops)), None)
     memory = enclosing.recall(site) if enclosing else Memory()
     loop = _Loop(tracer, iteration, variables, memory, state)
-    for _ in range(MAX_WIDENINGS):
-        if loop.trace():
-            return loop.emit(weak(go_on).tensor, jump)
-    name = tracer.path(loop.unstable)
-    raise ConversionError(
-        f"`{name}` holds something new after every iteration ({describe(loop.forms[loop.unstable])}), so the loop cannot be staged.",
+    while not loop.trace():
+        pass
+    return loop.emit(weak(go_on).tensor, jump)
+
+
+def _unstable(name: str, form: Form) -> ConversionError:
+    return ConversionError(
+        f"`{name}` holds something new after every iteration ({describe(form):.80}), so the loop cannot be staged.",
         "unstable-loop",
         "keep tensors, numbers, and lists or dicts with fixed keys in it, or create the object outside the loop.",
         name,
@@ -92,6 +95,7 @@ class _Loop:
     ) -> None:
         self._tracer, self._iteration, self._variables, self._memory = tracer, iteration, variables, memory
         self._certain = [*variables.live, *state]
+        self._widenings: collections.Counter[Slot] = collections.Counter()
         self._entry: dict[Slot, Form] = {}
         self.forms: dict[Slot, Form] = {}
         for slot in self._certain:
@@ -151,7 +155,10 @@ class _Loop:
             leaving = export(value, transaction.is_old, body.owns)
             if not form.covers(leaving) or (form.specs and slot not in self.forms):
                 self.forms[slot] = join(form, leaving, tracer.path(slot), distinct=4)
-                self.unstable, held = slot, False
+                self._widenings[slot] += 1
+                if self._widenings[slot] > MAX_WIDENINGS:
+                    raise _unstable(tracer.path(slot), self.forms[slot])
+                held = False
         if not held and tracer.notes:
             del tracer.notes[notes_before:]
         return held
@@ -180,7 +187,9 @@ class _Loop:
             tracer.merge(slot, form.build(tensors, built))
         self._remember()
         shown = [(slot, form) for slot, form in self.forms.items() if form.specs and slot.name != ""]
-        tracer.note_carries(lambda: {tracer.path(slot): describe(form) for slot, form in shown})
+        tracer.note_carries(
+            lambda: {tracer.path(slot): "TensorArray" if type(slot) is Flow else describe(form) for slot, form in shown}
+        )
         return jump_form.build(tensors, built)
 
     def _remember(self) -> None:

@@ -9,11 +9,12 @@ _READS = frozenset(
 )
 #: Ops that fail for some values of their inputs, whatever the shapes.
 _FALLIBLE = frozenset(
-    """Assert CheckNumerics CheckNumericsV2 EnsureShape GatherV2 Gather GatherNd ResourceGather ResourceGatherNd ScatterNd
-    TensorScatterAdd TensorScatterSub TensorScatterUpdate TensorScatterMax TensorScatterMin UnsortedSegmentSum SegmentSum
-    SparseSoftmaxCrossEntropyWithLogits MatrixInverse MatrixSolve MatrixTriangularSolve StringToNumber Bincount
-    DenseBincount IteratorGetNext OptionalGetValue TensorListGetItem TensorListSetItem TensorListPopBack TensorListStack
-    TensorListGather ParseTensor ParseExampleV2 DecodeJpeg DecodePng DecodeImage DecodeCSV""".split()
+    """Assert CheckNumerics CheckNumericsV2 EnsureShape GatherV2 Gather GatherNd ResourceGather
+    ResourceGatherNd ScatterNd TensorScatterAdd TensorScatterSub TensorScatterUpdate TensorScatterMax
+    TensorScatterMin UnsortedSegmentSum SegmentSum SparseSoftmaxCrossEntropyWithLogits MatrixInverse
+    MatrixSolve MatrixTriangularSolve StringToNumber Bincount DenseBincount IteratorGetNext OptionalGetValue
+    TensorListGetItem TensorListSetItem TensorListPopBack TensorListStack TensorListGather ParseTensor
+    ParseExampleV2 DecodeJpeg DecodePng DecodeImage DecodeCSV""".split()
 )
 _FALLIBLE_ON_INTEGERS = frozenset(["FloorDiv", "FloorMod", "Div", "Mod", "TruncateDiv", "TruncateMod", "Pow"])
 _CALLS = frozenset(

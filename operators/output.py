@@ -29,7 +29,7 @@ class Deferred(list):
 
 
 def kernels_reach(name: str) -> bool:
-    """Whether what a kernel prints ends up in `sys.stdout` or `sys.stderr`. If so, it follows what was printed before."""
+    """Whether a kernel's text ends up in `sys.stdout` or `sys.stderr`. It flushes, so that the text comes in order."""
     stream = getattr(sys, name)
     stream.flush()
     try:

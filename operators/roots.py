@@ -7,7 +7,7 @@ from typing import Any
 
 from . import tf_private
 from .blocks import Barrier, Block
-from .errors import ConversionError, Location
+from .errors import ConversionError, Location, uninterrupted
 from .forms import identical
 from .slots import Contents, Slot
 from .tracer import Tracer, current
@@ -25,17 +25,32 @@ def tracing(tracer: Tracer) -> Iterator[Tracer]:
         tracer.variables_created.append(variable := create(**keywords))
         return variable
 
-    previous, limit = current.tracer, sys.getrecursionlimit()
-    current.tracer = tracer
-    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    tracer.blocks.append(Block())
+    previous, current.tracer = current.tracer, tracer
     try:
-        with contextlib.nullcontext() if tracer.is_ours else tf_private.creating_variables(tracer.graph, record):
+        tracer.blocks.append(Block())
+        with (
+            deep_stack(),
+            contextlib.nullcontext() if tracer.is_ours else tf_private.creating_variables(tracer.graph, record),
+        ):
             yield tracer
     finally:
         current.tracer = previous
+        for subgraph in reversed(list(tracer.subgraphs)):
+            subgraph.suspend()
         for clean_up in reversed(tracer.cleanups):
             clean_up()
+
+
+@contextlib.contextmanager
+def deep_stack() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    if limit >= _RECURSION_LIMIT:
+        yield
+        return
+    try:
+        sys.setrecursionlimit(_RECURSION_LIMIT)
+        yield
+    finally:
         sys.setrecursionlimit(limit)
 
 
@@ -57,8 +72,8 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
                     raise carried_state(tracer.path(slot), tracer.written.get(slot))
             if not keep_tensors:
                 transaction.take_back_tensors()
-        except ConversionError:
-            transaction.roll_back()
+        except (ConversionError, KeyboardInterrupt):
+            uninterrupted(tracer.restore)
             raise
 
 

@@ -68,11 +68,8 @@ def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None
         return Kind(slice, slice), (value.start, value.stop, value.step)
     if issubclass(cls, Jump):
         # Escapes merge only if the jumps that they carry do, since no option of a choice may be a choice of jumps.
-        carried = cls is Escape and (
-            value.args[0],
-            value.args[1] and split(value.args[1])[0],
-            len(getattr(value.args[1], "args", ())),
-        )  # type: ignore
+        inner = cls is Escape and split(value.args[1])
+        carried = cls is Escape and (value.args[0], inner and (inner[0], len(inner[1])))
         return Kind(BaseException, cls, (), carried), value.args
     if issubclass(cls, BaseException):
         attributes = {**vars(value), "__cause__": value.__cause__}
@@ -92,6 +89,7 @@ def _is_plain_class(cls: type) -> bool:
 
 def assemble(kind: Kind, children: Sequence[Any]) -> Any:
     base, cls, keys, extra = kind
+    value: Any
     if base is tuple:
         return tuple.__new__(cls, children)
     if base is list:

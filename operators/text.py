@@ -13,6 +13,7 @@ from .shapes import Shape
 from .tracer import current
 from .values import Choice, Staged, Volatile, Weak, graph_tensors, has_rows, is_composite, is_symbolic, weak
 
+_BRACKETS: dict[type, tuple[str, str]] = {dict: ("{", "}"), tuple: ("(", ")")}
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _SPECIFICATION = re.compile(
     r"(?P<align>[<>]?)(?P<sign>\+?)(?P<zero>0?)(?P<width>\d*)(?:\.(?P<precision>\d+))?(?P<type>[dfegs%]?)"
@@ -73,7 +74,7 @@ def _container_text(container: Any) -> Any:
     kind, children = parts
     names = kind.keys if kind.base is object else getattr(kind.cls, "_fields", None)
     labels = [f"{key!r}: " for key in kind.keys] if kind.base is dict else [f"{name}=" for name in names or ()]
-    opening, closing = (f"{kind.cls.__name__}(", ")") if names else {dict: "{}", tuple: "()"}.get(kind.base, "[]")
+    opening, closing = (f"{kind.cls.__name__}(", ")") if names else _BRACKETS.get(kind.base, ("[", "]"))
     pieces: list[Any] = [opening]
     for position, child in enumerate(children):
         pieces += [", " * bool(position), labels[position] if labels else "", format_(child, conversion="r")]

@@ -115,7 +115,7 @@ def copy_op(op: Operation, inputs: Sequence[Tensor]) -> list[Tensor]:
 
 def variable_spec(handle: Tensor) -> tf.TensorSpec | None:
     data = handle_data_util.get_resource_handle_data(handle) if type(handle) is SymbolicTensor else handle._handle_data
-    entries = data.shape_and_type if data is not None and data.is_set else ()
+    entries = data.shape_and_type if data is not None and data.is_set else []
     return tf.TensorSpec(tf.TensorShape(entries[0].shape), entries[0].dtype) if len(entries) == 1 else None
 
 
@@ -212,14 +212,20 @@ def named_variable(like: Tensor, trainable: bool | None, name: str) -> tf.Variab
     return _variable(like.shape, like.dtype, trainable, name, name)
 
 
-def _variable(shape: tf.TensorShape, dtype: tf.DType, trainable: bool | None, name: str, shared_name: str) -> tf.Variable:
-    handle = resource_variable_ops._variable_handle_from_shape_and_dtype(shape, dtype, shared_name, name, graph_mode=True)
+def _variable(
+    shape: tf.TensorShape, dtype: tf.DType, trainable: bool | None, name: str, shared_name: str
+) -> tf.Variable:
+    handle = resource_variable_ops._variable_handle_from_shape_and_dtype(
+        shape, dtype, shared_name, name, graph_mode=True
+    )
     return BaseVariable(trainable, shape, dtype, handle, name=name, unique_id=f"local_{ops.uid()}", handle_name=name)
 
 
 def frozen(graph: Graph) -> Graph:
     """A copy in which the captured variables and tensors are constants."""
-    function = concrete_function.ConcreteFunction(atomic_function.from_func_graph(f"{graph.name}_{ops.uid()}", graph, {}))
+    function = concrete_function.ConcreteFunction(
+        atomic_function.from_func_graph(f"{graph.name}_{ops.uid()}", graph, {})
+    )
     return convert_to_constants.convert_variables_to_constants_v2(function, lower_control_flow=False).graph
 
 
@@ -240,7 +246,9 @@ def prune(whole: Any, feeds: list[Tensor], fetches: tuple[Any, list[Operation]],
     leaves = tf.nest.flatten(result, expand_composites=True)
     graph = whole.prune(feeds, [[leaf for leaf in leaves if leaf is not None], targets]).graph
     outputs = iter(graph.outputs)
-    graph.structured_outputs = tf.nest.pack_sequence_as(result, [leaf if leaf is None else next(outputs) for leaf in leaves], True)
+    graph.structured_outputs = tf.nest.pack_sequence_as(
+        result, [leaf if leaf is None else next(outputs) for leaf in leaves], True
+    )
     graph.structured_input_signature = signature
     function = PrunedFunction(graph, wrap_function.VariableHolder())
     function._num_positional_args, function._arg_keywords = len(feeds), [tensor.op.name for tensor in feeds]
@@ -452,7 +460,7 @@ def settled(value: Any) -> Any:
     )
 
 
-def list_storage(items: list) -> list:
+def list_storage(items: Any) -> list:
     """The real list behind the wrapper that `tf.Module` puts around one."""
     return items._storage if type(items) is ListWrapper else items
 

@@ -66,7 +66,7 @@ class Tracer(heap.Machinery):
         #: For an outside list that is only appended to, the slot of its new items.
         self.tails: dict[int, Slot] = {}
         self._loaded: dict[int, Any] = {}
-        self._substituted: list[tuple[Slot, Any]] = []
+        self._originals: Journal = {}
 
         #: Objects that are one and the same on some paths only, and those that a write to a twin has outdated.
         self.twins: dict[int, list[Any]] = {}
@@ -75,6 +75,8 @@ class Tracer(heap.Machinery):
         self.sealed: dict[int, tuple[Any, Location | None]] = {}
 
         self.blocks: list[Any] = []
+        #: The graphs that are open now, for an interrupt that keeps their own code from closing them.
+        self.subgraphs: dict[Any, None] = {}
         self.scopes: list[Any] = []
         self.loops: list[Any] = []
         self.variables_created: list[Any] = []
@@ -98,7 +100,8 @@ class Tracer(heap.Machinery):
     def enter(self, value: Any, path: str) -> None:
         """Note that `value`, and all that it reaches, was there before the call."""
         value = unwrapped(value)
-        self.paths.setdefault(id(value), path)
+        if id(value) not in self.outside or id(value) not in self.paths:
+            self.paths[id(value)] = path
         if id(value) not in self.outside:
             heap.explore([value], self.outside)
         if id(value) not in self._loaded and isinstance(value, (list, tuple, set, np.ndarray)):
@@ -115,18 +118,19 @@ class Tracer(heap.Machinery):
         heap.explore([function], self.outside)
 
     def substitute(self, slot: Slot, stand_in: Any, path: str) -> None:
-        """Put an input of the graph in an outside slot, until `restore_substituted`."""
-        self._substituted.append((slot, slot.get()))
+        """Put an input of the graph in an outside slot, until `restore`."""
         heap.explore([slot.owner] if slot.name is None else [], self.outside)
         self.outside[id(slot.owner)] = slot.owner
+        self._originals[slot] = slot.get()
         slot.set(stand_in)
         self.reads[slot] = slot.get()
         self.enter(stand_in, path)
 
-    def restore_substituted(self) -> None:
-        while self._substituted:
-            slot, original = self._substituted.pop()
-            slot.set(original)
+    def restore(self) -> None:
+        """Leave every outside slot as the call found it, wherever tracing has stopped."""
+        for slot, original in reversed(self._originals.items()):
+            if not slot.same(slot.get(), original):
+                slot.set(original)
 
     def is_outside(self, value: Any) -> bool:
         if id(value) in self.outside or isinstance(value, types.ModuleType):
@@ -211,6 +215,8 @@ class Tracer(heap.Machinery):
         for slot in slots:
             if slot not in journal:
                 journal[slot] = slot.get()
+                if slot not in self._originals and self.is_outside(slot.owner):
+                    self._originals[slot] = journal[slot]
 
     def will_write(self, slot: Slot) -> None:
         owner = slot.owner
@@ -218,7 +224,7 @@ class Tracer(heap.Machinery):
         if id(owner) in self.sealed:
             self.lessons.changes_item.update(filter(None, self.sealed[id(owner)][1:]))
             raise Retrace(
-                f"This {type(owner).__name__} is in a list whose length a tensor decides, so it cannot be changed in place.",
+                f"This {type(owner).__name__} is changed in place, but a list of run-time length holds a copy of it.",
                 "staged-list",
                 "assign a changed copy to the list, as in `items[i] = dataclasses.replace(item, ...)`.",
                 self.paths.get(id(owner)),
@@ -252,7 +258,7 @@ class Tracer(heap.Machinery):
 
     def forget(self, slot: Slot) -> None:
         """Make the slot's present value the one that the call began with."""
-        for record in (*self.journals, self.reads, self.written):
+        for record in (*self.journals, self.reads, self.written, self._originals):
             record.pop(slot, None)
 
     # Objects whose identity a tensor decides
@@ -300,9 +306,12 @@ class Tracer(heap.Machinery):
             return self.call(types.MethodType(method, value))
         return None
 
-    def note(self, construct: str, staged: bool, unrolled: int = 0) -> None:
+    def note(self, construct: str, staged: bool, unrolled: int = 0, at: Any = None) -> None:
+        """`at` is a function on the statement's line, if that is not the line that is running."""
         if self.notes is not None and self.scopes[-1].is_users:
-            self.notes.append(Note(user_location(), construct, staged, unrolled))
+            location = user_location()
+            location = location._replace(lineno=at.__code__.co_firstlineno) if at else location
+            self.notes.append(Note(location, construct, staged, unrolled))
 
     def note_carries(self, carries: Callable[[], dict[str, str]]) -> None:
         here = self.notes and user_location()

@@ -94,10 +94,11 @@ class Transaction:
             if type(slot) in (Position, Opaque):
                 what = type(slot.owner).__name__
                 name = self._tracer.paths.get(id(slot.owner)) or _name_of(slot.owner, self._journal)
+                subject = f"`{name}`, a Python {what}," if name else f"A Python {what}"
                 raise ConversionError(
-                    f"{f'`{name}`, a' if name else 'A'} Python {what}{',' * bool(name)} is changed under a tensor condition, which a graph cannot do.",
+                    f"{subject} is changed under a tensor condition, which a graph cannot do.",
                     "unstageable-state",
-                    "use a tensor, a list or a dict; for random numbers `tf.random`, and for data a `tf.data` iterator.",
+                    "use a tensor, a list or a dict; `tf.random` for random numbers; or a `tf.data` iterator.",
                     name,
                 )
 

@@ -3,7 +3,7 @@
 import collections
 import enum
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
@@ -32,8 +32,13 @@ class Staged:
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise needs_value(self.description)
 
-    __bool__ = __index__ = __int__ = __float__ = __hash__ = __len__ = __iter__ = __array__ = _refuse  # type: ignore
-    __contains__ = __getitem__ = __call__ = __round__ = _refuse
+    if TYPE_CHECKING:
+        __and__: Any
+        __rand__: Any
+        __lt__: Any
+    else:
+        __bool__ = __index__ = __int__ = __float__ = __hash__ = __len__ = __iter__ = __array__ = _refuse
+        __contains__ = __getitem__ = __call__ = __round__ = _refuse
 
     def __repr__(self) -> str:
         return f"<{self.description}, known when the graph runs>"

@@ -68,14 +68,14 @@ def derived(function: Callable[..., Any], args: Any, kwargs: dict[str, Any] | No
 
 def watch_source(tracer: Tracer, function: Any, call: Callable[..., Any]) -> Callable[..., Any] | None:
     """Wrap `call` if `function` draws on a clock or a random generator."""
-    generator = np.random.mtrand._rand if function is np.random.seed else getattr(function, "__self__", None)  # type: ignore
+    generator = np.random.mtrand._rand if function is np.random.seed else getattr(function, "__self__", None)
     name = getattr(function, "__name__", "")
     if any(function is constructor for constructor in _CONSTRUCTORS):
         return lambda *args, **kwargs: _constructed(tracer, call(*args, **kwargs), [*args, *kwargs.values()])
     if isinstance(generator, _GENERATORS):
         if name == "seed":
             return lambda *args, **kwargs: _seeded(tracer, generator, call(*args, **kwargs), [*args, *kwargs.values()])
-        is_outside = tracer.is_outside(generator) or generator in (random._inst, np.random.mtrand._rand)  # type: ignore
+        is_outside = tracer.is_outside(generator) or generator in (random._inst, np.random.mtrand._rand)
         if id(generator) in tracer.seeded or not (is_outside or id(generator) in tracer.unseeded):
             tracer.watch([Position(generator)])
             return None

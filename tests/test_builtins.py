@@ -120,8 +120,6 @@ def test_isinstance_of_python_number_carried_by_loop(jit):
     return [f(c(3)), f(c(0))]
 
 
-
-
 @agrees
 def test_comprehension_over_tensor(jit):
     """A list comprehension can iterate over a tensor and branch on its items."""
@@ -214,8 +212,6 @@ def test_unpack_shape_tensor(jit):
         return rows * columns
 
     return [kept_area(c([[1, 2], [3, 4]])), kept_area(c([[-1, 2], [3, 4]]))]
-
-
 
 
 def test_loop_over_filter_assigns_only_for_kept_items():

@@ -146,8 +146,6 @@ def test_python_counter_in_tensor_branch(jit):
     return [f(c(9)), f(c(1)), f(c(8)), int(stats["clipped"])]
 
 
-
-
 @agrees
 def test_two_lambdas_on_one_line(jit):
     """Two lambdas with the same signature on one continuation line keep their own bodies."""
@@ -294,5 +292,3 @@ def test_result_key_order(jit):
         return {"top": top, "clipped": c(5) if top > 5 else top, "low": tf.reduce_min(values)}
 
     return [list(stats(c([1, 9])).values()), list(stats(c([2, 3])).values())]
-
-

@@ -27,7 +27,12 @@ def accumulate(n):
     ("name", "signature", "arg", "result"),
     [
         ("add_one", "(int32 -> int32)", 10, 11),
-        ("struct_with_variable", "(<a=float32[?],b=int32> -> <y=float32[?],n=int32>)", {"a": [1, 2], "b": 3}, {"y": [2, 4], "n": 4}),
+        (
+            "struct_with_variable",
+            "(<a=float32[?],b=int32> -> <y=float32[?],n=int32>)",
+            {"a": [1, 2], "b": 3},
+            {"y": [2, 4], "n": 4},
+        ),
         ("no_parameter", "( -> <int32,str>)", None, (7, b"seven")),
     ],
 )
@@ -46,7 +51,9 @@ def test_round_trip_with_fresh_variables():
 
 def test_outside_tensors_and_variables_are_copied_in():
     table, weight = tf.range(500.0), tf.Variable(2.0)
-    computation = Computation.from_function(lambda i, x: weight.assign_add(x) * table[i], {"i": tf.int32, "x": tf.float32})
+    computation = Computation.from_function(
+        lambda i, x: weight.assign_add(x) * table[i], {"i": tf.int32, "x": tf.float32}
+    )
     assert str(computation.type_signature.parameter) == "<i=int32,x=float32>"
     computation = Computation.from_bytes(computation.to_bytes())
     assert [computation(i=4, x=1.0), run_tensorflow(computation, (4, 1.0)), weight] == [12, 12, 2]
@@ -69,7 +76,9 @@ def test_computation_inside_another():
     assert outer.stamp(3, tf.Graph())[0].control_inputs
 
 
-@pytest.mark.parametrize("arg", [None, 1, {"a": [1]}, {"a": [1], "c": 1}, {"a": 1.0, "b": 1}, {"a": [1], "b": 0.5}, {"a": [1], "b": 2**40}])
+@pytest.mark.parametrize(
+    "arg", [None, 1, {"a": [1]}, {"a": [1], "c": 1}, {"a": 1.0, "b": 1}, {"a": [1], "b": 0.5}, {"a": [1], "b": 2**40}]
+)
 def test_wrong_argument(arg):
     with pytest.raises(TypeError, match="arg"):
         run_tensorflow(Computation.from_bytes(saved("struct_with_variable")), arg)

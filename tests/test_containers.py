@@ -177,8 +177,6 @@ def test_tensor_array_returned(jit):
     return [countdown(c(3)).stack(), countdown(c(1)).stack()]
 
 
-
-
 def test_dict_with_a_key_on_some_paths_is_iterated():
     def f(x):
         parts = {"main": x}

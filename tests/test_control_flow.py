@@ -192,8 +192,6 @@ def test_result_type_depends_on_branch(jit):
     return [f(c(1)), f(c(-1))]
 
 
-
-
 @agrees
 def test_return_from_dataset_loop(jit):
     """A return inside a loop over a dataset leaves the function."""
@@ -258,8 +256,6 @@ def test_for_else_with_tensor_result(jit):
     return [smallest_factor(c(15)), smallest_factor(c(7))]
 
 
-
-
 @agrees
 def test_loop_target_after_loop(jit):
     """The loop variable keeps its last value after a tensor loop."""
@@ -319,8 +315,6 @@ def test_branch_invalid_for_this_shape(jit):
         return values[0] if values[0] > values[1] else values[1]
 
     return [pick(c([4, 1])), pick(c([1, 6])), pick(c([1, 2, 3]))]
-
-
 
 
 def test_variables_assigned_after_a_break_in_while_true_are_carried():

@@ -66,7 +66,9 @@ def test_is_a_real_tf_function():
         lambda: convert(Halver().__call__),
         lambda: convert(functools.partial(halve, times=1)),
         lambda: convert(jit_compile=True)(halve),
-        lambda: convert(halve, reduce_retracing=True, experimental_autograph_options=tf.autograph.experimental.Feature.ALL),
+        lambda: convert(
+            halve, reduce_retracing=True, experimental_autograph_options=tf.autograph.experimental.Feature.ALL
+        ),
         lambda: tf.function(convert(halve)),
         lambda: convert(tf.function(halve)),
         lambda: convert(lambda x: tf.function(halve)(x)),
@@ -95,7 +97,10 @@ def test_gradient_through_a_call():
 
 
 def test_input_signature_casts_checks_and_traces_once():
-    f = convert(lambda xs, table: tf.reduce_sum(xs) + table["b"], [tf.TensorSpec([None]), {"a": tf.TensorSpec([None]), "b": tf.TensorSpec([])}])
+    f = convert(
+        lambda xs, table: tf.reduce_sum(xs) + table["b"],
+        [tf.TensorSpec([None]), {"a": tf.TensorSpec([None]), "b": tf.TensorSpec([])}],
+    )
     table = {"b": c(1.0), "a": c([1.0])}
     assert [f([1, 2], table), f(np.ones(3), table), f(c([5.0]), table=table)] == [4, 4, 6]
     assert f.experimental_get_tracing_count() == 1
@@ -115,7 +120,15 @@ def test_arguments_that_are_equal_but_differ():
 
 def test_python_results_are_tensors():
     results = convert(lambda n: (1, 0.5, True, "a", None, int(n) * 2**40, float(n)))(c(2))
-    assert [getattr(result, "dtype", None) for result in results] == [tf.int32, tf.float32, tf.bool, tf.string, None, tf.int64, tf.float32]
+    assert [getattr(result, "dtype", None) for result in results] == [
+        tf.int32,
+        tf.float32,
+        tf.bool,
+        tf.string,
+        None,
+        tf.int64,
+        tf.float32,
+    ]
 
 
 def test_run_functions_eagerly():

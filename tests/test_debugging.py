@@ -48,7 +48,12 @@ def python(*args, **options):
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [([], "ac.while_("), (["--beside"], "while x > 1:"), (["--passes"], "# After ControlFlow"), (["--tree"], "FunctionDef(")],
+    [
+        ([], "ac.while_("),
+        (["--beside"], "while x > 1:"),
+        (["--passes"], "# After ControlFlow"),
+        (["--tree"], "FunctionDef("),
+    ],
 )
 def test_dump(script, capsys, options, expected):
     assert main(["dump", f"{script}:Shrinker.shrink", *options]) == 0
@@ -60,7 +65,9 @@ def test_dump_as_a_module(script):
     assert "ac.if_(" in python("-m", "autoconvert", "dump", "shrinking:halve", cwd=script.parent).stdout
 
 
-@pytest.mark.parametrize("target", ["nothing", "missing.py:f", "no_such_module:f", "{}:missing", "{}:Shrinker", "{}:tf", "math:sin"])
+@pytest.mark.parametrize(
+    "target", ["nothing", "missing.py:f", "no_such_module:f", "{}:missing", "{}:Shrinker", "{}:tf", "math:sin"]
+)
 def test_dump_of_a_wrong_target(script, capsys, target):
     assert main(["dump", target.format(script)]) == 1
     assert len(capsys.readouterr().err.splitlines()) == 1
@@ -71,7 +78,9 @@ def test_dump_folder(tmp_path, monkeypatch):
     module = define("größe = [lambda x: x + 1, lambda x: x + 2]\ndef f(x):\n    return größe[0](größe[1](x))")
     convert(module["f"])(c(1))
     files = list((tmp_path / "out").iterdir())
-    assert len(files) == 3 and all(compile(path.read_bytes(), path.name, "exec") and path.name.isascii() for path in files)
+    assert len(files) == 3 and all(
+        compile(path.read_bytes(), path.name, "exec") and path.name.isascii() for path in files
+    )
 
 
 class Worker:
@@ -150,7 +159,10 @@ def fails(x):
     return tf.gather([1, 2], x)
 
 
-@pytest.mark.parametrize(("x", "kind", "text"), [(1, KeyError, 'raise KeyError("found")'), (7, tf.errors.OpError, "return tf.gather([1, 2], x)")])
+@pytest.mark.parametrize(
+    ("x", "kind", "text"),
+    [(1, KeyError, 'raise KeyError("found")'), (7, tf.errors.OpError, "return tf.gather([1, 2], x)")],
+)
 def test_traceback_ends_at_the_users_line(x, kind, text):
     with pytest.raises(kind) as caught:
         convert(fails)(c(x))
@@ -184,7 +196,7 @@ def test_asserts_that_pytest_has_rewritten():
 def test_doctest():
     text = ">>> f = convert(lambda x: x if x > 0 else -x)\n>>> int(f(c(-2)))\n2\n"
     test = doctest.DocTestParser().get_doctest(text, {"convert": convert, "c": c}, "example", None, 0)
-    assert tuple(doctest.DocTestRunner().run(test)) == (0, 1)
+    assert tuple(doctest.DocTestRunner().run(test)) == (0, 2)
 
 
 def test_breakpoint_stops_at_the_users_line(script):
@@ -204,8 +216,15 @@ def test_notebook_with_a_redefined_cell():
     outputs = []
     definition = "@autoconvert.convert\ndef f(x):\n    return x * {} if x > 0 else x\nint(f(tf.constant(2)))"
     try:
-        for cell in ["import tensorflow as tf, autoconvert", definition.format(3), definition.format(5), "autoconvert.explain(f, tf.constant(2))"]:
-            client.execute_interactive(cell, timeout=100, output_hook=lambda message: outputs.append(message["content"].get("data")))
+        for cell in [
+            "import tensorflow as tf, autoconvert",
+            definition.format(3),
+            definition.format(5),
+            "autoconvert.explain(f, tf.constant(2))",
+        ]:
+            client.execute_interactive(
+                cell, timeout=100, output_hook=lambda message: outputs.append(message["content"].get("data"))
+            )
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

@@ -41,14 +41,21 @@ def test_blocks_inherit_device_and_name_scope(compile_at_once):
 
     assert f(c(1.0)) == 243 and f(c(1.0)).backing_device.endswith(other_device())
     library = f.get_concrete_function(c(1.0)).graph.as_graph_def().library
-    nodes = [node for function in library.function for node in function.node_def if node.op in ("Mul", "Less", "Greater")]
+    nodes = [
+        node for function in library.function for node in function.node_def if node.op in ("Mul", "Less", "Greater")
+    ]
     assert len(nodes) == 3
-    assert all(other_device().endswith(node.device) and node.device and node.name.startswith("outer/") for node in nodes)
+    assert all(
+        other_device().endswith(node.device) and node.device and node.name.startswith("outer/") for node in nodes
+    )
     assert explain(f, c(1.0)).compiled == "nothing"
 
 
 def test_mirrored_strategy():
-    assert_same(train(tf.distribute.get_strategy(), lambda f: f), train(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]), convert))
+    assert_same(
+        train(tf.distribute.get_strategy(), lambda f: f),
+        train(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]), convert),
+    )
 
 
 def test_converted_step_passed_to_a_strategy():
@@ -61,8 +68,13 @@ def test_two_workers():
         cluster = {"worker": [f"127.0.0.1:{server.getsockname()[1]}" for server in (first, second)]}
     script = os.path.join(os.path.dirname(__file__), "distributed_training.py")
     direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
-    configurations = [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in range(2)]
-    workers = [subprocess.Popen([sys.executable, script], env={**direct, "TF_CONFIG": text}, stdout=subprocess.PIPE) for text in configurations]
+    configurations = [
+        json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}}) for index in range(2)
+    ]
+    workers = [
+        subprocess.Popen([sys.executable, script], env={**direct, "TF_CONFIG": text}, stdout=subprocess.PIPE)
+        for text in configurations
+    ]
     try:
         weights = [json.loads(worker.communicate(timeout=150)[0]) for worker in workers]
     finally:

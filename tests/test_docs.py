@@ -35,7 +35,9 @@ def test_error_entry_fails_so_and_its_fix_works(kind):
 
 
 def test_every_kind_has_an_entry():
-    sources = "".join(path.read_text() for folder in ("autoconvert", "operators") for path in (ROOT / folder).rglob("*.py"))
+    sources = "".join(
+        path.read_text() for folder in ("autoconvert", "operators") for path in (ROOT / folder).rglob("*.py")
+    )
     assert set(re.findall(r'"([a-z]+-[a-z]+|overflow|unexportable)",\s+f?"', sources)) <= set(ERRORS)
 
 

@@ -142,5 +142,3 @@ def test_del_in_branch_then_read(jit):
         return y
 
     return [f(c(1)), outcome(f, c(-1))]
-
-

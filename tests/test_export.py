@@ -111,7 +111,9 @@ def formats(x):
     return tf.strings.length(tf.strings.as_string(x))
 
 
-@pytest.mark.parametrize(("function", "cause", "text"), [(raises, "ValueError", "raise ValueError"), (formats, "AsString", "as_string")])
+@pytest.mark.parametrize(
+    ("function", "cause", "text"), [(raises, "ValueError", "raise ValueError"), (formats, "AsString", "as_string")]
+)
 def test_stablehlo_names_what_it_cannot_compile(function, cause, text):
     with pytest.raises(ConversionError, match=cause) as caught:
         to_stablehlo(function, tf.float32)

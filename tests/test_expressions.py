@@ -173,8 +173,6 @@ def test_print_in_loop_and_branch(jit):
     return [printed(f, c(3)), printed(f, c(0)), printed(f, c(1))]
 
 
-
-
 @agrees
 def test_chained_comparison(jit):
     """A chained comparison on a tensor can be a condition."""
@@ -285,5 +283,3 @@ def test_print_in_tensor_branch(jit):
         return load
 
     return [printed(check, c(5)), printed(check, c(1))]
-
-

@@ -45,7 +45,9 @@ def in_threads(task):
 def test_threads_lose_no_python_state(compile_at_once):
     tally = Tally()
     reader = convert(lambda: tally.calls >= 0)
-    results = in_threads(lambda thread: [(int(tally.add(tf.ones(1 + thread % 4, tf.int32))), bool(reader())) for _ in range(10)])
+    results = in_threads(
+        lambda thread: [(int(tally.add(tf.ones(1 + thread % 4, tf.int32))), bool(reader())) for _ in range(10)]
+    )
     assert sorted(itertools.chain(*results)) == [(call, True) for call in range(1, 161)]
     assert (tally.total, len(tally.log)) == (400, 400)
 
@@ -64,7 +66,9 @@ def test_threads_lose_no_variable_update_through_fallbacks(compile_at_once):
 
 def test_dataset_generator_may_call_a_converted_function():
     tally = Tally()
-    dataset = tf.data.Dataset.from_generator(lambda: (peak(c([n])) for n in (1, 2)), output_signature=tf.TensorSpec([], tf.int32))
+    dataset = tf.data.Dataset.from_generator(
+        lambda: (peak(c([n])) for n in (1, 2)), output_signature=tf.TensorSpec([], tf.int32)
+    )
     assert tally.add(dataset.prefetch(1)) == 1 and tally.log == [1, 2]
 
 

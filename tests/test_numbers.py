@@ -82,8 +82,6 @@ def test_shape_grows_in_loop(jit):
     return [f(c(4)), f(c(0))]
 
 
-
-
 @agrees
 def test_int_literal_assigned_in_float_loop(jit):
     """A float loop variable may be reset to an integer literal."""
@@ -145,5 +143,3 @@ def test_gradient_through_growing_tensor(jit):
         return tape.gradient(total, x)
 
     return [slope(c(2.0), c(3)), slope(c(2.0), c(1))]
-
-

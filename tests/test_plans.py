@@ -92,7 +92,11 @@ def test_independent_iterations_are_vectorised_with_their_checks(compile_at_once
 
 @pytest.mark.parametrize(
     ("function", "op"),
-    [(lambda x: x @ x, "MatMul"), (lambda x: x + tf.random.uniform([]), "RandomUniform"), (lambda x: x[x > 0], "Where")],
+    [
+        (lambda x: x @ x, "MatMul"),
+        (lambda x: x + tf.random.uniform([]), "RandomUniform"),
+        (lambda x: x[x > 0], "Where"),
+    ],
 )
 def test_left_to_tensorflows_kernels(function, op):
     report = explain(function, tf.ones([512, 512]))
@@ -101,7 +105,10 @@ def test_left_to_tensorflows_kernels(function, op):
 
 def test_sparse_update_of_a_large_table_stays_in_place():
     table = tf.Variable(tf.zeros([100_000, 4]))
-    assert explain(lambda rows: table.scatter_add(tf.IndexedSlices(tf.ones([2, 4]), rows)), c([1, 2])).compiled == "nothing"
+    assert (
+        explain(lambda rows: table.scatter_add(tf.IndexedSlices(tf.ones([2, 4]), rows)), c([1, 2])).compiled
+        == "nothing"
+    )
 
 
 def test_division_by_a_constant_is_not_a_multiplication(compile_at_once):

@@ -176,5 +176,3 @@ def test_every_kind_of_parameter(jit):
         return x
 
     return [f(c(0)), f(c(20)), f(c(0), 3, 1, 2), f(c(0), limit=c(30), x=5)]
-
-

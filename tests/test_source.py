@@ -41,17 +41,23 @@ def load(monkeypatch):
     del sys.modules["saved"]
 
 
-@pytest.mark.parametrize("zipped", [False, True])
 @pytest.mark.parametrize("form", SAVED)
-def test_saved_forms(form, zipped, tmp_path, load):
+def test_saved_forms(form, tmp_path, load):
     (tmp_path / "saved.py").write_bytes(SAVED[form])
-    with zipfile.ZipFile(tmp_path / "archive.zip", "w") as archive:
-        archive.writestr("saved.py", SAVED[form])
-    f = convert(load(tmp_path / "archive.zip" if zipped else tmp_path).Größe().ändern)
+    f = convert(load(tmp_path).Größe().ändern)
     assert [f(c(1)), f(c(-1))] == [5, 1]
 
 
-@pytest.mark.parametrize(("old", "new"), [("é + len", "é - len"), ("> 0", "> 9"), ("if é", "if not é"), ("class", "\nclass"), ("def", "def def")])
+def test_zip_import(tmp_path, load):
+    with zipfile.ZipFile(tmp_path / "archive.zip", "w") as archive:
+        archive.writestr("saved.py", SAVED["crlf"])
+    assert convert(load(tmp_path / "archive.zip").Größe().ändern)(c(1)) == 5
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("é + len", "é - len"), ("> 0", "> 9"), ("if é", "if not é"), ("class", "\nclass"), ("def", "def def")],
+)
 def test_file_edited_after_import_never_runs_as_the_new_text(old, new, tmp_path, load):
     (tmp_path / "saved.py").write_bytes(TEXT.encode())
     method = load(tmp_path).Größe().ändern

@@ -106,8 +106,6 @@ def test_python_argument_changes_each_call(jit):
     return [decay(c(x), epoch) for epoch in range(6) for x in (12.0, 0.5)]
 
 
-
-
 class Meter:
     total = 0
 

@@ -123,8 +123,6 @@ def test_two_gradients_of_one_branch(jit):
     return [slopes(c(2.0)), slopes(c(-2.0))]
 
 
-
-
 @agrees
 def test_nested_loops_over_ragged(jit):
     """Nested loops walk the rows and items of a ragged tensor."""

@@ -95,7 +95,7 @@ def test_scopes_by_hand():
     assert with_function_scope(lambda scope: scope.options.recursive, "f") is True
 
 
-SYNTAX = '''
+SYNTAX = """
 import asyncio, contextlib
 
 class _Outer:
@@ -167,7 +167,7 @@ def names(ac):
     if ac:
         del value
     return scope + options + if_body + (total := ac) + total
-'''
+"""
 
 
 @pytest.mark.parametrize("name", ["frames", "patterns", "handlers", "nested", "names"])

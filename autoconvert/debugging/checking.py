@@ -35,7 +35,9 @@ class Comparison(Printable):
 
     def __rich__(self) -> Any:
         verdict = Text("Same as eager.", "green") if self else Text(f"Not compared: {self.caveat}.", "yellow")
-        return Text.assemble(verdict, f" Eager {self.eager_seconds * 1e3:.3g} ms, converted {self.converted_seconds * 1e3:.3g} ms.")
+        return Text.assemble(
+            verdict, f" Eager {self.eager_seconds * 1e3:.3g} ms, converted {self.converted_seconds * 1e3:.3g} ms."
+        )
 
 
 def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
@@ -44,9 +46,13 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
     # Tracing creates any lazy variables, so that both runs begin with the same ones.
     trace, _ = function.dry_trace(args, kwargs)
     state = State({"": function, **{f"args[{position}]": value for position, value in enumerate(args)}, **kwargs})
-    uses_resources = any(op.type.startswith(("IteratorGetNext", "LookupTableInsert")) for op in trace.program.all_operations())
+    uses_resources = any(
+        op.type.startswith(("IteratorGetNext", "LookupTableInsert")) for op in trace.program.all_operations()
+    )
     if state.iterators and uses_resources:
-        return Comparison(math.nan, math.nan, f"running it would advance `{state.iterators[0]}`, which cannot be put back")
+        return Comparison(
+            math.nan, math.nan, f"running it would advance `{state.iterators[0]}`, which cannot be put back"
+        )
 
     def observe(run: Callable[..., Any]) -> tuple[float, dict[Any, Any]]:
         start = time.perf_counter()
@@ -70,9 +76,17 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
     _, actual = from_the_start(function)
     converted_seconds, _ = from_the_start(function)
     if trace.program.draws_random_numbers():
-        return Comparison(eager_seconds, converted_seconds, "stateful random ops draw other numbers in a graph; use stateless ones or a `tf.random.Generator`")
+        return Comparison(
+            eager_seconds,
+            converted_seconds,
+            "stateful random ops draw other numbers in a graph; use stateless ones or a `tf.random.Generator`",
+        )
     for place in {**expected, **actual}:
-        _compare(expected.get(place, UNBOUND), actual.get(place, UNBOUND), place if isinstance(place, str) else state.path(place))
+        _compare(
+            expected.get(place, UNBOUND),
+            actual.get(place, UNBOUND),
+            place if isinstance(place, str) else state.path(place),
+        )
     return Comparison(eager_seconds, converted_seconds)
 
 
@@ -107,28 +121,45 @@ class _Frozen:
 
 def _compare(expected: Any, actual: Any, path: str) -> None:
     if isinstance(expected, _Frozen) and isinstance(actual, _Frozen):
-        if expected.kind == actual.kind and len(expected.children) == len(actual.children) and expected.kind.cls is not Raised:
+        if (
+            expected.kind == actual.kind
+            and len(expected.children) == len(actual.children)
+            and expected.kind.cls is not Raised
+        ):
             for position, pair in enumerate(zip(expected.children, actual.children, strict=True)):
                 _compare(*pair, expected.kind.child_path(path, position))
             return
     elif type(expected) is tuple and type(actual) is tuple:
         return _compare(_frozen(expected), _frozen(actual), path)
     if not _agree(expected, actual):
-        raise AssertionError(f"`{path}` differs: eagerly it is {_shown(expected)}, and converted it is {_shown(actual)}.")
+        raise AssertionError(
+            f"`{path}` differs: eagerly it is {_shown(expected)}, and converted it is {_shown(actual)}."
+        )
 
 
 def _agree(expected: Any, actual: Any) -> bool:
     numeric = (tf.Tensor, np.ndarray, np.generic, int, float, complex, str, bytes)
     if not (isinstance(expected, numeric) and isinstance(actual, numeric)):
         if isinstance(expected, _Frozen) or isinstance(actual, _Frozen) or type(expected) is not type(actual):
-            return isinstance(expected, _Frozen) and isinstance(actual, _Frozen) and expected.kind.cls is Raised and expected == actual
+            return (
+                isinstance(expected, _Frozen)
+                and isinstance(actual, _Frozen)
+                and expected.kind.cls is Raised
+                and expected == actual
+            )
         return type(expected).__eq__ is object.__eq__ or is_composite(expected) or expected == actual
     if isinstance(expected, tf.Tensor) and isinstance(actual, tf.Tensor) and expected.dtype != actual.dtype:
         return False
     one, other = (np.asarray(value.encode() if isinstance(value, str) else value) for value in (expected, actual))
-    if one.shape != other.shape or not {one.dtype.kind, other.dtype.kind} <= set("fciuV") or not {one.dtype.kind, other.dtype.kind} & set("fcV"):
+    if (
+        one.shape != other.shape
+        or not {one.dtype.kind, other.dtype.kind} <= set("fciuV")
+        or not {one.dtype.kind, other.dtype.kind} & set("fcV")
+    ):
         return bool(one.tolist() == other.tolist())
-    return bool(np.allclose(other.astype(complex), one.astype(complex), RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, equal_nan=True))
+    return bool(
+        np.allclose(other.astype(complex), one.astype(complex), RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, equal_nan=True)
+    )
 
 
 def _shown(value: Any) -> str:

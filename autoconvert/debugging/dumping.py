@@ -22,7 +22,9 @@ from ..source import SourceError
 
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="autoconvert")
-    dump = parser.add_subparsers(required=True, dest="command").add_parser("dump", help="print a function's generated source")
+    dump = parser.add_subparsers(required=True, dest="command").add_parser(
+        "dump", help="print a function's generated source"
+    )
     dump.add_argument("target", help="FILE.py:NAME or package.module:Class.method")
     views = dump.add_mutually_exclusive_group()
     views.add_argument("--beside", action="store_true", help="beside the original")
@@ -32,14 +34,19 @@ def main(argv: list[str] | None = None) -> int:
     stages: dict[str, str] = {}
     try:
         function = function_behind(_find(arguments.target))
-        tree = convert_tree(function, after_pass=lambda tree, name: stages.setdefault(gast.unparse(tree), name) if arguments.passes else None)[0]
+        tree = convert_tree(
+            function,
+            after_pass=lambda tree, name: stages.setdefault(gast.unparse(tree), name) if arguments.passes else None,
+        )[0]
     except (LookupError, SourceError, TypeError) as error:
         print(f"autoconvert: cannot dump {arguments.target}: {error}", file=sys.stderr)
         return 1
     console = Console()
     if arguments.beside:
         table = Table("Original", "Converted", expand=True)
-        table.add_row(_highlighted(textwrap.dedent(inspect.getsource(function.__code__))), _highlighted(gast.unparse(tree)))
+        table.add_row(
+            _highlighted(textwrap.dedent(inspect.getsource(function.__code__))), _highlighted(gast.unparse(tree))
+        )
         console.print(table)
         return 0
     text = "\n\n".join(f"# After {name}\n{source}" for source, name in stages.items()) or gast.unparse(tree)
@@ -63,7 +70,9 @@ def _find(target: str) -> Any:
     try:
         module = _load(place) if is_file else importlib.import_module(place)
     except Exception as error:
-        raise LookupError(f"importing it raised {type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}") from error
+        raise LookupError(
+            f"importing it raised {type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}"
+        ) from error
     try:
         found = functools.reduce(getattr, name.split("."), module)
     except AttributeError:

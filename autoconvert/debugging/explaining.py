@@ -8,6 +8,7 @@ from typing import Any
 
 from rich import box
 from rich.console import Group
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -71,9 +72,16 @@ class Report(Printable):
         files = {statement.location.filename for statement in self.statements}
         for statement in self.statements:
             line = f"{os.path.basename(statement.location.filename)}:" * (len(files) > 1) + str(statement.lineno)
-            table.add_row(Text(line), Text(statement.location.text), Text(statement.describe(), "green" if statement.staged else "yellow"))
+            table.add_row(
+                Text(line),
+                Text(statement.location.text),
+                Text(statement.describe(), "green" if statement.staged else "yellow"),
+            )
         facts = Table.grid(padding=(0, 2))
-        reasons = [f"{item.op}{f' (line {item.location.lineno})' if item.location else ''}: {item.reason}" for item in self.obstacles]
+        reasons = [
+            f"{item.op}{f' (line {item.location.lineno})' if item.location else ''}: {item.reason}"
+            for item in self.obstacles
+        ]
         rows = {
             "Guarded": ", ".join(self.guarded),
             "Written back": ", ".join(self.written),
@@ -85,7 +93,7 @@ class Report(Printable):
         for label, text in rows.items():
             if text:
                 facts.add_row(Text(label, "bold"), Text(text))
-        return Group(Text(self.name, "bold"), *[table, ""] * bool(self.statements), facts)
+        return Group(Text(self.name, "bold"), Padding(table, (0, 0, 1, 0)) if self.statements else "", facts)
 
 
 def as_function(fn: Callable[..., Any]) -> Function:
@@ -101,12 +109,16 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     regions, is_whole = trace.plan.preview(inputs)
     history = function.history
     return Report(
-        name=getattr(function, "__qualname__", function.name),
+        name=str(getattr(function, "__qualname__", function.name)),
         statements=_statements(trace, regions),
         guarded=list(dict.fromkeys(guard.path for guard in trace.guards if guard.is_notable)),
         written=[write.path for write in trace.writes],
         compiled="all" if is_whole else "parts" if regions else "nothing",
-        obstacles=list({(op.type, made_at(op)): Obstacle(op.type, reason, made_at(op)) for op, reason in trace.plan.refusals}.values()),
+        obstacles=list(
+            {
+                (op.type, made_at(op)): Obstacle(op.type, reason, made_at(op)) for op, reason in trace.plan.refusals
+            }.values()
+        ),
         retraces=list(history.reasons),
         fallbacks=history.fallbacks(),
     )
@@ -118,12 +130,19 @@ def _statements(trace: Trace, regions: list[Any]) -> list[Statement]:
 
     compiled = places(op for region in regions for op in trace.program.all_operations(region.ops))
     bodies = [body for region in regions for body in region.emitter.vectorised]
-    vectorised = places(op for op in trace.program.all_operations() if any(graph in bodies for graph in inner_graphs(op)))
+    vectorised = places(
+        op for op in trace.program.all_operations() if any(graph in bodies for graph in inner_graphs(op))
+    )
     statements: dict[Any, Statement] = {}
     for note in trace.notes or ():
         place = note.location[:2]
-        statement = statements.setdefault((place, note.construct, note.staged), Statement(note.location, note.construct, note.staged))
-        statement.unrolled, statement.carries = max(statement.unrolled, note.unrolled), note.carries or statement.carries
+        statement = statements.setdefault(
+            (place, note.construct, note.staged), Statement(note.location, note.construct, note.staged)
+        )
+        statement.unrolled, statement.carries = (
+            max(statement.unrolled, note.unrolled),
+            note.carries or statement.carries,
+        )
         if note.staged and note.construct != "if":
             statement.compiled, statement.vectorised = place in compiled, place in vectorised
     return sorted(statements.values(), key=lambda statement: statement.location[:2])

@@ -21,4 +21,6 @@ class Printable:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return self._render(width=100).export_html(inline_styles=True, code_format='<pre style="line-height:normal">{code}</pre>')
+        return self._render(width=100).export_html(
+            inline_styles=True, code_format='<pre style="line-height:normal">{code}</pre>'
+        )

@@ -35,6 +35,7 @@ class State:
 
     def _visit(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
         slots: list[Slot] = []
+        names: Any
         if isinstance(value, tf.Variable):
             self.variables.setdefault(value.ref(), path)
         elif isinstance(value, (Iterator, tf.lookup.experimental.MutableHashTable)) and not hasattr(value, "write"):
@@ -46,8 +47,14 @@ class State:
         elif isinstance(value, functools.partial):
             yield path, (value.func, value.args, value.keywords)
         elif isinstance(value, types.FunctionType):
-            names = {name for code in nested_codes(value.__code__) for name in code.co_names if name in value.__globals__}
-            slots = cells_of(value) + [Item(value.__globals__, name, name) for name in sorted(names)] if is_users(value) else []
+            names = {
+                name for code in nested_codes(value.__code__) for name in code.co_names if name in value.__globals__
+            }
+            slots = (
+                cells_of(value) + [Item(value.__globals__, name, name) for name in sorted(names)]
+                if is_users(value)
+                else []
+            )
             yield path, (value.__defaults__, getattr(value, "__wrapped__", None))
         elif isinstance(value, dict):
             slots = [Item(value, key) for key in value]
@@ -59,11 +66,19 @@ class State:
                 yield from ((f"{path}[{position}]", item) for position, item in enumerate(value))
         elif isinstance(value, (type, types.ModuleType)):
             if not is_library(value.__module__ if isinstance(value, type) else value.__name__):
-                slots = [Attribute(value, name) for name in vars(value) if not name.startswith("__") or callable(vars(value)[name])]
+                slots = [
+                    Attribute(value, name)
+                    for name in vars(value)
+                    if not name.startswith("__") or callable(vars(value)[name])
+                ]
                 yield path, getattr(value, "__bases__", ())
         elif is_users(value) and not hasattr(value, "get_config") or type(value) is types.SimpleNamespace:
-            names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
-            slots = [slot for name in names if not name.startswith(("_self_", "_tf_", "_name", "_scope_")) and (slot := attribute_slot(value, name))]
+            names = dict.fromkeys([*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())])
+            slots = [
+                slot
+                for name in names
+                if not name.startswith(("_self_", "_tf_", "_name", "_scope_")) and (slot := attribute_slot(value, name))
+            ]
             self._namespaces += [(value, Attribute, path)] * hasattr(value, "__dict__")
             yield type(value).__name__, type(value)
         else:
@@ -81,7 +96,9 @@ class State:
         for owner, kind, path in self._namespaces:
             for key in owner if kind is Item else [name for name in vars(owner) if not name.startswith("_self_")]:
                 self.slots.setdefault(kind(owner, key), kind(owner, key).path(path))
-        return {slot: slot.get() for slot in self.slots} | {reference: reference.deref().read_value() for reference in self.variables}
+        return {slot: slot.get() for slot in self.slots} | {
+            reference: reference.deref().read_value() for reference in self.variables
+        }
 
     def restore(self) -> None:
         for place, value in self.read().items():

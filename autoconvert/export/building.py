@@ -58,17 +58,27 @@ def build(function: Callable[..., Any], parameter_type: Any) -> Body:
                 captured = capture(_spreading(function, specs), specs)
             parameters: list[Tensor] = []
             results: list[Tensor] = []
-            signature = FunctionType(type_of(captured.arguments[0], parameters) if specs else None, type_of(captured.result, results))
+            signature = FunctionType(
+                type_of(captured.arguments[0], parameters) if specs else None, type_of(captured.result, results)
+            )
             graphs.finish(graph, parameters, results)
             with tf.control_dependencies(graph.control_outputs):
                 results = [tf.identity(tensor, "result") for tensor in graph.outputs]
             # Added only now, so that they are not among the effects of each run.
-            initialisers += [lambda pair=pair: _copy_variable(*pair) for pair in graph.captures if pair[0].dtype == tf.resource]  # type: ignore
+            initialisers += [
+                lambda pair=pair: _copy_variable(*pair) for pair in graph.captures if pair[0].dtype == tf.resource
+            ]
             ops = tf.nest.flatten([add() for add in initialisers])
             initialiser = tf.group(ops, name="initialise").name if ops else ""
     finally:
         building.initialisers = outer
-    return Body(signature, _self_contained(graph), [tensor.name for tensor in parameters], [tensor.name for tensor in results], initialiser)
+    return Body(
+        signature,
+        _self_contained(graph),
+        [tensor.name for tensor in parameters],
+        [tensor.name for tensor in results],
+        initialiser,
+    )
 
 
 def _spreading(function: Callable[..., Any], specs: list[Any]) -> Callable[..., Any]:
@@ -105,9 +115,13 @@ def _self_contained(graph: Any) -> Any:
             continue
         node.ClearField("attr")
         if outside.dtype == tf.resource:
-            spec = tf_private.variable_spec(outside)
-            node.op, node.attr["dtype"].type, node.attr["shared_name"].s = "VarHandleOp", spec.dtype.as_datatype_enum, node.name.encode()  # type: ignore
-            node.attr["shape"].shape.CopyFrom(spec.shape.as_proto())  # type: ignore
+            spec: Any = tf_private.variable_spec(outside)
+            node.op, node.attr["dtype"].type, node.attr["shared_name"].s = (
+                "VarHandleOp",
+                spec.dtype.as_datatype_enum,
+                node.name.encode(),
+            )
+            node.attr["shape"].shape.CopyFrom(spec.shape.as_proto())
         else:
             node.op, node.attr["dtype"].type = "Const", outside.dtype.as_datatype_enum
             node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(outside.numpy(), outside.dtype))

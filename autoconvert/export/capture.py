@@ -52,7 +52,9 @@ def capture(function: Callable[..., Any], specs: list[Any]) -> Captured:
 def checked_tensor(value: Any, spec: tf.TensorSpec, path: str) -> Tensor:
     """`value` as a tensor that fits `spec`, or a `TypeError` that says why it is not one."""
     expected = f"`{path}` must be a {spec.dtype.name} tensor of shape {spec.shape}"
-    if isinstance(value, (np.ndarray, np.generic)) and not np.can_cast(value.dtype, spec.dtype.as_numpy_dtype, "same_kind"):
+    if isinstance(value, (np.ndarray, np.generic)) and not np.can_cast(
+        value.dtype, spec.dtype.as_numpy_dtype, "same_kind"
+    ):
         raise TypeError(f"{expected}, but its dtype is {value.dtype}.")
     try:
         tensor = tf.convert_to_tensor(value, spec.dtype)
@@ -60,6 +62,11 @@ def checked_tensor(value: Any, spec: tf.TensorSpec, path: str) -> Tensor:
         raise TypeError(f"{expected}, but it is {reprlib.repr(value)}.") from error
     if not spec.shape.is_compatible_with(tensor.shape):
         raise TypeError(f"{expected}, but its shape is {tensor.shape}.")
-    if spec.dtype.is_integer and not tf.is_tensor(value) and tf.executing_eagerly() and not np.array_equal(tensor, value):
+    if (
+        spec.dtype.is_integer
+        and not tf.is_tensor(value)
+        and tf.executing_eagerly()
+        and not np.array_equal(tensor, value)
+    ):
         raise TypeError(f"{expected}, but {reprlib.repr(value)} does not fit in that dtype.")
     return tensor

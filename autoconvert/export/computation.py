@@ -40,7 +40,10 @@ class Computation:
         if body.type_signature.parameter:
             body.type_signature.parameter.write(kind.parameter, part.parameter, iter(body.parameters))
         body.type_signature.result.write(kind.result, part.result, iter(body.results))
-        part.graph_def.type_url, part.graph_def.value = wire.GRAPH_TYPE_URL, body.graph.SerializeToString(deterministic=True)
+        part.graph_def.type_url, part.graph_def.value = (
+            wire.GRAPH_TYPE_URL,
+            body.graph.SerializeToString(deterministic=True),
+        )
         part.initialize_op, part.session_token_tensor_name = body.initialiser, body.session_token
         return message.SerializeToString()
 
@@ -54,14 +57,20 @@ class Computation:
             raise ValueError(f"The bytes are truncated, or are not a computation: {error}") from None
         kind, part = message.type.function, message.tensorflow
         if not message.type.HasField("function") or part.graph_def.type_url != wire.GRAPH_TYPE_URL:
-            raise ValueError("The bytes are truncated, or are not a computation: they lack a function type or a TensorFlow graph.")
+            raise ValueError(
+                "The bytes are truncated, or are not a computation: they lack a function type or a TensorFlow graph."
+            )
         parameters: list[str] = []
         results: list[str] = []
-        parameter = type_signatures.read(kind.parameter, part.parameter, parameters) if kind.HasField("parameter") else None
+        parameter = (
+            type_signatures.read(kind.parameter, part.parameter, parameters) if kind.HasField("parameter") else None
+        )
         signature = FunctionType(parameter, type_signatures.read(kind.result, part.result, results))
         if not trusted:
             graph_defs.check_contained(graph)
-        computation = cls(Body(signature, graph, parameters, results, part.initialize_op, part.session_token_tensor_name))
+        computation = cls(
+            Body(signature, graph, parameters, results, part.initialize_op, part.session_token_tensor_name)
+        )
         computation._check_graph()
         return computation
 
@@ -88,12 +97,17 @@ class Computation:
     def _arguments(self, arg: Any) -> list[Tensor]:
         parameter = self.type_signature.parameter
         if (parameter is None) != (arg is None):
-            raise TypeError(f"This computation takes {f'an argument of type {parameter}' if parameter else 'no argument'}, but got {arg!r}.")
+            wanted = f"an argument of type {parameter}" if parameter else "no argument"
+            raise TypeError(f"This computation takes {wanted}, but got {arg!r}.")
         return parameter.flatten(arg, "arg") if parameter else []
 
     def _import(self, definition: Any, arguments: list[Tensor], wanted: list[str]) -> list[Any]:
         present = {node.name for node in definition.node}
-        inputs = {name: tensor for name, tensor in zip(self._body.parameters, arguments, strict=True) if graph_defs.node_name(name) in present}
+        inputs = {
+            name: tensor
+            for name, tensor in zip(self._body.parameters, arguments, strict=True)
+            if graph_defs.node_name(name) in present
+        }
         if graph_defs.node_name(self._body.session_token) in present:
             inputs[self._body.session_token] = tf.constant("")
         tf_private.register_functions(definition.library)
@@ -128,7 +142,11 @@ class Computation:
         initialised = []
         if body.initialiser:
             needed = {node.name for node in graph_defs.part_of(definition, [body.initialiser]).node}
-            if building.initialisers is not None and tf_private.default_graph().name == "computation" and needed.isdisjoint(map(graph_defs.node_name, body.parameters)):
+            if (
+                building.initialisers is not None
+                and tf_private.default_graph().name == "computation"
+                and needed.isdisjoint(map(graph_defs.node_name, body.parameters))
+            ):
                 building.initialisers.append(lambda: call([body.initialiser]))
             initialised = call([body.initialiser])
         with tf.control_dependencies(initialised):

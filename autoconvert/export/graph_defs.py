@@ -54,7 +54,9 @@ def with_own_resources(graph: Any) -> Any:
     """A copy that shares no variable or table with any other."""
     copy, suffix = GraphDef.FromString(graph.SerializeToString()), uuid.uuid4().hex.encode()
     _rename_functions(copy)
-    in_functions = [node for function in copy.library.function for node in function.node_def if "shared_name" in node.attr]
+    in_functions = [
+        node for function in copy.library.function for node in function.node_def if "shared_name" in node.attr
+    ]
     for node in copy.node:
         if "shared_name" in node.attr or node.op == "VarHandleOp":
             _rename(node, suffix)
@@ -100,5 +102,10 @@ def part_of(graph: Any, wanted: Iterable[str]) -> Any:
         if (name := pending.pop()) not in kept:
             kept.add(name)
             colocated = nodes[name].attr["_class"].list.s if "_class" in nodes[name].attr else ()
-            pending += [*map(node_name, nodes[name].input), *(group.decode().removeprefix("loc:@") for group in colocated)]
-    return GraphDef(node=[node for node in graph.node if node.name in kept], library=graph.library, versions=graph.versions)
+            pending += [
+                *map(node_name, nodes[name].input),
+                *(group.decode().removeprefix("loc:@") for group in colocated),
+            ]
+    return GraphDef(
+        node=[node for node in graph.node if node.name in kept], library=graph.library, versions=graph.versions
+    )

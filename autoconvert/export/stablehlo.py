@@ -37,11 +37,20 @@ def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
             )
     program = Program.of(graph)
     for op in program.all_operations():
-        if op.type.startswith(("Assign", "ResourceScatter", "ResourceApply", "RngReadAndSkip")) and _reaches_outside(op.inputs[0]):
-            raise _refusal(op, "changes a variable, which StableHLO would lose", "pass the value in, and return the new one.")
+        if op.type.startswith(("Assign", "ResourceScatter", "ResourceApply", "RngReadAndSkip")) and _reaches_outside(
+            op.inputs[0]
+        ):
+            raise _refusal(
+                op, "changes a variable, which StableHLO would lose", "pass the value in, and return the new one."
+            )
 
-    if any(tensor.dtype == tf.variant or not (tensor.dtype != tf.resource or tf_private.variable_spec(tensor)) for tensor in graph.external_captures):
-        raise ConversionError("StableHLO cannot hold a table, a dataset or an iterator.", "unexportable", "pass tensors in their place.")
+    if any(
+        tensor.dtype == tf.variant or not (tensor.dtype != tf.resource or tf_private.variable_spec(tensor))
+        for tensor in graph.external_captures
+    ):
+        raise ConversionError(
+            "StableHLO cannot hold a table, a dataset or an iterator.", "unexportable", "pass tensors in their place."
+        )
     examples = [tf.zeros(spec.shape, spec.dtype) for spec in tf.nest.flatten(described)]
     try:
         return tf_private.FlatFunction(tf_private.frozen(graph), tf_private.XLA_ATTRIBUTES).lower(examples, "stablehlo")
@@ -49,7 +58,9 @@ def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
         op = program.named(re.findall(r"\{\{node ([^}]+)\}\}", str(error)))
         if op is None:
             raise
-        raise _refusal(op, "cannot be compiled by XLA", "use ops on numbers whose shapes do not depend on values.") from error
+        raise _refusal(
+            op, "cannot be compiled by XLA", "use ops on numbers whose shapes do not depend on values."
+        ) from error
 
 
 def _reaches_outside(handle: Tensor) -> bool:

@@ -20,7 +20,11 @@ class TensorType:
         name = "str" if self.dtype == tf.string else self.dtype.name
         if self.shape.rank is None:
             return f"{name}(shape=None)"
-        return f"{name}[{','.join('?' if size is None else str(size) for size in self.shape)}]" if self.shape.rank else name
+        return (
+            f"{name}[{','.join('?' if size is None else str(size) for size in self.shape)}]"
+            if self.shape.rank
+            else name
+        )
 
     def leaves(self) -> list["TensorType"]:
         return [self]
@@ -33,7 +37,9 @@ class TensorType:
 
     def write(self, message: Any, binding: Any, names: Iterator[str]) -> None:
         dims = [-1 if size is None else size for size in self.shape] if self.shape.rank else []
-        message.tensor.MergeFrom(type(message.tensor)(dtype=self.dtype.as_datatype_enum, dims=dims, unknown_rank=self.shape.rank is None))
+        message.tensor.MergeFrom(
+            type(message.tensor)(dtype=self.dtype.as_datatype_enum, dims=dims, unknown_rank=self.shape.rank is None)
+        )
         binding.tensor.tensor_name = next(names)
 
 
@@ -50,14 +56,19 @@ class StructType:
 
     def flatten(self, value: Any, path: str) -> list[Tensor]:
         """Named elements may be given by name or in order."""
-        names = [name for name, _ in self.elements]
-        given = _elements_of(value)
-        if given is None or len(given) != len(names) or (any(name for name, _ in given) and {name for name, _ in given} != set(names) and all(names) or isinstance(value, Mapping) and not all(names)):
-            found = type(value).__name__ if given is None else f"{type(value).__name__} of {[name for name, _ in given] if any(name for name, _ in given) else len(given)}"
-            raise TypeError(f"`{path}` must be a struct {self}, but it is a {found}.")
-        items = [dict(given)[name] for name in names] if all(names) and all(name for name, _ in given) else [item for _, item in given]
+        names, given = [name for name, _ in self.elements], _elements_of(value)
+        labels = [label for label, _ in given or ()]
+        by_name = isinstance(value, Mapping) or (all(labels) and all(names))
+        if given is None or len(given) != len(names) or (by_name and set(labels) != set(names)):
+            contents = "" if given is None else f" of {labels if any(labels) else len(labels)}"
+            raise TypeError(f"`{path}` must be a struct {self}, but it is a {type(value).__name__}{contents}.")
+        items = [dict(given)[name] for name in names] if by_name else [item for _, item in given]
         pairs = enumerate(zip(self.elements, items, strict=True))
-        return [tensor for at, ((name, kind), item) in pairs for tensor in kind.flatten(item, f"{path}.{name}" if name else f"{path}[{at}]")]
+        return [
+            tensor
+            for at, ((name, kind), item) in pairs
+            for tensor in kind.flatten(item, f"{path}.{name}" if name else f"{path}[{at}]")
+        ]
 
     def pack(self, leaves: Iterator[Any]) -> Any:
         items = [(name, kind.pack(leaves)) for name, kind in self.elements]
@@ -105,7 +116,9 @@ def read(message: Any, binding: Any, names: list[str]) -> Type:
     """The type in `message`. The names of the tensors that `binding` gives it are added to `names`."""
     kind = message.WhichOneof("kind")
     if kind not in ("tensor", "struct"):
-        raise ValueError(f"Only tensors and structs are supported, but this computation has a {kind or 'missing'} type.")
+        raise ValueError(
+            f"Only tensors and structs are supported, but this computation has a {kind or 'missing'} type."
+        )
     if binding.WhichOneof("kind") != kind or len(binding.struct.element) != len(message.struct.element):
         raise ValueError(f"A binding does not match its {kind} type.")
     if kind == "struct":
@@ -122,4 +135,6 @@ def read(message: Any, binding: Any, names: list[str]) -> Type:
     if dtype in (tf.resource, tf.variant) or dtype != dtype.base_dtype or any(size < -1 for size in tensor.dims):
         raise ValueError(f"A tensor type has the unsupported dtype number {tensor.dtype}, or a negative size.")
     names.append(binding.tensor.tensor_name)
-    return TensorType(dtype, tf.TensorShape(None if tensor.unknown_rank else [None if size < 0 else size for size in tensor.dims]))
+    return TensorType(
+        dtype, tf.TensorShape(None if tensor.unknown_rank else [None if size < 0 else size for size in tensor.dims])
+    )

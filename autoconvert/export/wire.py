@@ -3,13 +3,19 @@
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 _Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {"string": _Field.TYPE_STRING, "bytes": _Field.TYPE_BYTES, "bool": _Field.TYPE_BOOL, "int32": _Field.TYPE_INT32, "int64": _Field.TYPE_INT64}
+_SCALARS = {
+    "string": _Field.TYPE_STRING,
+    "bytes": _Field.TYPE_BYTES,
+    "bool": _Field.TYPE_BOOL,
+    "int32": _Field.TYPE_INT32,
+    "int64": _Field.TYPE_INT64,
+}
 #: Each field is its name, number and type. A star marks a repeated one.
 _MESSAGES = {
     "Computation": [("type", 1, "Type"), ("tensorflow", 2, "TensorFlow")],
     "Type": [
-        ("function", 1, "FunctionType"), ("struct", 2, "StructType"), ("sequence", 3, "bytes"), ("tensor", 4, "TensorType"),
-        ("abstract", 5, "bytes"), ("placement", 6, "bytes"), ("federated", 7, "bytes"),
+        ("function", 1, "FunctionType"), ("struct", 2, "StructType"), ("tensor", 4, "TensorType"),
+        ("sequence", 3, "bytes"), ("abstract", 5, "bytes"), ("placement", 6, "bytes"), ("federated", 7, "bytes"),
     ],
     "FunctionType": [("parameter", 1, "Type"), ("result", 2, "Type")],
     "StructType": [("element", 1, "*Element")],

@@ -27,7 +27,9 @@ class WrappedGraph:
         self.functions: dict[str, Callable[..., Any]] = {}
         self._whole = tf_private.prunable(self.graph)
 
-    def wrap_function(self, fn: Callable[..., Any], signature: Sequence[Any], name: str | None = None) -> Callable[..., Any]:
+    def wrap_function(
+        self, fn: Callable[..., Any], signature: Sequence[Any], name: str | None = None
+    ) -> Callable[..., Any]:
         """Convert `fn`, and add it to the graph. `signature` has a `TensorSpec`, or a nest of them, per parameter."""
         name = name or getattr(fn, "__name__", type(fn).__name__)
         specs = as_specs(list(signature))
@@ -49,7 +51,9 @@ class WrappedGraph:
             with tf.init_scope():
                 initial = evaluator.value_of(initial)
             if evaluator.has_guessed:
-                raise ValueError("A wrapped function's variable is created once, so its initial value cannot depend on an argument.")
+                raise ValueError(
+                    "A wrapped function's variable is created once, so its initial value cannot depend on an argument."
+                )
         with tf.init_scope():
             variable = create(**{**keywords, "initial_value": initial, "use_resource": True, "collections": None})
         keys = tf.compat.v1.GraphKeys
@@ -62,7 +66,11 @@ class WrappedGraph:
 def _checks(ops: list[Operation]) -> list[Operation]:
     """The ops that hold a staged `raise`, which has to run whether or not a result needs it."""
     program = Program(None, [], [])
-    return [op for op in ops if any(inner.type == "Assert" and "check" in inner.name for inner in program.all_operations([op]))]
+    return [
+        op
+        for op in ops
+        if any(inner.type == "Assert" and "check" in inner.name for inner in program.all_operations([op]))
+    ]
 
 
 def _fetches(result: Any, checks: list[Operation]) -> tuple[Any, list[Operation]]:
@@ -89,7 +97,11 @@ class WrappedFunction(tf_private.PrunedFunction):
     def __call__(self, *args: Any) -> Any:
         if len(args) != len(self.specs):
             raise TypeError(f"The function takes {len(self.specs)} arguments, but got {len(args)}.")
-        inputs = [tensor for position, pair in enumerate(zip(args, self.specs, strict=True)) for tensor in _tensors(*pair, position)]
+        inputs = [
+            tensor
+            for position, pair in enumerate(zip(args, self.specs, strict=True))
+            for tensor in _tensors(*pair, position)
+        ]
         if tf_private.could_record() or not tf.executing_eagerly():
             return self._call_flat(inputs, self.captured_inputs)
         function, captures = self._direct
@@ -102,10 +114,18 @@ class WrappedFunction(tf_private.PrunedFunction):
 
 
 def _tensors(value: Any, spec: Any, position: int) -> list[Tensor]:
-    if type(value) is EagerTensor and isinstance(spec, tf.TensorSpec) and value.dtype == spec.dtype and value.shape == spec.shape:
+    if (
+        type(value) is EagerTensor
+        and isinstance(spec, tf.TensorSpec)
+        and value.dtype == spec.dtype
+        and value.shape == spec.shape
+    ):
         return [value]
     try:
         leaves = tf.__internal__.nest.flatten_up_to(spec, value, check_types=False)
     except (TypeError, ValueError, KeyError) as error:
         raise TypeError(f"Argument {position} must be nested like {spec}.") from error
-    return [checked_tensor(leaf, part, f"argument {position}") for leaf, part in zip(leaves, tf.nest.flatten(spec), strict=True)]
+    return [
+        checked_tensor(leaf, part, f"argument {position}")
+        for leaf, part in zip(leaves, tf.nest.flatten(spec), strict=True)
+    ]

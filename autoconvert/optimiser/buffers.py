@@ -43,10 +43,10 @@ def _write(buffer: Buffer, position: Any, item: Any, length: Any) -> Buffer:
     return Buffer(buffer.dtype, data.shape[0], length, updated)
 
 
-def _read(buffer: Buffer, position: Any, item_shape: Any) -> Tensor:
+def _read(emitter: Any, buffer: Buffer, position: Any, item_shape: Any) -> Tensor:
     data = _data(buffer, item_shape)
     data = grown(data, 0, max(buffer.capacity, 1))
-    return tf_private.dynamic_slice(data, [position] + [0] * (data.shape.rank - 1), [1, *data.shape[1:]])[0]
+    return emitter.block(data, [position] + [0] * (data.shape.rank - 1), [1, *data.shape[1:]])[0]
 
 
 @rule("EmptyTensorList")
@@ -98,13 +98,13 @@ def pop(emitter: Any, op: Operation, items: Any, shape: Any) -> Any:
     buffer = _buffer(items)
     last = buffer.length - 1
     emitter.flag_if(dense(last) < 0)
-    return [dataclasses.replace(buffer, length=last), _read(buffer, last, shape)]
+    return [dataclasses.replace(buffer, length=last), _read(emitter, buffer, last, shape)]
 
 
 @rule("TensorListGetItem")
 def get_item(emitter: Any, op: Operation, items: Any, index: Any, shape: Any) -> Any:
     emitter.flag_if(outside(dense(index), _buffer(items).length))
-    return [_read(items, int32(index), shape)]
+    return [_read(emitter, items, int32(index), shape)]
 
 
 @rule("TensorListSetItem")

@@ -35,7 +35,9 @@ class Cost:
             # Whichever of the three ops it is, it has a filter, and an image with the output's channels.
             kernel, image = {"Conv2D": (1, 2), "Conv2DBackpropInput": (1, 2), "Conv2DBackpropFilter": (3, 2)}[op.type]
             tensors = [*inputs, *outputs]
-            self.products += repeats * math.prod(tensors[kernel].shape[:-1]) * tensors[image].shape.num_elements() * _MULTIPLY_ADD
+            self.products += (
+                repeats * math.prod(tensors[kernel].shape[:-1]) * tensors[image].shape.num_elements() * _MULTIPLY_ADD
+            )
 
     def is_kernel_bound(self) -> bool:
         return self.products > self.overhead + CALL

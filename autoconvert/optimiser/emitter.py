@@ -199,6 +199,15 @@ class Emitter:
         self.cost.add(op, inputs, outputs, GUESSED_TRIPS**self.loop_depth)
         return outputs
 
+    def block(self, data: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -> Tensor:
+        """A slice of fixed sizes. Only a gather can be vectorised, but a dynamic slice is the quicker."""
+        if not self.selects_arms:
+            return tf_private.dynamic_slice(data, starts, sizes)
+        for axis, (start, size) in enumerate(zip(starts, sizes, strict=True)):
+            if size != data.shape[axis]:
+                data = tf.gather(data, tf.clip_by_value(start, 0, data.shape[axis] - size) + tf.range(size), axis=axis)
+        return data
+
     def opaque(self, value: Any) -> Tensor:
         """The tensor of `value`. If that is a float constant, XLA cannot see it."""
         tensor = dense(value)

@@ -87,8 +87,11 @@ def _subscript(op: Operation, rank: int, begin: Any, end: Any, strides: Any) -> 
 def _window(
     emitter: Any, parts: list[Any], sizes: list[Any], capacities: Any
 ) -> tuple[list[Any], list[int], list[Any], dict[int, Any]]:
-    """A fixed block that holds the result, as starts and sizes; the constant subscript within it; the lengths that vary."""
-    starts, extents, within, lengths = [], [], [], {}
+    """The starts and sizes of a block that holds the result, the subscript within it, and the lengths that vary."""
+    starts: list[Any] = []
+    within: list[Any] = []
+    inner: Any
+    extents, lengths = [], {}
     axes = iter(zip(sizes, capacities, strict=True))
     for part in parts:
         if part is None:
@@ -148,7 +151,7 @@ def strided_slice(emitter: Any, op: Operation, value: Any, *bounds: Any) -> Any:
     for source_axis, _ in lengths.values():
         # A dynamic slice is moved back to fit, so there must be room for one that starts at the very end.
         data = data if is_known(starts[source_axis]) else grown(data, source_axis, 2 * data.shape[source_axis])
-    block = tf_private.dynamic_slice(data, starts, extents)[tuple(within)]
+    block = emitter.block(data, starts, extents)[tuple(within)]
     return [next((Padded(block, axis, length) for axis, (_, length) in lengths.items()), block)]
 
 
@@ -179,4 +182,4 @@ def slice_(emitter: Any, op: Operation, value: Any, begin: Any, sizes: Any) -> A
     emitter.flag_if(
         outside(tf.stack(starts), [whole - extent + 1 for whole, extent in zip(data.shape, extents, strict=True)])
     )
-    return [tf_private.dynamic_slice(data, starts, extents)]
+    return [emitter.block(data, starts, extents)]

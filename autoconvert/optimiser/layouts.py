@@ -16,7 +16,7 @@ class Layout:
     kind: type
     dtype: Any = None
     #: For a buffer, that of its items, if it is known yet.
-    shape: tuple | None = None
+    shape: Any = None
     #: The padded axis, a buffer's capacity, or a handle.
     extra: Any = None
     #: A buffer's length if it is constant, or the layouts in an option.
@@ -60,8 +60,8 @@ def join(first: Layout | None, second: Layout | None) -> Layout | None:
             max(first.extra, second.extra),
             first.inner if first.inner == second.inner else None,
         )
-    if kinds <= {tf.Tensor, Padded} and len(first.shape) == len(second.shape):  # type: ignore
-        sizes = list(zip(first.shape, second.shape, strict=True))  # type: ignore
+    if kinds <= {tf.Tensor, Padded} and len(first.shape) == len(second.shape):
+        sizes = list(zip(first.shape, second.shape, strict=True))
         axes = {axis for axis, (one, other) in enumerate(sizes) if one != other} | {first.extra, second.extra} - {None}
         if len(axes) == 1:
             return Layout(Padded, first.dtype, tuple(map(max, sizes)), *axes)
@@ -74,7 +74,7 @@ def with_room(layout: Layout, room: int) -> Layout:
         return dataclasses.replace(layout, extra=layout.extra + room)
     return dataclasses.replace(
         layout, shape=tuple(size + room * (axis == layout.extra) for axis, size in enumerate(layout.shape))
-    )  # type: ignore
+    )
 
 
 def tensors_of(value: Any, layout: Layout | None) -> list[Tensor]:
@@ -103,7 +103,7 @@ def tensors_of(value: Any, layout: Layout | None) -> list[Tensor]:
     if layout.kind is not Padded:
         return [data]
     length = value.length if isinstance(value, Padded) else tf.constant(data.shape[layout.extra])
-    return [grown(data, layout.extra, layout.shape[layout.extra]), length]  # type: ignore
+    return [grown(data, layout.extra, layout.shape[layout.extra]), length]
 
 
 def build(layout: Layout | None, tensors: Iterator[Tensor]) -> Any:

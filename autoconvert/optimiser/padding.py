@@ -117,7 +117,7 @@ def softmax(emitter: Any, op: Operation, value: Any) -> Any:
     if not isinstance(value, Padded):
         return NotImplemented
     data = value.masked(-np.inf if value.axis == _rank(value) - 1 else 0)
-    return [Padded(*emitter.checked_copy(op, [data]), value.axis, value.length)]
+    return [Padded(emitter.checked_copy(op, [data])[0], value.axis, value.length)]
 
 
 @rule(*REDUCTIONS)
@@ -125,7 +125,7 @@ def reduction(emitter: Any, op: Operation, value: Any, axes: Any) -> Any:
     if not isinstance(value, Padded):
         return NotImplemented
     dtype, reduced = value.data.dtype, {axis % _rank(value) for axis in np.ravel(known(axes))}
-    neutral = {"Sum": 0, "Mean": 0, "Any": False, "All": True, "Prod": 1}.get(op.type)
+    neutral: Any = {"Sum": 0, "Mean": 0, "Any": False, "All": True, "Prod": 1}.get(op.type)
     if neutral is None:
         neutral = _lowest(dtype) if "Max" in op.type else np.inf if dtype.is_floating else dtype.max
     (result,) = emitter.checked_copy(op, [value.masked(neutral), axes])
@@ -151,7 +151,7 @@ def rearrange(emitter: Any, op: Operation, value: Any, argument: Any) -> Any:
         if op.type == "Transpose"
         else value.axis + int(where[0] % (rank + 1) <= value.axis)
     )
-    return [Padded(*emitter.copy(op, [value.data, argument]), axis, value.length)]
+    return [Padded(emitter.copy(op, [value.data, argument])[0], axis, value.length)]
 
 
 @rule("GatherV2")

@@ -47,9 +47,7 @@ class Partition:
             except Unsupported as refusal:
                 self._attempts += 1
                 self.refusals.append((refusal.cause or wave[0], str(refusal)))
-                gives_up = (
-                    refusal.op not in wave or isinstance(refusal, KernelBound) or self._attempts > _MOST_REFUSALS
-                )
+                gives_up = refusal.op not in wave or isinstance(refusal, KernelBound) or self._attempts > _MOST_REFUSALS
                 refused.update(wave if gives_up else [refusal.op])
                 continue
             pending = _without(pending, wave)
@@ -119,7 +117,7 @@ class Partition:
         (go_on,) = self.copy(cond, inputs)
         with graph.graph.as_default():
             outputs = self.copy(body, values)
-            graph.finish(*self.copy(cond, outputs), [outputs[at] for at in carried])
+            graph.finish(self.copy(cond, outputs)[0], [outputs[at] for at in carried])
         for at, tensor in zip(carried, graph.emit(go_on, op.get_attr("parallel_iterations")), strict=True):
             values[at] = tensor
         return values

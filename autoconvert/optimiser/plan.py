@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..operators import graphs, tf_private
+from ..operators.roots import deep_stack
 from ..operators.tf_private import FlatFunction, Operation, Tensor, eager_context, eager_tensor, peek
 from . import costs
 from .emitter import needed_by_xla, obstacle
@@ -65,6 +66,7 @@ class Plan:
         return self._function(self._program.outputs)
 
     @functools.cached_property
+    @deep_stack()
     def _plain(self) -> tuple[FlatFunction, float, list[float]]:
         """The plain graph, which also returns its loops' counters; its overhead; and that of each loop's iteration."""
         ops = self._program.live_operations() if self._optimises else []
@@ -142,6 +144,7 @@ class Plan:
                 self.compile(version, inputs)
             return version
 
+    @deep_stack()
     def compile(self, version: Version, inputs: list[Tensor]) -> None:
         program = self._program
         if program.draws_random_numbers():
@@ -165,7 +168,11 @@ class Plan:
         except KernelBound as refusal:
             self.refusals = [
                 (
-                    next(op for op in program.all_operations() if "MatMul" in op.type or op.type.startswith(("Einsum", "Conv"))),
+                    next(
+                        op
+                        for op in program.all_operations()
+                        if "MatMul" in op.type or op.type.startswith(("Einsum", "Conv"))
+                    ),
                     str(refusal),
                 )
             ]

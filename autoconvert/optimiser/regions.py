@@ -95,7 +95,7 @@ class Region:
                 tf_private.variable_spec(tensor) if tensor.dtype == tf.resource else None
                 for tensor in self._placeholders
             ]
-            variables = [spec and tf.Variable(tf.zeros(spec.shape, spec.dtype)) for spec in specs]
+            variables: list[Any] = [spec and tf.Variable(tf.zeros(spec.shape, spec.dtype)) for spec in specs]
             pairs = zip(self._placeholders, specs, variables, strict=True)
             try:
                 self.function.lower(

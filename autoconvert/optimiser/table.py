@@ -15,12 +15,12 @@ from ..operators.tf_private import Operation, Tensor
 DTYPES = frozenset([tf.float32, tf.float64, tf.int32, tf.int64, tf.uint8, tf.bool])
 
 ELEMENTWISE = frozenset(
-    """Abs Add AddN AddV2 Acos Asin Atan Atan2 BitwiseAnd BitwiseOr BitwiseXor Cast Ceil Cos Cosh DivNoNan Elu EluGrad Equal
-    Erf Erfc Exp Expm1 Floor FloorDiv FloorMod Greater GreaterEqual Invert IsFinite IsInf IsNan LeakyRelu LeakyReluGrad
-    LeftShift Less LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul MulNoNan Neg NotEqual OnesLike Pow
-    RealDiv Reciprocal ReciprocalGrad Relu Relu6 Relu6Grad ReluGrad RightShift Rint Round Rsqrt RsqrtGrad SelectV2 Selu
-    Sigmoid SigmoidGrad Sign Sin Sinh Softplus SoftplusGrad Softsign Sqrt SqrtGrad Square SquaredDifference Sub Tan Tanh
-    TanhGrad Xlogy ZerosLike""".split()
+    """Abs Add AddN AddV2 Acos Asin Atan Atan2 BitwiseAnd BitwiseOr BitwiseXor Cast Ceil Cos Cosh DivNoNan Elu
+    EluGrad Equal Erf Erfc Exp Expm1 Floor FloorDiv FloorMod Greater GreaterEqual Invert IsFinite IsInf IsNan
+    LeakyRelu LeakyReluGrad LeftShift Less LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr Maximum Minimum
+    Mul MulNoNan Neg NotEqual OnesLike Pow RealDiv Reciprocal ReciprocalGrad Relu Relu6 Relu6Grad ReluGrad
+    RightShift Rint Round Rsqrt RsqrtGrad SelectV2 Selu Sigmoid SigmoidGrad Sign Sin Sinh Softplus
+    SoftplusGrad Softsign Sqrt SqrtGrad Square SquaredDifference Sub Tan Tanh TanhGrad Xlogy ZerosLike""".split()
 )
 REDUCTIONS = frozenset(["All", "Any", "ArgMax", "ArgMin", "Max", "Mean", "Min", "Prod", "Sum"])
 PRODUCTS = frozenset(["MatMul", "BatchMatMulV2", "BatchMatMulV3"])

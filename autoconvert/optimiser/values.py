@@ -47,7 +47,7 @@ class Padded:
 
 @dataclasses.dataclass
 class Buffer:
-    """A tensor list. `data` is None until an item shows the shape of the items. Rows that were never written are zeros."""
+    """A tensor list. `data` is None until an item shows its shape. Rows that were never written are zeros."""
 
     dtype: tf.DType
     capacity: int
