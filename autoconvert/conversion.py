@@ -23,18 +23,7 @@ from .operators.options import Options, features_of
 from .operators.roots import deep_stack
 from .source import FUTURE_FLAGS, Definition, SourceError, compile_quietly, find_definition, nested_codes
 
-_BLOCKS = (
-    "if_body",
-    "elif_body",
-    "else_body",
-    "loop_body",
-    "loop_else",
-    "with_body",
-    "try_body",
-    "try_else",
-    "try_finally",
-    "handler_",
-)
+_BLOCK = re.compile(r"(?:(?:if|elif|else|loop|with|try)_body|(?:loop|try)_else|try_finally|handler)(?:_\d+)*")
 _OPERATORS = types.CellType(operators)
 
 
@@ -124,24 +113,24 @@ def _renamed(code: types.CodeType, original: types.CodeType, qualified: str, uni
     """Give each block the name of its function, so that tracebacks and `__qualname__` show no name of ours."""
 
     def rename(inner: types.CodeType, name: str, qualified: str) -> types.CodeType:
-        constants = []
+        constants, is_class = [], not inner.co_flags & inspect.CO_NEWLOCALS
         for constant in inner.co_consts:
             if isinstance(constant, types.CodeType):
-                is_block = constant.co_name.startswith(_BLOCKS) and constant.co_name not in unit.taken
-                is_thunk = constant.co_name == "<lambda>" and "with_function_scope" not in constant.co_names
-                separator = ".<locals>." if inner.co_flags & inspect.CO_NEWLOCALS else "."
-                names = (
-                    (name, qualified)
-                    if is_block or is_thunk
-                    else (constant.co_name, qualified + separator + constant.co_name)
-                )
-                constant = rename(constant, *names)
-            elif constant == getattr(inner, "co_qualname", None) and not inner.co_flags & inspect.CO_NEWLOCALS:
+                own = constant.co_name
+                is_block = _BLOCK.fullmatch(own) and own not in unit.taken
+                is_thunk = own == "<lambda>" and "with_function_scope" not in constant.co_names
+                is_global = getattr(constant, "co_qualname", None) == own
+                path = own if is_global else f"{qualified}{'.' if is_class else '.<locals>.'}{own}"
+                constant = rename(constant, name, qualified) if is_block or is_thunk else rename(constant, own, path)
+            elif is_class and constant == getattr(inner, "co_qualname", None):
                 constant = qualified
+            elif isinstance(constant, str) and not qualified_in_code:
+                constant = re.sub(rf"(?<=<locals>\.){_BLOCK.pattern}\.<locals>\.", "", constant)
             constants.append(constant)
-        qualname = {"co_qualname": qualified} if hasattr(inner, "co_qualname") else {}
-        return inner.replace(co_name=name, co_consts=tuple(constants), **qualname)  # type: ignore
+        names: dict[str, Any] = {"co_qualname": qualified} if qualified_in_code else {}
+        return inner.replace(co_name=name, co_consts=tuple(constants), **names)
 
+    qualified_in_code = hasattr(code, "co_qualname")
     return rename(code, original.co_name, qualified)
 
 

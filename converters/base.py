@@ -116,12 +116,16 @@ class Pass:
 
     def can_defer(self, node: Node) -> bool:
         """Whether `node` means the same inside a lambda."""
-        if self.function.suspends and nodes.contains(node, gast.Yield, gast.YieldFrom, gast.Await):
+        if self.function.suspends and any(map(_suspends, gast.walk(node))):
             return False
         return not (self.function.is_lambda and nodes.contains(node, gast.NamedExpr))
 
     def is_generated(self, node: Node) -> bool:
         return nodes.root_name(node) in (self.unit.operators, self.unit.scope)
+
+
+def _suspends(node: Node) -> bool:
+    return isinstance(node, (gast.Yield, gast.YieldFrom, gast.Await)) or bool(getattr(node, "is_async", False))
 
 
 STATEMENTS = (gast.stmt, gast.ExceptHandler, gast.match_case)

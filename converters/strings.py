@@ -13,6 +13,8 @@ from .nodes import Node
 
 class Strings(Pass):
     def visit_JoinedStr(self, node: Node) -> Node:
+        if all(isinstance(part, gast.Constant) for part in node.values):
+            return node
         parts = self.visit(node.values)
         return gast.copy_location(parts[0] if len(parts) == 1 else self.operator("join", *parts), node)
 
