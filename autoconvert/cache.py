@@ -9,7 +9,6 @@ import weakref
 from typing import Any
 
 from .guards import Guard, SlotReference
-from .operators.slots import Keys, Opaque
 from .operators.structures import split
 from .operators.tf_private import EagerTensor, Tensor, eager_tensor
 from .operators.values import DTYPES, is_composite
@@ -114,8 +113,8 @@ class Family:
         self.state = [slot for slot in self.state if slot.owner() is not None]
         failed = [guard for guard in self.latest.trace.guards if not guard.holds()] if self.latest else []
         for guard in failed:
-            slot = isinstance(guard, Guard) and guard.resolve()
-            if slot and type(slot) not in (Keys, Opaque) and _can_pass(slot.get()) and _can_pass(guard.expected()):
+            slot = isinstance(guard, Guard) and guard.is_passable and guard.resolve()
+            if slot and _can_pass(slot.get()) and _can_pass(guard.expected()):
                 if all(slot != known.resolve() for known in self.state):
                     self.state.append(SlotReference(slot, guard.path))
                     self.variants = {}

@@ -10,7 +10,7 @@ from .operators import tf_private
 from .operators.forms import identical
 from .operators.keras_objects import settings_of
 from .operators.output import kernels_reach
-from .operators.slots import Slot
+from .operators.slots import Keys, Opaque, Slot
 from .operators.tracer import Tracer
 from .operators.values import UNBOUND
 
@@ -39,8 +39,10 @@ class SlotReference:
 
 
 class Guard(SlotReference):
-    def __init__(self, slot: Slot, expected: Any, path: str) -> None:
+    def __init__(self, slot: Slot, expected: Any, path: str, is_private: bool) -> None:
         super().__init__(slot, path)
+        #: Whether an input of the graph could take the slot's place.
+        self.is_passable = not (is_private or isinstance(slot, (Keys, Opaque)))
         self.read, self.same, self.expected = slot.read, slot.same, reference(expected)
         #: Functions, classes and modules are guarded too, but seldom change.
         self.is_notable = not (
@@ -99,7 +101,9 @@ class StreamGuard:
 
 def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool], draws_random_numbers: bool) -> list[Any]:
     guards: list[Any] = [
-        Guard(slot, value, tracer.path(slot)) for slot, value in tracer.reads.items() if not is_input(slot)
+        Guard(slot, value, tracer.path(slot), slot in tracer.private)
+        for slot, value in tracer.reads.items()
+        if not is_input(slot)
     ]
     if settings := [entry for key, entry in tracer.settings.items() if entry[1] and key in tracer.outside]:
         guards.append(SettingsGuard(settings))
@@ -107,8 +111,10 @@ def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool], draws_random_num
     return guards + [SeedGuard()] * draws_random_numbers
 
 
-def changes_settings(tracer: Tracer) -> bool:
-    """Keras's setters ran while tracing, so a later call that needs them has to be traced again."""
+def changes_library_state(tracer: Tracer) -> bool:
+    """A library changed its own objects while tracing, so a later call has to be traced again to have that effect."""
+    if any(not slot.same(slot.get(), tracer.reads[slot]) for slot in tracer.private if slot in tracer.reads):
+        return True
     return any(
         settings_of(member) != before for key, (member, before) in tracer.settings.items() if key in tracer.outside
     )

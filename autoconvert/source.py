@@ -139,7 +139,7 @@ def _exactly(code: types.CodeType) -> Any:
 
 
 _MEANINGFUL = frozenset([*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hascompare, *dis.hasfree])
-_OPERATIONS = ("BINARY", "UNARY", "INPLACE", "IS_OP", "CONTAINS", "BUILD", "RAISE", "YIELD", "FOR_ITER")
+_OPERATIONS = ("LOAD_SMALL", "BINARY", "UNARY", "INPLACE", "IS_OP", "CONTAINS", "BUILD", "RAISE", "YIELD", "FOR_ITER")
 
 
 def _loosely(code: types.CodeType, skipped: set[int]) -> list[Any]:

@@ -54,6 +54,8 @@ class Trace:
     program: Program
     guards: list[Any]
     writes: list[Write]
+    #: References to what `tf.Module` has put around the containers that are written.
+    wrappers: list[Callable[[], Any]]
     #: The exception that the call ends with, where a check could not stand for it.
     load_jump: Loader | None
     load_result: Loader
@@ -103,6 +105,8 @@ class Trace:
                 write, value = pending[0]
                 write.store(value, call)
                 pending.popleft()
+            for wrapper in self.wrappers:
+                tf_private.accept_changes(wrapper())
 
         with STATE_LOCK:
             uninterrupted(store)

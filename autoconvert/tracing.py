@@ -16,7 +16,7 @@ from .operators.forms import Form, snapshot
 from .operators.joins import export
 from .operators.options import Options
 from .operators.scope import FunctionScope
-from .operators.slots import Opaque, Slot
+from .operators.slots import Keys, Opaque, Slot
 from .operators.tf_private import Tensor
 from .operators.tracer import Lessons, Tracer
 from .operators.transactions import Transaction, slot_snapshot
@@ -195,11 +195,12 @@ def finish(
         return loaders.loader(form, as_tensors)
 
     writes = []
-    for slot in tracer.changed_outside():
+    # A dict's order is set once its items are there.
+    for slot in sorted(tracer.changed_outside(), key=lambda slot: type(slot) is Keys):
         if slot in tracer.reads and slot not in state and slot.same(slot.get(), tracer.reads[slot]):
             continue
         is_tail = slot is tracer.tails.get(id(slot.owner))
-        load = constant_loader(slot.get()) if type(slot) is Opaque else output(slot_snapshot(slot))
+        load = constant_loader(slot.get()) if type(slot) in (Opaque, Keys) else output(slot_snapshot(slot))
         writes.append(Write(slot, tracer.path(slot), positions.get(id(slot.owner)), is_tail, load))
     jump, value = outcome
     tracer.check_current(value)
@@ -214,12 +215,13 @@ def finish(
             tracer, lambda slot: slot in state or id(slot.owner) in positions, program.draws_random_numbers()
         ),
         writes=writes,
+        wrappers=[guards.reference(wrapper) for wrapper in tracer.wrappers(slot.owner for slot in tracer.written)],
         load_jump=load_jump,
         load_result=load_result,
         failures=tracer.failures,
         handled=tracer.handled,
         creates_variables=bool(tracer.variables_created),
-        is_reusable=not (tracer.frozen or is_exception(jump) or guards.changes_settings(tracer)),
+        is_reusable=not (tracer.frozen or is_exception(jump) or guards.changes_library_state(tracer)),
         notes=tracer.notes,
         error=jump if is_exception(jump) else None,
     )

@@ -4,7 +4,9 @@ import collections
 import functools
 import inspect
 import operator
+import os
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -14,11 +16,13 @@ import tensorflow as tf
 from . import keras_objects, lists, volatile
 from .arithmetic import SYMBOLS, inplace, on_each_option, on_options
 from .branches import branch, raise_if
-from .errors import needs_value
+from .errors import cannot_store_in_array, needs_value
+from .hidden_state import read_deeply, read_if_operand
 from .libraries import is_library, is_users
 from .shapes import Shape, shape_of
 from .slots import Attribute, Item, Shadowing, attribute_slot, contents_slot, variables_of
 from .tensors import to_tensor
+from .text import is_staged
 from .tf_private import SymbolicTensor, unwrapped
 from .tracer import Tracer, active, current
 from .truth import truth
@@ -152,6 +156,8 @@ def get_attribute(owner: Any, name: str) -> Any:
         return shape_of(owner) if name == "shape" else getattr(owner, name)
     if kind is Choice:
         return on_options(owner, lambda option: get_attribute(option, name))
+    if kind in weakref.ProxyTypes:
+        return get_attribute(entered(owner.__repr__.__self__, name), name)
     if kind is Volatile:
         return volatile.derived(getattr, [owner, name])
     if kind is Weak:
@@ -175,13 +181,22 @@ def get_attribute(owner: Any, name: str) -> Any:
         and name not in getattr(owner, "__dict__", ())
     )
     if slot and not is_data and (value := tracer.read(slot)) is not UNBOUND:
+        read_if_operand(tracer, value)
         return _present(value, lambda: AttributeError(f"{kind.__name__!r} object has no attribute {name!r}"))
     if isinstance(descriptor, functools.cached_property) and is_users(descriptor.func):
         tracer.write(Attribute(owner, name), value := tracer.call(descriptor.func)(owner))
         return value
+    if isinstance(descriptor, property) and name.endswith(("variables", "submodules")):
+        read_deeply(tracer, owner)
     if descriptor is UNBOUND and (fallback := tracer.special_method(owner, "__getattr__")):
         return fallback(name)
     return getattr(owner, name)
+
+
+def entered(value: Any, path: str) -> Any:
+    """`value`, which was there before the call although no slot led to it."""
+    active().enter(value, path)
+    return value
 
 
 def _class_attribute(tracer: Tracer, cls: type, name: str) -> Any:
@@ -197,6 +212,8 @@ def _get_static(tracer: Tracer, owner: Any, name: str) -> Any:
         _class_attribute(tracer, owner, name)
     elif not is_library(owner.__name__):
         tracer.read(Attribute(owner, name))
+    if name == "__dict__" and isinstance(owner, types.ModuleType) or (owner is os and name == "environ"):
+        return entered(getattr(owner, name), f"{owner.__name__}.{name}")
     return getattr(owner, name)
 
 
@@ -213,8 +230,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     elif slot := Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name):
         tracer.will_write(slot)
         value = volatile.escape(value) if tracer.is_outside(owner) else value
-        is_staged = isinstance(value, Staged) or has_rows(value)
-        if is_staged and not is_users(type(owner).__setattr__):
+        if (isinstance(value, Staged) or has_rows(value)) and not is_users(type(owner).__setattr__):
             # TensorFlow and Keras would look inside for variables to track.
             return slot.set(value)
     return delattr(owner, name) if value is UNBOUND else setattr(owner, name, value)
@@ -237,6 +253,8 @@ def get_item(owner: Any, key: Any) -> Any:
     if isinstance(owner, dict):
         return with_python_key(owner, key, lambda key: _dict_item(tracer, owner, key))
     tracer.read_contents(owner)
+    if not isinstance(owner, lists.SEQUENCES):
+        read_deeply(tracer, owner)
     if isinstance(owner, lists.SEQUENCES) and (has_rows(owner) or lists.is_staged_index(key)):
         return lists.get_item(owner, key)
     if any(map(lists.is_staged_index, key if type(key) is tuple else [key])):
@@ -320,8 +338,8 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     key = volatile.escape(key)
     if method := tracer.special_method(owner, "__delitem__" if value is UNBOUND else "__setitem__"):
         return method(key) if value is UNBOUND else method(key, value)
-    storage = unwrapped(owner)
-    value = volatile.escape(value) if tracer.is_outside(storage) or isinstance(owner, np.ndarray) else value
+    owner = unwrapped(owner)
+    value = volatile.escape(value) if tracer.is_outside(owner) or isinstance(owner, np.ndarray) else value
     if isinstance(owner, dict):
         return with_python_key(owner, key, lambda key: _set_dict_item(tracer, owner, key, value))
     if isinstance(owner, (list, collections.deque)) and (has_rows(owner) or lists.is_staged_index(key)):
@@ -330,17 +348,25 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
             lists.pop(owner, key)
             return None
         return lists.set_item(owner, key, [] if value is UNBOUND else value)
-    if slot := contents_slot(storage):
+    if isinstance(owner, np.ndarray) and (is_staged(value) or lists.is_staged_index(key)):
+        raise cannot_store_in_array()
+    if slot := contents_slot(owner):
         tracer.will_write(slot)
+    else:
+        read_deeply(tracer, owner)
     return operator.delitem(owner, key) if value is UNBOUND else operator.setitem(owner, key, value)
 
 
 def _set_dict_item(tracer: Tracer, owner: dict, key: Any, value: Any) -> None:
     if isinstance(key, MissingKey):
-        raise needs_value("a new key of a dict")
+        raise needs_value(
+            "a new key of a dict",
+            fix="create all the keys beforehand, index a list, or use `tf.math.bincount`, `tf.unique` or a `tf.lookup` table.",
+        )
     slot = Item(unwrapped(owner), key)
     if value is UNBOUND:
         _present(tracer.read(slot), lambda: KeyError(key))
+        tracer.will_reorder(owner)
     tracer.will_write(slot)
     if value is UNBOUND or isinstance(value, Staged):
         slot.set(value)

@@ -12,7 +12,7 @@ import tensorflow as tf
 from . import lists, numbers, volatile
 from .branches import distribute
 from .checks import fail_unless
-from .errors import ConversionError, Retrace, needs_value
+from .errors import ConversionError, Retrace, cannot_store_in_array
 from .jumps import Unwind
 from .slots import contents_slot
 from .tensors import to_tensor
@@ -119,7 +119,7 @@ def inplace(target: Any, symbol: str, value: Any) -> Any:
             tracer.call(target.update)(value)
             return target
         elif isinstance(target, np.ndarray) and (is_symbolic(value) or isinstance(value, Staged)):
-            raise needs_value("a tensor's value, to store it in a NumPy array,")
+            raise cannot_store_in_array()
         elif slot := contents_slot(unwrapped(target)):
             tracer.will_write(slot)
     return getattr(operator, name)(target, value)

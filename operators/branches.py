@@ -263,6 +263,12 @@ class Branch:
             if slot not in arm.dead
         )
         slots = [slot for slot in dict.fromkeys(changed) if slot not in ignored]
+        first, second = (arm.transaction.added_keys() for arm in arms)
+        for one, other in zip(
+            [slot for slot in first if slot in second], [slot for slot in second if slot in first], strict=True
+        ):
+            if one != other and one.owner is other.owner:
+                tracer.unordered[id(one.owner)] = one.owner
         snapshots = [arm.snapshots(slots) for arm in arms]
 
         exported = [

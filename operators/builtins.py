@@ -270,7 +270,7 @@ for _entry in [
 def sorted_(iterable: Any, key: Any = None, reverse: bool = False) -> list:
     items = streams.collect(iterable)
     keys = items if key is None else streams.collect(_map(key, items))
-    if not text.is_staged(keys, objects=True):
+    if not text.compares_in_graph(keys):
         return [items[at] for at in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
     rows = lists.as_rows(items)
     form = lists.as_rows(keys).element

@@ -86,7 +86,14 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
     if kind is types.MethodType and (is_users(function) or package_of(function) == "autoconvert"):
         keras_objects.watch(tracer, function.__self__)
         return functools.partial(resolve(tracer, function.__func__, options), function.__self__)
+    if kind is types.FunctionType and hasattr(function, "registry") and package_of(function) == "functools":
+        return lambda first, *args, **kwargs: resolve(tracer, function.dispatch(BUILTINS[id(type)](first)), options)(
+            first, *args, **kwargs
+        )
+    if hasattr(kind, "cache_info"):
+        return functools.partial(_call_cached, tracer, function)
     if kind is functools.partial:
+        tracer.read_contents(function.keywords)
         return functools.partial(resolve(tracer, function.func, options), *function.args, **function.keywords)
     if inline := getattr(kind, "inline", None) if isinstance(function, tf_private.BaseFunction) else None:
         return functools.partial(inline, function)
@@ -170,6 +177,12 @@ def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwar
         if post_init:
             del vars(instance)["__post_init__"]
     return instance
+
+
+def _call_cached(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What `lru_cache` keeps outlives the graph, so it must not be the graph's."""
+    with tf.init_scope():
+        return call_library(function, args, kwargs)
 
 
 def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import lists, prelude, volatile
-from .access import with_python_key
+from .access import get_attribute, with_python_key
 from .arithmetic import on_each_option, on_options
 from .branches import branch
 from .conditionals import not_
@@ -20,7 +20,7 @@ from .iteration import Stream
 from .numbers import COMPARISONS
 from .shapes import Shape
 from .slots import Item
-from .text import is_staged
+from .text import compares_in_graph
 from .tf_private import SymbolicTensor, unwrapped
 from .tracer import active, current
 from .truth import truth
@@ -61,10 +61,11 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
                 else function(left, right)
             )
         return on_each_option((left, right), functools.partial(_rich, function))
-    if _is_generated(left, function) and type(left) is type(right) and is_staged((left, right)):
+    if _is_generated(left, function) and type(left) is type(right):
         # The comparisons that `dataclass` writes have no source to convert.
         left, right = (
-            [getattr(side, field.name) for field in dataclasses.fields(side) if field.compare] for side in (left, right)
+            [get_attribute(side, field.name) for field in dataclasses.fields(side) if field.compare]
+            for side in (left, right)
         )
     elif (method := tracer.special_method(left, f"__{function.__name__}__")) and (
         result := method(right)
@@ -74,7 +75,9 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
     tracer.read_whole(right)
     if Shape in (type(left), type(right)) and isinstance(left, _SHAPES) and isinstance(right, _SHAPES):
         left, right = list(left), list(right)
-    if any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple)) and is_staged((left, right)):
+    if any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple)) and compares_in_graph(
+        (left, right)
+    ):
         return tracer.call(prelude.compare_sequences)(function, left, right, function in (operator.eq, operator.ne))
     if (is_symbolic(left) or is_symbolic(right)) and function in (operator.eq, operator.ne):
         if left is None or right is None:
@@ -152,7 +155,7 @@ def contains(container: Any, item: Any) -> Any:
             lambda key: holds(tracer.read(Item(unwrapped(container), key)), lambda value: value is not UNBOUND),
         )
     tracer.read_contents(container)
-    is_unknown = isinstance(item, Staged) or is_symbolic(item)
+    is_unknown = isinstance(item, Staged) or is_tensor(item)
     if isinstance(container, str) and is_unknown or type(container) is Weak:
         raise needs_value("a string")
     if isinstance(container, (range, StagedRange)) and (type(item) is Weak or type(container) is StagedRange):
@@ -170,7 +173,7 @@ def contains(container: Any, item: Any) -> Any:
         or is_symbolic(container)
         or isinstance(container, Stream)
         or isinstance(container, lists.SEQUENCES)
-        and is_staged(container)
+        and compares_in_graph(container)
     ):
         return item in container
     return tracer.call(prelude.contains)(container, item)

@@ -79,13 +79,18 @@ class Retrace(ConversionError):
         return cls(refusal.cause, refusal.kind, refusal.fix, refusal.variable, refusal.location)
 
 
-def needs_value(what: str, location: Location | None = None) -> ConversionError:
+def needs_value(what: str, location: Location | None = None, fix: str = "") -> ConversionError:
     return ConversionError(
         f"This line needs {what} in Python, but it is known only when the graph runs.",
         "needs-value",
-        "use TensorFlow ops on the tensor here, or return it and do this outside the converted function.",
+        fix or "use TensorFlow ops on the tensor here, or return it and do this outside the converted function.",
         location=location,
     )
+
+
+def cannot_store_in_array() -> ConversionError:
+    fix = "collect the values in a list and `tf.stack` it, or use `tf.tensor_scatter_nd_update`."
+    return needs_value("a tensor's value, to store it in a NumPy array,", fix=fix)
 
 
 _SYMBOLIC_HINTS = (

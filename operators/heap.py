@@ -17,7 +17,7 @@ class Machinery:
 
 
 _ATOMS = frozenset([int, float, bool, str, bytes, complex, type(None)])
-_LEAVES = (
+LEAVES = (
     Machinery, type, types.ModuleType, types.FrameType, types.CodeType, types.TracebackType, weakref.ref,
     logging.Logger, tf.Tensor, tf.Variable, tf.Graph, tf.Operation, tf.data.Dataset, tf.DType, tf.distribute.Strategy,
     BaseFunction, tf.types.experimental.ConcreteFunction,
@@ -36,7 +36,7 @@ def explore(roots: Iterable[Any], found: dict[int, Any], known: Container[int] =
             found[id(value)] = value
             if kind is types.FunctionType:
                 children += [value.__closure__, value.__defaults__, value.__kwdefaults__, value.__dict__]
-            elif not issubclass(kind, _LEAVES):
+            elif not issubclass(kind, LEAVES):
                 inner.append(value)
         level = children + gc.get_referents(*inner)
     return found

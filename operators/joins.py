@@ -159,10 +159,11 @@ def anonymous(form: Form) -> Form:
 
 
 def _dtype_mismatch(path: str, first: tf.DType, second: tf.DType) -> ConversionError:
+    wider = max(first, second, key=lambda dtype: (dtype.is_floating, dtype.is_numeric and dtype.size))
     return ConversionError(
         f"`{path}` is a tensor of dtype {first.name} on one path and of dtype {second.name} on another.",
         "dtype-mismatch",
-        f"give it one dtype on both paths, with `tf.cast(..., tf.{second.name})` for instance.",
+        f"make it {wider.name} on both paths: start it with that dtype, or use `tf.cast(..., tf.{wider.name})`.",
         path,
     )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from . import heap
 from .libraries import is_users
+from .slots import Attribute
 from .tracer import Tracer
 
 #: The methods that Keras calls on the user's subclasses.
@@ -18,23 +19,36 @@ def _keras_types() -> tuple[type, ...]:
         module for name in ("keras", "tf_keras") if hasattr(module := sys.modules.get(name), "optimizers")
     ]
     kinds = [
-        (k.layers.Layer, k.optimizers.Optimizer, k.losses.Loss, k.metrics.Metric, getattr(k, "Variable", k.Model))
+        (
+            k.layers.Layer,
+            k.optimizers.Optimizer,
+            k.losses.Loss,
+            k.metrics.Metric,
+            k.optimizers.schedules.LearningRateSchedule,
+            k.regularizers.Regularizer,
+            getattr(k, "Variable", k.Model),
+        )
         for k in modules
     ]
     return tuple(kind for group in kinds for kind in group)
 
 
-def watch(tracer: Tracer, value: Any) -> None:
-    """Prepare a Keras object, and those in it, for use in this trace."""
-    if id(value) in tracer.settings or not hasattr(type(value), "get_config"):
-        return
-    kinds = _keras_types()
+def watch(tracer: Tracer, value: Any) -> bool:
+    """If `value` is a Keras object, prepare it and those in it for use in this trace, and return True."""
+    if id(value) in tracer.settings:
+        return True
+    kinds = _keras_types() if hasattr(type(value), "get_config") else ()
     if not isinstance(value, kinds):
-        return
+        return False
     for member in heap.explore([value], {}, tracer.settings).values():
         if issubclass(type(member), kinds):
             tracer.settings[id(member)] = member, settings_of(member)
             _convert_hooks(tracer, member)
+            if hasattr(type(member), "add") and vars(member).get("built"):
+                # A `Sequential` can be given more layers.
+                tracer.private.add(layers := Attribute(member, "_functional"))
+                tracer.read(layers)
+    return True
 
 
 def settings_of(member: Any) -> dict[str, Any]:

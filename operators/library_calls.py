@@ -16,6 +16,7 @@ from . import keras_objects, lists, streams, structures, tf_private, volatile
 from .arithmetic import on_options
 from .branches import raise_if
 from .errors import ConversionError, as_eager_would, needs_value
+from .hidden_state import read_deeply
 from .libraries import TENSOR_LIBRARIES, is_users, package_of
 from .roots import barrier
 from .shapes import Shape
@@ -65,6 +66,11 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     staged = [leaf for leaf in leaves if isinstance(leaf, Staged)]
     takes_tensors = package in TENSOR_LIBRARIES
 
+    if function is not id and getattr(function, "__name__", "") not in ("__init__", "isinstance", "callable"):
+        owner = getattr(function, "__self__", function)
+        for value in (*args, *kwargs.values(), *([] if isinstance(owner, (list, dict)) else [owner])):
+            if type(value) not in _INERT and not (takes_tensors and value is owner):
+                read_deeply(tracer, value)
     if Rows in map(type, args):
         raise lists.unsupported("passing its items as separate arguments")
     if any(type(leaf) is Volatile for leaf in staged):

@@ -25,7 +25,10 @@ _ARRAY_MUTATORS = frozenset(["fill", "sort", "put", "resize", "partition"])
 
 def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
     """The staged form of a bound method of a container, if it has one."""
-    owner, name = method.__self__, method.__name__
+    owner, name = tf_private.unwrapped(method.__self__), method.__name__
+    if owner is not method.__self__ and hasattr(owner, name):
+        # The wrappers of `tf.Module` compare their items on every change, which a graph's tensors do not allow.
+        return tracer.call(getattr(owner, name))
     if isinstance(owner, lists.SEQUENCES):
         if name in ("append", "extend") or (
             name in _SEQUENCE and (has_rows(owner) or name in ("sort", "pop", "index", "count"))
@@ -44,12 +47,14 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
             tracer.read_contents(owner)
             return method
         tracer.read_whole(owner)
+        if name not in _READ_ONLY:
+            tracer.will_reorder(owner)
         for key in () if name in _READ_ONLY else owner:
-            tracer.will_write(Item(tf_private.unwrapped(owner), key))
+            tracer.will_write(Item(owner, key))
         return method
     elif isinstance(owner, str) and name in _STRING:
         return functools.partial(_STRING[name], owner)
-    if slot := contents_slot(tf_private.unwrapped(owner)):
+    if slot := contents_slot(owner):
         tracer.read_contents(owner)
         if name in _ARRAY_MUTATORS if isinstance(owner, np.ndarray) else name not in _READ_ONLY:
             tracer.will_write(slot)
@@ -57,7 +62,7 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
 
 
 def _append(items: Any, value: Any) -> None:
-    lists.append(items, volatile.escape(value) if active().is_outside(tf_private.unwrapped(items)) else value)
+    lists.append(items, volatile.escape(value) if active().is_outside(items) else value)
 
 
 def _extend(items: Any, source: Any) -> None:
@@ -70,17 +75,19 @@ def _extend(items: Any, source: Any) -> None:
 def _pop(items: Any, index: Any = -1) -> Any:
     if has_rows(items) or lists.is_staged_index(index):
         return lists.pop(items, index)
-    active().will_write(Contents(tf_private.unwrapped(items)))
+    active().will_write(Contents(items))
     return items.pop() if isinstance(items, collections.deque) else items.pop(index)
 
 
 def _index(items: Any, wanted: Any, *bounds: Any) -> Any:
-    is_plain = bounds or not text.is_staged((items, wanted)) or (items and items[0] is wanted)
+    is_plain = bounds or not text.compares_in_graph((items, wanted)) or (items and items[0] is wanted)
     return items.index(wanted, *bounds) if is_plain else active().call(prelude.index)(items, wanted)
 
 
 def _count(items: Any, wanted: Any) -> Any:
-    return active().call(prelude.count)(items, wanted) if text.is_staged((items, wanted)) else items.count(wanted)
+    return (
+        active().call(prelude.count)(items, wanted) if text.compares_in_graph((items, wanted)) else items.count(wanted)
+    )
 
 
 _SEQUENCE: dict[str, Callable[..., Any]] = {

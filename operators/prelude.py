@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from .values import is_known_to_be
+
 
 class Absent:
     """No value yet, where None would be a value."""
@@ -68,22 +70,27 @@ def first(iterator: Any, default: Any = Absent) -> Any:
     return default
 
 
+def _is_equal(one: Any, other: Any) -> Any:
+    """Containers take an object to equal itself."""
+    return is_known_to_be(one, other) or one == other
+
+
 def contains(container: Any, wanted: Any) -> Any:
     for item in container:
-        if item == wanted:
+        if _is_equal(item, wanted):
             return True
     return False
 
 
 def index(items: Any, wanted: Any) -> Any:
     for position, item in enumerate(items):
-        if item == wanted:
+        if _is_equal(item, wanted):
             return position
     raise ValueError("the value is not in the list")
 
 
 def count(items: Any, wanted: Any) -> Any:
-    return sum(1 for item in items if item == wanted)
+    return sum(1 for item in items if _is_equal(item, wanted))
 
 
 def compare_sequences(function: Any, left: Any, right: Any, is_equality: bool) -> Any:
@@ -91,7 +98,7 @@ def compare_sequences(function: Any, left: Any, right: Any, is_equality: bool) -
     if is_equality and len(left) != len(right):
         return function(0, 1)
     for one, other in zip(left, right, strict=False):
-        if one != other:
+        if not _is_equal(one, other):
             return function(0, 1) if is_equality else function(one, other)
     return function(len(left), len(right))
 

@@ -72,6 +72,8 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
                     raise carried_state(tracer.path(slot), tracer.written.get(slot))
             if not keep_tensors:
                 transaction.take_back_tensors()
+            for wrapper in tracer.wrappers(slot.owner for slot in tracer.written):
+                tf_private.accept_changes(wrapper)
         except (ConversionError, KeyboardInterrupt):
             uninterrupted(tracer.restore)
             raise

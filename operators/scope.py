@@ -13,6 +13,7 @@ from .blocks import Barrier, Block, Variables
 from .boundary import for_library, marked
 from .branches import abandon_regions, as_jump, close_regions, fail_at_once, is_exception, resume
 from .heap import Machinery
+from .hidden_state import read_if_operand
 from .iteration import each_item
 from .jumps import Return
 from .options import Feature, Options
@@ -67,6 +68,7 @@ class FunctionScope(Machinery):
                 tracer.enter_shared(self._uses)
         for name, value in arguments.items():
             tracer.paths.setdefault(id(value), name)
+            read_if_operand(tracer, value if name != "self" else None)
         if not self._is_root and self._from_library and _is_staged_by_library(tracer.blocks[-1]):
             stack.enter_context(changing_nothing(tracer, [self._uses, list(arguments.values())]))
         self.observe(tracer)
@@ -82,7 +84,7 @@ class FunctionScope(Machinery):
         for slot in self.shared:
             if slot.key is not None:
                 tracer.outside[id(slot.owner)] = slot.owner
-            tracer.read(slot)
+            read_if_operand(tracer, tracer.read(slot))
         tracer.watch(self.shared)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:

@@ -1,12 +1,15 @@
 """A slot is a place that holds a value: a variable, an attribute, an item, or all of a container's contents."""
 
+import array
 import collections
+import copyreg
 import operator
 import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from . import tf_private
 from .values import UNBOUND
@@ -169,7 +172,7 @@ class Contents(Slot):
 
 
 class Keys(Slot):
-    """The keys of a dict, in order. It is only read: the `Item` slots do the writing."""
+    """The order of a dict's keys. The `Item` slots add and remove them."""
 
     __slots__ = ()
     same = staticmethod(operator.eq)
@@ -178,23 +181,48 @@ class Keys(Slot):
     def read(owner: Any, key: Any) -> Any:
         return tuple(owner)
 
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        for name in value:
+            if (item := Item.read(owner, name)) is not UNBOUND:
+                Item.write(owner, name, UNBOUND)
+                Item.write(owner, name, item)
 
-class Opaque(Slot):
-    """The contents of a set or a NumPy array, which can be restored but not put in a graph."""
+
+class Names(Keys):
+    """The attributes of an object that could hold variables. It is only read."""
 
     __slots__ = ()
 
     @staticmethod
     def read(owner: Any, key: Any) -> Any:
-        return frozenset(owner) if isinstance(owner, set) else (owner.shape, owner.dtype, owner.tobytes())
+        return tuple(
+            name
+            for name, value in vars(owner).items()
+            if not isinstance(value, (int, float, str, tf.Tensor)) and name[:6] != "_self_"
+        )
+
+
+class Opaque(Slot):
+    """The contents of a set or an array, which can be restored but not put in a graph."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        if isinstance(owner, np.ndarray):
+            return owner.shape, owner.dtype, owner.tobytes()
+        return frozenset(owner) if isinstance(owner, set) else owner[:]
 
     @staticmethod
     def write(owner: Any, key: Any, value: Any) -> None:
         if isinstance(owner, set):
             owner.clear()
             owner.update(value)
-        else:
+        elif isinstance(owner, np.ndarray):
             owner[...] = np.frombuffer(value[2], value[1]).reshape(value[0])
+        else:
+            owner[:] = value
 
     same = staticmethod(operator.eq)
 
@@ -239,10 +267,17 @@ def attribute_slot(owner: Any, name: str) -> Attribute | None:
     return Shadowing(owner, name) if shadows else Attribute(owner, name)
 
 
+def attribute_names(owner: Any) -> list[str]:
+    declared = copyreg._slotnames(type(owner))  # type: ignore
+    return [*(name for name in declared if hasattr(owner, name)), *getattr(owner, "__dict__", ())]
+
+
 def contents_slot(container: Any) -> Slot | None:
     if isinstance(container, (list, collections.deque)):
         return Contents(container)
-    if isinstance(container, set) or (isinstance(container, np.ndarray) and container.dtype != object):
+    if isinstance(container, (set, bytearray, array.array)) or (
+        isinstance(container, np.ndarray) and container.dtype != object
+    ):
         return Opaque(container)
     return None
 

@@ -1,7 +1,6 @@
 """Takes containers and plain objects apart, and puts them together again."""
 
 import collections
-import copyreg
 import dataclasses
 import types
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from . import tf_private
 from .errors import Location, raised_at, with_traceback_at
 from .jumps import Escape, Jump
 from .libraries import is_library
+from .slots import attribute_names
 from .values import UNBOUND, Staged, is_composite
 
 
@@ -75,8 +75,7 @@ def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None
         attributes = {**vars(value), "__cause__": value.__cause__}
         return Kind(BaseException, cls, tuple(attributes), raised_at(value)), (*attributes.values(), *value.args)
     if is_record(value) or (objects and _is_plain_class(cls)):
-        attributes = {name: getattr(value, name) for name in copyreg._slotnames(cls) if hasattr(value, name)}  # type: ignore
-        attributes.update(getattr(value, "__dict__", {}))
+        attributes = {name: object.__getattribute__(value, name) for name in attribute_names(value)}
         return Kind(object, cls, tuple(attributes)), tuple(attributes.values())
     return None
 

@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -9,9 +10,10 @@ import tensorflow as tf
 from . import lists, structures, volatile
 from .arithmetic import on_options
 from .errors import needs_value
+from .hidden_state import read_deeply
 from .shapes import Shape
-from .tracer import current
-from .values import Choice, Staged, Volatile, Weak, graph_tensors, has_rows, is_composite, is_symbolic, weak
+from .tracer import active, current
+from .values import Choice, Staged, Volatile, Weak, graph_tensors, has_rows, is_composite, is_symbolic, is_tensor, weak
 
 _BRACKETS: dict[type, tuple[str, str]] = {dict: ("{", "}"), tuple: ("(", ")")}
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
@@ -21,13 +23,25 @@ _SPECIFICATION = re.compile(
 _PERCENT = re.compile(r"%(?:\((\w+)\))?(-?)([+0]*\d*(?:\.\d+)?)([a-z%])")
 
 
-def is_staged(value: Any, objects: bool = False) -> bool:
-    """With `objects`, an instance of a class of the user's counts, since its methods may read tensors."""
+def is_staged(value: Any) -> bool:
     if (isinstance(value, Staged) and type(value) is not Volatile) or is_symbolic(value):
         return True
-    if parts := structures.split(value, objects=False):
-        return any(is_staged(child, objects) for child in parts[1])
-    return any(True for _ in graph_tensors(value)) or (objects and structures.split(value) is not None)
+    parts = structures.split(value, objects=False)
+    return any(map(is_staged, parts[1])) if parts else any(True for _ in graph_tensors(value))
+
+
+def compares_in_graph(value: Any) -> bool:
+    """Even eager tensors do, while a graph is being built; and so may the methods of the user's objects."""
+    parts = structures.split(value, objects=False)
+    if parts and parts[0].base is not object:
+        return any(map(compares_in_graph, parts[1]))
+    return is_staged(value) or is_tensor(value) or structures.split(value) is not None
+
+
+def read_all(values: Iterable[Any]) -> None:
+    """Formatting may look at any part of a value."""
+    for value in values if current.tracer else ():
+        read_deeply(active(), value)
 
 
 def join(*parts: Any) -> Any:
@@ -48,6 +62,7 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
         return volatile.derived(format_, [value, specification, conversion])
     if tracer:
         tracer.read_whole(value)
+        read_deeply(tracer, value)
         name = "__repr__" if conversion == "r" else "__str__"
         if not specification and (method := tracer.special_method(value, name)):
             return method()
@@ -119,6 +134,7 @@ def _scalar_text(value: Any, specification: str) -> Weak:
 
 
 def percent(template: str, values: Any) -> Any:
+    read_all(values if isinstance(values, tuple) else [values])
     if not current.tracer or not is_staged(values):
         has_volatile = current.tracer and isinstance(values, tuple) and Volatile in map(type, values)
         return volatile.derived(lambda *items: template % items, values) if has_volatile else template % values
@@ -140,6 +156,7 @@ def percent(template: str, values: Any) -> Any:
 
 def format_method(template: str, *args: Any, **kwargs: Any) -> Any:
     """`template.format(...)`."""
+    read_all((*args, *kwargs.values()))
     if not is_staged((args, kwargs)):
         has_volatile = Volatile in map(type, (*args, *kwargs.values()))
         return volatile.derived(template.format, args, kwargs) if has_volatile else template.format(*args, **kwargs)

@@ -472,6 +472,18 @@ def unwrapped(container: Any) -> Any:
     return list_storage(container)
 
 
+def is_wrapper(value: Any) -> bool:
+    return type(value) in (ListWrapper, data_structures._DictWrapper)
+
+
+def accept_changes(wrapper: Any) -> None:
+    """A wrapper that finds its container changed behind its back refuses to be saved in a checkpoint."""
+    if type(wrapper) is ListWrapper:
+        wrapper._last_wrapped_list_snapshot = list(wrapper._storage)
+    elif wrapper is not None:
+        wrapper._self_last_wrapped_dict_snapshot = dict(wrapper.__wrapped__)
+
+
 def custom_gradient_target(function: Any) -> Callable[..., Any] | None:
     """The function that `tf.custom_gradient` decorated, if that is what `function` is."""
     return function._f if type(function) is custom_gradient.Bind else None

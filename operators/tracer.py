@@ -1,5 +1,6 @@
 """The record of one trace: which outside state it read, what it wrote, and which blocks are open."""
 
+import array
 import dataclasses
 import threading
 import types
@@ -12,7 +13,7 @@ from . import heap
 from .errors import ConversionError, Location, Retrace, needs_value, user_location
 from .libraries import is_users
 from .slots import Attribute, Contents, Item, Keys, Opaque, Slot, contents_slot
-from .tf_private import Graph, default_graph, unwrapped
+from .tf_private import Graph, default_graph, is_wrapper, unwrapped
 from .values import UNBOUND, has_unsure_keys
 
 #: The value that each slot had when a staged block, or the trace, began.
@@ -62,6 +63,11 @@ class Tracer(heap.Machinery):
         #: Outside slots on whose first value the trace depends, and those that it assigned, with the line.
         self.reads: dict[Slot, Any] = {}
         self.written: dict[Slot, Location] = {}
+        #: Objects that unconverted code has seen, and the slots inside a library's own objects among them.
+        self.read_deeply: set[int] = set()
+        self.private: set[Slot] = set()
+        #: Dicts whose keys are in an order that a tensor decides.
+        self.unordered: dict[int, dict] = {}
         self.journals: list[Journal] = [{}]
         #: For an outside list that is only appended to, the slot of its new items.
         self.tails: dict[int, Slot] = {}
@@ -104,7 +110,7 @@ class Tracer(heap.Machinery):
             self.paths[id(value)] = path
         if id(value) not in self.outside:
             heap.explore([value], self.outside)
-        if id(value) not in self._loaded and isinstance(value, (list, tuple, set, np.ndarray)):
+        if id(value) not in self._loaded and isinstance(value, (list, tuple, set, np.ndarray, bytearray, array.array)):
             # Operators like `+` read these with no help from us.
             self._loaded[id(value)] = value
             if not isinstance(value, (list, tuple)):
@@ -128,9 +134,18 @@ class Tracer(heap.Machinery):
 
     def restore(self) -> None:
         """Leave every outside slot as the call found it, wherever tracing has stopped."""
-        for slot, original in reversed(self._originals.items()):
+        for slot, original in sorted(reversed(self._originals.items()), key=lambda entry: type(entry[0]) is Keys):
             if not slot.same(slot.get(), original):
                 slot.set(original)
+
+    def wrappers(self, containers: Iterable[Any]) -> list[Any]:
+        """What `tf.Module` has put around any of these outside containers."""
+        ids = set(map(id, containers))
+        return (
+            [value for value in self.outside.values() if is_wrapper(value) and id(unwrapped(value)) in ids]
+            if ids
+            else []
+        )
 
     def is_outside(self, value: Any) -> bool:
         if id(value) in self.outside or isinstance(value, types.ModuleType):
@@ -187,7 +202,7 @@ class Tracer(heap.Machinery):
     def read_whole(self, container: Any) -> None:
         """As `read_contents`, for code that will take each key of a dict to be there."""
         self.read_contents(container)
-        if has_unsure_keys(container):
+        if has_unsure_keys(container) or id(container) in self.unordered:
             raise needs_value("the keys of a dict")
 
     def read_loaded(self) -> None:
@@ -240,6 +255,10 @@ class Tracer(heap.Machinery):
     def write(self, slot: Slot, value: Any) -> None:
         self.will_write(slot)
         slot.set(value)
+
+    def will_reorder(self, mapping: dict) -> None:
+        self.read_contents(mapping)
+        self.will_write(Keys(unwrapped(mapping)))
 
     def merge(self, slot: Slot, value: Any) -> None:
         """Store what a staged block left in a slot, which is not a new write of the user's."""

@@ -8,8 +8,9 @@ from typing import Any
 from . import heap
 from .errors import ConversionError
 from .forms import Form, Struct, snapshot
-from .slots import Contents, Opaque, Position, Slot
+from .slots import Contents, Item, Keys, Opaque, Position, Slot
 from .structures import LIST
+from .tf_private import accept_changes
 from .tracer import Journal, Tracer
 from .values import UNBOUND, graph_tensors
 
@@ -41,8 +42,10 @@ class Transaction:
         while len(tracer.outdated) > self._outdated_before:
             self._outdated.update([tracer.outdated.popitem()])
         changes = {}
-        for slot, old in reversed(self._journal.items()):
-            new = slot.get()
+        final = {slot: slot.get() for slot in self._journal}
+        # A dict's order is restored once its items are back.
+        for slot, old in sorted(reversed(self._journal.items()), key=lambda entry: type(entry[0]) is Keys):
+            new = final[slot]
             if not slot.same(old, new):
                 changes[slot] = new
                 slot.set(old)
@@ -53,13 +56,23 @@ class Transaction:
         self.changes = {
             slot: new for slot, new in reversed(changes.items()) if slot in known_old or self.is_old(slot.owner)
         }
-        for slot, new in reversed(changes.items()):
+        for slot, new in sorted(reversed(changes.items()), key=lambda entry: type(entry[0]) is Keys):
             if slot not in self.changes:
                 slot.set(new)
+            elif type(slot) is Keys:
+                del self.changes[slot]
+                old = self._journal[slot]
+                if [key for key in new if key in old] != [key for key in old if key in new]:
+                    tracer.unordered[id(slot.owner)] = slot.owner
 
     def commit(self) -> None:
         """The code's path has been merged, so what it outdated is outdated from here on."""
         self._tracer.outdated.update(self._outdated)
+
+    def added_keys(self) -> list[Slot]:
+        return [
+            slot for slot in self.changes if type(slot) is Item and not slot.name and self._journal[slot] is UNBOUND
+        ]
 
     def is_old(self, value: Any) -> bool:
         """An object was there before if, with the writes taken back, the program can reach it."""
@@ -120,6 +133,8 @@ class Transaction:
             tracer.forget(slot)
             tracer.tails.pop(id(slot.owner), None)
             tracer.enter(slot.get(), tracer.path(slot))
+        for wrapper in tracer.wrappers(slot.owner for slot in kept):
+            accept_changes(wrapper)
 
 
 def is_blank(value: Any) -> bool:

@@ -131,7 +131,7 @@ def list_(clause: Clause) -> list:
 
 def fixed(items: Any, what: str) -> Any:
     if has_rows(items):
-        raise needs_value(what)
+        raise needs_value(what, fix="use a list, or `tf.unique` on the stacked items.")
     return items
 
 

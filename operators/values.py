@@ -32,19 +32,23 @@ class Staged:
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise needs_value(self.description)
 
+    def __hash__(self) -> int:
+        fix = "use a list, which `in` and `index` search, or `tf.unique`, `tf.math.bincount` or a `tf.lookup` table."
+        raise needs_value("a member of a set or a key of a dict", fix=fix)
+
     if TYPE_CHECKING:
         __and__: Any
         __rand__: Any
         __lt__: Any
     else:
-        __bool__ = __index__ = __int__ = __float__ = __hash__ = __len__ = __iter__ = __array__ = _refuse
+        __bool__ = __index__ = __int__ = __float__ = __len__ = __iter__ = __array__ = _refuse
         __contains__ = __getitem__ = __call__ = __round__ = _refuse
 
     def __repr__(self) -> str:
         return f"<{self.description}, known when the graph runs>"
 
     def __format__(self, specification: str) -> str:
-        return repr(self)
+        self._refuse()
 
     def __copy__(self) -> "Staged":
         return self
@@ -134,6 +138,10 @@ def has_unsure_keys(value: Any) -> bool:
     """Whether `value` is a dict that has some of its keys on some paths only."""
     choices = (item for item in value.values() if type(item) is Choice) if isinstance(value, dict) else ()
     return any(option is UNBOUND for choice in choices for option in choice.options.values())
+
+
+def is_known_to_be(one: Any, other: Any) -> bool:
+    return one is other
 
 
 def holds(value: Any, test: Callable[[Any], bool]) -> bool | Weak:

@@ -1,7 +1,7 @@
 """Expressions on tensors."""
 
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, c, outcome, printed
+from oracle import agrees, agrees_or_is_refused, assert_agrees, c, outcome, printed
 
 
 @agrees
@@ -283,3 +283,8 @@ def test_print_in_tensor_branch(jit):
         return load
 
     return [printed(check, c(5)), printed(check, c(1))]
+
+
+def test_membership_of_a_tensor_from_outside():
+    label, nan = c(3), float("nan")
+    assert_agrees(lambda x: (label in (1, 3), [label] == [3], [x, nan] == [x, nan]), (c(1),))

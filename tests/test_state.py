@@ -1,5 +1,10 @@
 """Python state that lasts from one call to the next."""
 
+import collections
+import copy
+import dataclasses
+import tempfile
+
 import keras
 import numpy as np
 import pytest
@@ -209,3 +214,70 @@ def test_refusal_leaves_objects_as_they_were():
     with pytest.raises(autoconvert.ConversionError):
         f(c(1))
     assert vars(meter) == {"calls": 0, "log": []}
+
+
+@dataclasses.dataclass
+class Setting:
+    value: int
+
+    def __neg__(self):
+        return -self.value
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda setting, table: dataclasses.asdict(setting)["value"],
+        lambda setting, table: copy.copy(setting).value,
+        lambda setting, table: int(setting == Setting(2)),
+        lambda setting, table: len("{0.value}".format(setting) * setting.value),  # noqa: UP030, UP032
+        lambda setting, table: -setting,
+        lambda setting, table: table["value"],
+    ],
+)
+def test_state_that_unconverted_code_reads_is_guarded(read):
+    setting, table = Setting(0), collections.UserDict()
+    f = autoconvert.convert(lambda x: x + read(setting, table))
+    for setting.value in range(6):
+        table["value"] = setting.value
+        assert f(c(1)) == 1 + read(setting, table)
+
+
+@agrees
+def test_closure_of_a_converted_callee(jit):
+    meter = Meter()
+    inner = jit(lambda x: meter.add(x))
+    outer = jit(lambda x: inner(x) + 1)
+    return [outer(c(value)) for value in range(4)], meter.calls
+
+
+@agrees
+def test_order_of_a_dict_is_state(jit):
+    turns = {"a": 1, "b": 2, "c": 3}
+
+    @jit
+    def rotate(x):
+        first = next(iter(turns))
+        turns[first] = turns.pop(first)
+        return x * turns[first]
+
+    return [(rotate(c(1)), list(turns)) for _ in range(7)]
+
+
+@agrees
+def test_containers_of_a_module_are_changed_and_can_still_be_saved(jit):
+    module = tf.Module()
+    module.counts, module.log, module.weights = {"seen": 0}, [], [tf.Variable(1.0)]
+
+    @jit
+    def f(x):
+        if x > 0:
+            module.counts["seen"] += 1
+            module.log.append(x)
+        return len(module.trainable_variables)
+
+    sizes = [f(c(value)) for value in (1, -1, 2)]
+    module.weights.append(tf.Variable(2.0))
+    with tempfile.TemporaryDirectory() as folder:
+        tf.train.Checkpoint(module).write(f"{folder}/saved")
+    return sizes, f(c(3)), dict(module.counts), list(module.log)
