@@ -13,7 +13,7 @@ from .operators.forms import Array, Composite, Dense, Form, Local, Mutable, Scal
 from .operators.iteration import Stream
 from .operators.tf_private import Tensor, eager_tensor, peek
 from .operators.tracer import Tracer
-from .operators.values import UNBOUND, Staged, Volatile, graph_tensors, scalar_kind
+from .operators.values import UNBOUND, Compound, Staged, Volatile, graph_tensors, scalar_kind
 
 #: From the outputs, and the call's own containers followed by a memo of the objects built, to a value.
 Loader = Callable[[list[Tensor], Any], Any]
@@ -65,7 +65,7 @@ class Loaders:
                 span = slice(self._take(len(form.specs)), self._next)
                 return lambda outputs, call: tf.nest.pack_sequence_as(spec, outputs[span], expand_composites=True)
             case Struct(kind=kind, children=children):
-                is_data = as_tensors and kind.base is not BaseException
+                is_data = as_tensors and not issubclass(kind.cls, (BaseException, Compound))
                 return _struct_loader(kind, [self.loader(child, is_data) for child in children])
             case Union(options):
                 at, loaders = self._take(1), {code: self.loader(option, as_tensors) for code, option in options.items()}
@@ -128,6 +128,8 @@ def _scalar_loader(kind: type, as_tensors: bool) -> Callable[[Tensor], Any]:
 def _struct_loader(kind: structures.Kind, children: list[Loader]) -> Loader:
     if kind == structures.TUPLE:
         return lambda outputs, call: tuple([load(outputs, call) for load in children])
+    if issubclass(kind.cls, Compound):
+        return lambda outputs, call: structures.assemble(kind, [load(outputs, call) for load in children]).concrete()
     if kind.cls is dict:
         entries = list(zip(kind.keys, children, strict=True))
         return lambda outputs, call: {

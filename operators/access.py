@@ -361,7 +361,7 @@ def _set_dict_item(tracer: Tracer, owner: dict, key: Any, value: Any) -> None:
     if isinstance(key, MissingKey):
         raise needs_value(
             "a new key of a dict",
-            fix="create all the keys beforehand, index a list, or use `tf.math.bincount`, `tf.unique` or a `tf.lookup` table.",
+            fix="create the keys beforehand, or use a list, `tf.math.bincount`, `tf.unique` or a `tf.lookup` table.",
         )
     slot = Item(unwrapped(owner), key)
     if value is UNBOUND:

@@ -90,8 +90,8 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
         return lambda first, *args, **kwargs: resolve(tracer, function.dispatch(BUILTINS[id(type)](first)), options)(
             first, *args, **kwargs
         )
-    if hasattr(kind, "cache_info"):
-        return functools.partial(_call_cached, tracer, function)
+    if hasattr(kind, "cache_info") and tracer.is_outside(function):
+        return functools.partial(_call_cached, function)
     if kind is functools.partial:
         tracer.read_contents(function.keywords)
         return functools.partial(resolve(tracer, function.func, options), *function.args, **function.keywords)
@@ -179,7 +179,7 @@ def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwar
     return instance
 
 
-def _call_cached(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """What `lru_cache` keeps outlives the graph, so it must not be the graph's."""
     with tf.init_scope():
         return call_library(function, args, kwargs)

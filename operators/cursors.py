@@ -14,7 +14,7 @@ from .numbers import to_int
 from .slots import Slot, box
 from .tensors import to_tensor
 from .tracer import active, current
-from .values import Choice, Rows, Staged, Weak, has_rows, is_narrow, is_symbolic, is_tensor
+from .values import Choice, Compound, Rows, Staged, Weak, has_rows, is_narrow, is_symbolic, is_tensor
 
 
 class Cursor:
@@ -227,7 +227,7 @@ class _UnrolledZip(Zipped):
         return None
 
 
-class StagedRange(Staged):
+class StagedRange(Compound):
     """What `range` returns for bounds that tensors decide."""
 
     description = "the bounds of a range"
@@ -236,6 +236,9 @@ class StagedRange(Staged):
         numbers = [bound if type(bound) is int else _integer(bound) for bound in bounds]
         self.start, self.stop, self.step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
         raise_if(self.step == 0, lambda: ValueError("range() arg 3 must not be zero"))
+
+    def concrete(self) -> range:
+        return range(self.start, self.stop, self.step)
 
     def length(self) -> Any:
         count = -((self.start - self.stop) // self.step)

@@ -17,7 +17,13 @@ from .tf_private import unwrapped
 from .tracer import Tracer
 from .values import is_composite
 
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType, functools.partial)
+_VIEWS: tuple[type, ...] = (
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+    types.MappingProxyType,
+    functools.partial,
+)
 #: The attributes in which `tf.Module` keeps its own records.
 _BOOKKEEPING = ("_self_", "_name", "_scope_", "_tf_")
 _UNSEEN = (*heap.LEAVES, io.IOBase, types.FunctionType, types.MethodType)

@@ -7,16 +7,19 @@ from typing import Any
 import tensorflow as tf
 
 from .lists import weak_int
-from .values import Staged
+from .values import Compound
 
 
-class Shape(Staged):
+class Shape(Compound):
     """The shape of a tensor with unknown dimensions."""
 
     description = "a tensor's shape"
 
     def __init__(self, sizes: list[Any]) -> None:
         self.sizes = sizes
+
+    def concrete(self) -> tf.TensorShape:
+        return self.static
 
     rank = ndims = property(len)
 

@@ -13,7 +13,7 @@ from .errors import Location, raised_at, with_traceback_at
 from .jumps import Escape, Jump
 from .libraries import is_library
 from .slots import attribute_names
-from .values import UNBOUND, Staged, is_composite
+from .values import UNBOUND, Compound, Staged, is_composite
 
 
 class Kind(NamedTuple):
@@ -27,7 +27,8 @@ class Kind(NamedTuple):
     @property
     def is_mutable(self) -> bool:
         if self.base is object:
-            return not getattr(getattr(self.cls, "__dataclass_params__", None), "frozen", False)
+            is_frozen = getattr(getattr(self.cls, "__dataclass_params__", None), "frozen", False)
+            return not (is_frozen or issubclass(self.cls, Compound))
         return self.base not in (tuple, slice, BaseException)
 
     def child_path(self, path: str, position: int) -> str:
@@ -51,6 +52,8 @@ def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None
     cls = type(value)
     if cls is tuple or cls is list:
         return (TUPLE if cls is tuple else LIST), tuple(value)
+    if objects and issubclass(cls, Compound):
+        return Kind(object, cls, tuple(vars(value))), tuple(vars(value).values())
     if issubclass(cls, (tf.Tensor, Staged, str, int, float, type)) or is_composite(value):
         return None
     if issubclass(cls, tuple):

@@ -57,6 +57,14 @@ class Staged:
         return self
 
 
+class Compound(Staged):
+    """An immutable stand-in whose attributes are other values, and which crosses a graph's edge as they do."""
+
+    def concrete(self) -> Any:
+        """The Python value, once the attributes are plain."""
+        raise NotImplementedError
+
+
 class Weak(Staged):
     """A Python bool, int, float or str. It has 64 bits alone, and takes the dtype of a tensor that it meets."""
 

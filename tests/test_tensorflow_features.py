@@ -316,3 +316,14 @@ def test_untaken_branch_has_no_gradient_so_its_weights_keep_no_momentum(jit):
         return gradients, sum(gradient is None for gradient in gradients)
 
     return [step(tf.ones([1, 2]), c(task)) for task in (0, 1, 1)], weights
+
+
+def test_shape_and_range_cross_branches_and_are_returned():
+    def f(n):
+        keys = None
+        for _ in tf.range(n):
+            keys = tf.ones([1, 2]) if keys is None else tf.concat([keys, keys], 0)
+        shape, span = keys.shape, range(n) if n > 2 else range(1, n)
+        return shape[0], list(span), shape, span
+
+    assert_agrees(f, (c(1),), (c(3),))
