@@ -1,6 +1,7 @@
 """Every use of TensorFlow's private API, except the attributes that `Function` inherits."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -366,10 +367,12 @@ def peek(tensor: Tensor) -> np.ndarray:
     return tensor._numpy()
 
 
-def eager_op(kind: str, *inputs: Any) -> Tensor:
+def eager_op(kind: str, tensor: Tensor, *indices: tuple) -> Tensor:
     """Run an op that has one output and needs no attribute, with none of the Python wrapper's overhead."""
-    tensors = [value if type(value) is EagerTensor else eager_tensor(value) for value in inputs]
-    return pywrap_tfe.TFE_Py_FastPathExecute(context.context(), kind, None, *tensors)
+    return pywrap_tfe.TFE_Py_FastPathExecute(context.context(), kind, None, tensor, *map(_index_tensor, indices))
+
+
+_index_tensor = functools.lru_cache(maxsize=4096)(eager_tensor)
 
 
 def run_op(op: Operation, inputs: list[Tensor]) -> list[Tensor]:

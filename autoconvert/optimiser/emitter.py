@@ -38,11 +38,9 @@ def needed_by_xla(ops: Sequence[Operation], outputs: Sequence[Tensor]) -> list[O
 
 def obstacle(op: Operation) -> Operation | None:
     """The op, in or under `op`, that can be seen at once to keep it from being compiled."""
-    if (
-        op.type not in _KNOWN
-        or op.device
-        or any(tensor.dtype not in _CARRIED for tensor in op.outputs if op.type != "Const" and not inner_graphs(op))
-    ):
+    only_carries = op.type == "Const" or op.type in table.ALIASES or inner_graphs(op)
+    has_other_dtype = not only_carries and any(tensor.dtype not in _CARRIED for tensor in op.outputs)
+    if op.type not in _KNOWN or op.device or has_other_dtype:
         return op
     for graph in inner_graphs(op):
         if not (op.type in BRANCHES and control_flow.always_fails(graph)):

@@ -43,6 +43,8 @@ def layout_of(value: Any) -> Layout | None:
         case Handle():
             return Layout(Handle, extra=value)
     if is_known(value):
+        if np.asarray(value).dtype.kind in "OS":
+            raise Unsupported("it is a string")
         return Layout(tf.Tensor, tf.as_dtype(np.asarray(value).dtype), np.shape(value))
     return Layout(tf.Tensor, value.dtype, tuple(value.shape) if isinstance(value, tf.Tensor) else (len(value.items),))
 

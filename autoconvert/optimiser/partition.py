@@ -63,9 +63,9 @@ class Partition:
         return [bound[tensor.name] for tensor in program.outputs]
 
     def _is_obstacle(self, op: Operation) -> bool:
-        if (cause := obstacle(op)) and cause.type not in ("Const", "Identity"):
+        if cause := obstacle(op):
             self.refusals.append((cause, "XLA lacks it, or its result may differ"))
-        return cause is not None or (op.type == "Const" and not can_enter(op.outputs[0]))
+        return cause is not None or any(tensor.dtype == tf.string for tensor in op.outputs)
 
     def _compile(self, ops: list[Operation], outputs: list[Tensor], bound: dict[str, Tensor]) -> None:
         sources = {tensor.name: bound[tensor.name] for op in ops for tensor in op.inputs if tensor.name in bound}

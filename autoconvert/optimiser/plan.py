@@ -287,5 +287,5 @@ def _capacity(length: int) -> int:
 
 def _pad(tensor: Tensor, axis: int, capacity: int) -> list[Tensor]:
     shape = tf_private.shape_tuple(tensor)
-    paddings = [[0, (capacity - size) * (at == axis)] for at, size in enumerate(shape)]
+    paddings = tuple((0, (capacity - size) * (at == axis)) for at, size in enumerate(shape))
     return [tf_private.eager_op("Pad", tensor, paddings), eager_tensor(shape[axis])]

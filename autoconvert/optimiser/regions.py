@@ -135,7 +135,7 @@ def _plain(value: Any) -> Tensor:
         tf_private.peek(value.length).item() if type(value.length) is tf_private.EagerTensor else value.length
     )
     return (
-        tf_private.eager_op("Slice", value.data, [0] * len(sizes), sizes)
+        tf_private.eager_op("Slice", value.data, (0,) * len(sizes), tuple(sizes))
         if is_eager
         else tf.slice(value.data, [0] * len(sizes), sizes)
     )

@@ -76,7 +76,7 @@ def is_known(value: Any) -> bool:
 def dense(value: Any) -> Tensor:
     if isinstance(value, tf.Tensor):
         return value
-    if is_known(value):
+    if is_known(value) and np.asarray(value).dtype.kind in "biuf":
         return tf.constant(value)
     if isinstance(value, Dims):
         return tf.stack([tf.cast(dense(item), value.dtype) for item in value.items])
