@@ -18,9 +18,9 @@ import gast
 from . import converters, operators
 from .operators.calls import is_marked
 from .operators.errors import ConversionError, Location
+from .operators.interpreter import compiler_settings
 from .operators.libraries import STATELESS_LIBRARIES, is_users
 from .operators.options import Options, features_of
-from .operators.roots import deep_stack
 from .source import FUTURE_FLAGS, Definition, SourceError, compile_quietly, find_definition, nested_codes
 
 _BLOCK = re.compile(r"(?:(?:if|elif|else|loop|with|try)_body|(?:loop|try)_else|try_finally|handler)(?:_\d+)*")
@@ -36,7 +36,7 @@ class _Compiled(NamedTuple):
 _cache: dict[tuple[int, bool], _Compiled] = {}
 
 
-@deep_stack()
+@compiler_settings()
 def convert_tree(
     function: types.FunctionType, push: bool = False, after_pass: Any = None
 ) -> tuple[Any, converters.Unit, Definition]:
@@ -59,7 +59,7 @@ def _is_stateless(value: Any) -> bool:
     return isinstance(value, types.ModuleType) and value.__name__.partition(".")[0] in STATELESS_LIBRARIES
 
 
-@deep_stack()
+@compiler_settings()
 def _compile(function: types.FunctionType, push: bool) -> _Compiled:
     original = function.__code__
     tree, unit, definition = convert_tree(function, push)

@@ -17,6 +17,7 @@ from .conversion import convert_for_tracing
 from .dispatch import Dispatcher, Settings
 from .operators import calls, tf_private
 from .operators.errors import hide_our_frames
+from .operators.interpreter import compiler_settings
 from .operators.options import Options
 from .operators.tf_private import BaseFunction, EagerTensor, executing_eagerly, functions_run_eagerly
 from .operators.tracer import current
@@ -175,6 +176,7 @@ class Function(BaseFunction, Generic[P, R]):
         self._pending = trace
         return concrete
 
+    @compiler_settings()
     def get_concrete_function(self, *args: Any, **kwargs: Any) -> Any:
         concrete = super().get_concrete_function(*args, **kwargs)
         trace = self.__dict__.pop("_pending", None)

@@ -12,8 +12,8 @@ import tensorflow as tf
 from .guards import SlotReference
 from .operators import checks, tf_private
 from .operators.errors import ConversionError, Location, made_at, uninterrupted, with_traceback_at
+from .operators.interpreter import compiler_settings
 from .operators.libraries import is_users
-from .operators.roots import deep_stack
 from .operators.slots import Attribute, Slot
 from .operators.tf_private import Tensor, could_record
 from .optimiser import Plan, Program
@@ -111,7 +111,7 @@ class Trace:
         with STATE_LOCK:
             uninterrupted(store)
 
-    @deep_stack()
+    @compiler_settings()
     def _explain(self, error: tf.errors.OpError) -> BaseException:
         """The exception that the user should see for a kernel's error."""
         failure = checks.find_failure(error, self.failures)

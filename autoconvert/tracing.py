@@ -13,6 +13,7 @@ from .operators import boundary, graphs, roots, tf_private
 from .operators.branches import attempt, fail_at_once, is_exception
 from .operators.errors import Retrace, uninterrupted
 from .operators.forms import Form, snapshot
+from .operators.interpreter import compiler_settings
 from .operators.joins import export
 from .operators.options import Options
 from .operators.scope import FunctionScope
@@ -48,6 +49,7 @@ class Request:
     is_explained: bool = False
 
 
+@compiler_settings()
 def trace(request: Request) -> tuple[Trace, Trace | None]:
     """The trace to run for this call, and the one to keep for later calls, if any."""
     lessons = Lessons()

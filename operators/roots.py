@@ -1,7 +1,6 @@
 """Where tracing begins: in a graph of our own, in one that others run, or in a graph nested in either."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +8,10 @@ from . import tf_private
 from .blocks import Barrier, Block
 from .errors import ConversionError, Location, uninterrupted
 from .forms import identical
+from .interpreter import compiler_settings
 from .slots import Contents, Slot
 from .tracer import Tracer, current
 from .transactions import Transaction, is_blank
-
-#: Each staged block takes several Python frames, and `MAX_DEPTH` of them must fit.
-_RECURSION_LIMIT = 8_000
 
 
 @contextlib.contextmanager
@@ -29,7 +26,7 @@ def tracing(tracer: Tracer) -> Iterator[Tracer]:
     try:
         tracer.blocks.append(Block())
         with (
-            deep_stack(),
+            compiler_settings(),
             contextlib.nullcontext() if tracer.is_ours else tf_private.creating_variables(tracer.graph, record),
         ):
             yield tracer
@@ -39,19 +36,6 @@ def tracing(tracer: Tracer) -> Iterator[Tracer]:
             subgraph.suspend()
         for clean_up in reversed(tracer.cleanups):
             clean_up()
-
-
-@contextlib.contextmanager
-def deep_stack() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    if limit >= _RECURSION_LIMIT:
-        yield
-        return
-    try:
-        sys.setrecursionlimit(_RECURSION_LIMIT)
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 @contextlib.contextmanager

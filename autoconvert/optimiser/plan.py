@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..operators import graphs, tf_private
-from ..operators.roots import deep_stack
+from ..operators.interpreter import compiler_settings
 from ..operators.tf_private import FlatFunction, Operation, Tensor, eager_context, eager_tensor, peek
 from . import costs
 from .emitter import needed_by_xla, obstacle
@@ -66,7 +66,7 @@ class Plan:
         return self._function(self._program.outputs)
 
     @functools.cached_property
-    @deep_stack()
+    @compiler_settings()
     def _plain(self) -> tuple[FlatFunction, float, list[float]]:
         """The plain graph, which also returns its loops' counters; its overhead; and that of each loop's iteration."""
         ops = self._program.live_operations() if self._optimises else []
@@ -144,7 +144,7 @@ class Plan:
                 self.compile(version, inputs)
             return version
 
-    @deep_stack()
+    @compiler_settings()
     def compile(self, version: Version, inputs: list[Tensor]) -> None:
         program = self._program
         if program.draws_random_numbers():
