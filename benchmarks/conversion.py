@@ -3,6 +3,7 @@
 import base64
 import colorsys
 import contextlib
+import gc
 import inspect
 import linecache
 import posixpath
@@ -72,6 +73,7 @@ def grow(body):
 
 
 def report():
+    gc.freeze()
     print(forked(beside_autograph))
     shapes = [
         (lines, 300, 3000),

@@ -1,5 +1,6 @@
 """Time to trace, time to the first results, steady time and peak memory, beside `tf.function` with and without XLA."""
 
+import gc
 import resource
 from statistics import geometric_mean
 
@@ -25,6 +26,8 @@ def cold(load, size, engine):
     expected = tf.nest.flatten(one_pass(*load(size)))
     function, calls = load(size)
     staged = ENGINES[engine](function)
+    # A full collection takes longer than a trace, and would fall on whichever engine is unlucky.
+    gc.freeze()
     trace, _ = timed(lambda: staged.get_concrete_function(*calls[0]))
     run, results = timed(lambda: one_pass(staged, calls))
     for want, got in zip(map(np.asarray, expected), map(np.asarray, tf.nest.flatten(results)), strict=True):
