@@ -8,6 +8,7 @@ from .cache import Entry, Variant
 from .dispatch import Dispatcher
 from .guards import guards_of
 from .operators.ordering import order_effects
+from .operators.powers import simplify_powers
 from .traces import STATE_LOCK
 
 
@@ -31,6 +32,7 @@ class ConcreteTrace:
             arguments = {*map(id, call.containers)}
             unchanged = guards_of(tracer, lambda slot: id(slot.owner) in arguments, False)
             self.guards = [guard for guard in unchanged if guard.holds()]
+            simplify_powers(tracer.graph)
             order_effects(tracer.graph)
             return result
 

@@ -154,7 +154,8 @@ class Function(BaseFunction, Generic[P, R]):
     def _trace_concretely(self, args: tuple, kwargs: dict[str, Any]) -> Any:
         self._dispatcher.trace_count += 1
         trace = getattr(self._tracing, "concrete", None) or ConcreteTrace(self._dispatcher)
-        result = trace(self.converted(), args, kwargs)
+        with STATE_LOCK:
+            result = trace(self.converted(), args, kwargs)
         self._concrete_guards += trace.guards
         return result
 

@@ -17,6 +17,7 @@ from .operators.libraries import is_users
 from .operators.slots import Attribute, Slot
 from .operators.tf_private import Tensor, could_record
 from .optimiser import Plan, Program
+from .optimiser.program import all_operations
 from .results import Loader
 from .signatures import Call
 
@@ -87,19 +88,22 @@ class Trace:
             else:
                 outputs = self.plan.run(inputs + self.captures, call.shapes)
         except tf.errors.OpError as error:
-            failure = self._explain(error)
+            failure: Any = self._explain(error)
         else:
-            if self.writes:
-                self._write_back(outputs, call)
-            if self.load_jump is None or (failure := self.load_jump(outputs, call)) is None:
+            if not self.writes and self.load_jump is None:
                 return self.load_result(outputs, call)
+            # The result may be an object that only the old state keeps alive, so everything is loaded first.
+            pending = collections.deque([(write, write.load(outputs, call)) for write in self.writes])
+            failure = self.load_jump and self.load_jump(outputs, call)
+            result = self.load_result(outputs, call) if failure is None else None
+            self._write_back(pending, call)
+            if failure is None:
+                return result
             if self.error and checks.is_constant(self.error):
                 failure = self.error
         raise failure
 
-    def _write_back(self, outputs: list[Tensor], call: Call) -> None:
-        pending = collections.deque([(write, write.load(outputs, call)) for write in self.writes])
-
+    def _write_back(self, pending: collections.deque, call: Call) -> None:
         def store() -> None:
             while pending:
                 write, value = pending[0]
@@ -118,7 +122,7 @@ class Trace:
         op = self.program.named(_NODE.findall(error.message))
         for ops, caught, location in self.handled:
             is_caught = isinstance(failure or error, caught) and not isinstance(failure, ConversionError)
-            if is_caught and (op is None or op in self.program.all_operations(ops)):
+            if is_caught and (op is None or op in all_operations(ops)):
                 cause = _RUNTIME_DETAIL.sub("", str(failure or error.message)).strip()
                 refusal = ConversionError(
                     f"A handler here would catch this kernel's error, but it stops the graph: {cause}",

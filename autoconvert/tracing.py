@@ -205,7 +205,7 @@ def finish(
         load = constant_loader(slot.get()) if type(slot) in (Opaque, Keys) else output(slot_snapshot(slot))
         writes.append(Write(slot, tracer.path(slot), positions.get(id(slot.owner)), is_tail, load))
     jump, value = outcome
-    tracer.check_current(value)
+    tracer.identities.check_current(value)
     load_jump = None if jump is None else output(snapshot(jump))
     load_result = output(snapshot(value), as_tensors=True)
     roots.check_frozen(tracer)

@@ -168,7 +168,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         return _get_static(tracer, owner, name)
     if is_tensor(owner) or isinstance(owner, (Staged, str, tuple, super)) and not is_users(owner):
         return getattr(owner, name)
-    tracer.check_current(owner)
+    tracer.identities.check_current(owner)
     keras_objects.watch(tracer, owner)
     slot = attribute_slot(owner, name)
     is_own = name in getattr(owner, "__dict__", ()) or (type(slot) is Shadowing and tracer.is_outside(owner))

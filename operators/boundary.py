@@ -1,6 +1,5 @@
 """What a converted function returns to unconverted code, which knows tensors and not our stand-ins."""
 
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -15,23 +14,9 @@ from .tensors import to_tensor
 from .values import DEAD, Choice, Weak, has_rows, is_composite, is_tensor, scalar_kind
 
 
-def _map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    """Rebuilds only the containers in which something changed."""
-    parts = not has_rows(value) and structures.split(value, objects=False)
-    if not parts:
-        return function(value)
-    kind, children = parts
-    replaced = [_map_leaves(function, child) for child in children]
-    return (
-        value
-        if all(new is old for new, old in zip(replaced, children, strict=True))
-        else structures.assemble(kind, replaced)
-    )
-
-
 def for_library(result: Any) -> Any:
     """Weak numbers become tensors, and a list whose length a tensor decides is stacked."""
-    return _map_leaves(_as_tensor, result)
+    return structures.map_leaves(_as_tensor, result, has_rows)
 
 
 def _as_tensor(value: Any) -> Any:
@@ -84,4 +69,4 @@ def marked(result: Any, ordering: Any) -> Any:
             return ordering.mark_as_return(tf.convert_to_tensor(value) if is_tensor(value) else value)
         return tf.nest.map_structure(mark, value, expand_composites=True) if is_composite(value) else value
 
-    return _map_leaves(mark, result)
+    return structures.map_leaves(mark, result)

@@ -205,7 +205,10 @@ class Mutable(Form):
         copy = self._build(tensors, built)
         key = tuple(map(id, self.sources))
         if key and key not in built and current.tracer:
-            current.tracer.pair(copy, self.sources)
+            for source in self.sources:
+                if id(source) not in current.tracer.identities.outdated:
+                    current.tracer.read_contents(source)
+            current.tracer.identities.pair(copy, self.sources)
         return built.setdefault(key, copy) if key else copy
 
     def _build(self, tensors: Iterator[Tensor], built: dict) -> Any:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from . import tf_private
 from .ordering import order_effects
+from .powers import simplify_powers
 from .tf_private import Graph, Tensor
 from .tracer import active
 
@@ -38,6 +39,7 @@ def finish(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) ->
         is_own = type(tensor) is tf_private.SymbolicTensor and tensor.graph is graph and tensor.op.inputs
         distinct.append(tensor if is_own and id(tensor) not in seen else identity(tensor))
         seen.add(id(tensor))
+    simplify_powers(graph)
     order_effects(graph)
     tf_private.finish_graph(graph, inputs, distinct)
 

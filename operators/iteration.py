@@ -179,7 +179,7 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
         step = functools.partial(run_body, functools.partial(body, cursor.take()), variables, in_python=True)
         jump = branch(running, step, lambda: jump, variables)  # noqa: B023
     if type(jump) is Choice and isinstance(cursor, OverPython) and cursor.is_shared:
-        tracer.outdated[id(cursor.iterator)] = cursor.iterator, _overdrawn
+        tracer.identities.outdated[id(cursor.iterator)] = cursor.iterator, _overdrawn
     unrolling.note("for", False)
     return jump
 

@@ -152,7 +152,7 @@ def anonymous(form: Form) -> Form:
     if isinstance(form, Union):
         return Union({code: anonymous(option) for code, option in form.options.items()})
     if isinstance(form, Mutable) and form.origin is None:
-        active().sealed.update({id(source): (source, None) for source in form.sources})
+        active().identities.sealed.update({id(source): (source, None) for source in form.sources})
     if isinstance(form, Struct) and form.origin is None:
         return Struct(form.kind, [anonymous(child) for child in form.children])
     return dataclasses.replace(form, sources=()) if isinstance(form, Mutable) and form.origin is None else form

@@ -87,11 +87,14 @@ def item_at(rows: Rows, position: Tensor, items: Any = None) -> Any:
         return item
     site = user_location() if isinstance(items, list) and not tracer.is_outside(items) else None
     if site not in tracer.lessons.changes_item:
-        tracer.sealed.update({id(part): (part, site) for part in parts})
+        tracer.identities.sealed.update({id(part): (part, site) for part in parts})
         return item
     replace(items, [select(rows, tf.range(position)), item, select(rows, tf.range(position + 1, rows.length))])
     for part in parts:
-        tracer.twins[id(part)] = [part, *(other for other, _ in tracer.sealed.values() if type(other) is type(part))]
+        tracer.identities.twins[id(part)] = [
+            part,
+            *(other for other, _ in tracer.identities.sealed.values() if type(other) is type(part)),
+        ]
     return item
 
 

@@ -162,7 +162,7 @@ def tensor_array_method(array: tf.TensorArray, name: str, call: Callable[..., An
     """Eagerly an array is written in place, and takes an index of any integer type."""
 
     def method(*args: Any, **kwargs: Any) -> Any:
-        active().check_current(array)
+        active().identities.check_current(array)
         if name in ("read", "write") and args and not isinstance(args[0], int):
             args = (lists.index_tensor(args[0]), *args[1:])
         result = call(*args, **kwargs)

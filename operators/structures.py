@@ -2,8 +2,9 @@
 
 import collections
 import dataclasses
+import operator
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -127,3 +128,13 @@ def assemble(kind: Kind, children: Sequence[Any]) -> Any:
         if child is not UNBOUND and (name != "__cause__" or child is not None):
             object.__setattr__(value, name, child)
     return value
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any, is_leaf: Callable[[Any], bool] = lambda value: False) -> Any:
+    """Rebuilds only the containers and records in which something changed."""
+    parts = not is_leaf(value) and split(value, objects=False)
+    if not parts:
+        return function(value)
+    kind, children = parts
+    replaced = [map_leaves(function, child, is_leaf) for child in children]
+    return value if all(map(operator.is_, replaced, children)) else assemble(kind, replaced)

@@ -10,7 +10,6 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
-from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core, record, wrap_function
 from tensorflow.python.eager.polymorphic_function import (
@@ -30,7 +29,6 @@ from tensorflow.python.framework import (
 )
 from tensorflow.python.ops import (
     cond_v2,
-    control_flow_util,
     control_flow_util_v2,
     custom_gradient,
     handle_data_util,
@@ -41,8 +39,6 @@ from tensorflow.python.ops import (
 )
 from tensorflow.python.saved_model import save_context
 from tensorflow.python.trackable import data_structures
-
-__all__ = ["AttrValue", "FunctionDef"]
 
 Tensor = Any
 Graph = Any
@@ -64,9 +60,7 @@ ControlDependencies = auto_control_deps.AutomaticControlDependencies
 default_graph = ops.get_default_graph
 executing_eagerly = context.executing_eagerly
 could_record = record.could_possibly_record
-stop_recording = record.stop_recording
 copy_handle_data = handle_data_util.copy_handle_data
-in_xla_context = control_flow_util.GraphOrParentsInXlaContext
 shape_tuple = EagerTensor._shape_tuple
 dtype_number = EagerTensor._datatype_enum
 in_save_context = save_context.in_save_context
@@ -189,6 +183,14 @@ def called_graph(op: Operation) -> Graph | None:
 
 def is_stateful(op: Operation) -> bool:
     return op._is_stateful
+
+
+def redirect(old: Tensor, new: Tensor) -> None:
+    """Make every op that reads `old` read `new`."""
+    for op in old.consumers():
+        for position, operand in enumerate(list(op.inputs)):
+            if operand is old:
+                op._update_input(position, new)
 
 
 def run_after(op: Operation, earlier: Sequence[Operation]) -> None:

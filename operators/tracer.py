@@ -11,6 +11,7 @@ import numpy as np
 
 from . import heap
 from .errors import ConversionError, Location, Retrace, needs_value, user_location
+from .identities import Identities
 from .libraries import is_users
 from .slots import Attribute, Contents, Item, Keys, Opaque, Slot, contents_slot
 from .tf_private import Graph, default_graph, is_wrapper, unwrapped
@@ -74,11 +75,7 @@ class Tracer(heap.Machinery):
         self._loaded: dict[int, Any] = {}
         self._originals: Journal = {}
 
-        #: Objects that are one and the same on some paths only, and those that a write to a twin has outdated.
-        self.twins: dict[int, list[Any]] = {}
-        self.outdated: dict[int, tuple[Any, Callable[[], ConversionError]]] = {}
-        #: Objects of which a staged list holds a copy, and copies taken from such a list, with the line that took them.
-        self.sealed: dict[int, tuple[Any, Location | None]] = {}
+        self.identities = Identities(self.paths)
 
         self.blocks: list[Any] = []
         #: The graphs that are open now, for an interrupt that keeps their own code from closing them.
@@ -150,18 +147,18 @@ class Tracer(heap.Machinery):
     def is_outside(self, value: Any) -> bool:
         if id(value) in self.outside or isinstance(value, types.ModuleType):
             return True
-        return isinstance(value, type) and id(value) in self._outside_classes(value)
-
-    def _outside_classes(self, cls: type) -> Iterable[int]:
-        """A class that the call defines is new, unless an outside object has it."""
-        is_old = "<locals>" not in cls.__qualname__ or any(isinstance(value, cls) for value in self.outside.values())
-        return [id(cls)] if is_old else []
+        if not isinstance(value, type):
+            return False
+        # A class that the call defines is new, unless an outside object has it.
+        return "<locals>" not in value.__qualname__ or any(
+            value in type(other).__mro__ for other in self.outside.values()
+        )
 
     def path(self, slot: Slot) -> str:
         return slot.path(self.paths.get(id(slot.owner)) or f"<{type(slot.owner).__name__}>")
 
     def read(self, slot: Slot) -> Any:
-        self.check_current(slot.owner)
+        self.identities.check_current(slot.owner)
         value = slot.get()
         if slot not in self.reads and self.is_outside(slot.owner):
             original = self._original(slot, value)
@@ -179,7 +176,7 @@ class Tracer(heap.Machinery):
     def read_contents(self, container: Any) -> None:
         """The trace depends on every item of `container`, if it is one."""
         container = unwrapped(container)
-        self.check_current(container)
+        self.identities.check_current(container)
         if id(container) not in self.outside:
             return
         if isinstance(container, dict):
@@ -207,7 +204,7 @@ class Tracer(heap.Machinery):
 
     def read_loaded(self) -> None:
         for container in list(self._loaded.values()):
-            if id(container) not in self.tails and id(container) not in self.outdated:
+            if id(container) not in self.tails and id(container) not in self.identities.outdated:
                 self.read_contents(container)
 
     def appended_slot(self, items: list) -> Slot:
@@ -235,17 +232,7 @@ class Tracer(heap.Machinery):
 
     def will_write(self, slot: Slot) -> None:
         owner = slot.owner
-        self.check_current(owner)
-        if id(owner) in self.sealed:
-            self.lessons.changes_item.update(filter(None, self.sealed[id(owner)][1:]))
-            raise Retrace(
-                f"This {type(owner).__name__} is changed in place, but a list of run-time length holds a copy of it.",
-                "staged-list",
-                "assign a changed copy to the list, as in `items[i] = dataclasses.replace(item, ...)`.",
-                self.paths.get(id(owner)),
-            )
-        if id(owner) in self.twins:
-            self._outdate_twins(owner)
+        self.identities.will_change(owner, self.lessons.changes_item)
         if slot not in self.written and self.is_outside(owner):
             if type(slot) is Contents and slot is not self.tails.get(id(owner)):
                 self.read_contents(owner)
@@ -280,39 +267,7 @@ class Tracer(heap.Machinery):
         for record in (*self.journals, self.reads, self.written, self._originals):
             record.pop(slot, None)
 
-    # Objects whose identity a tensor decides
-
-    def pair(self, copy: Any, sources: Iterable[Any]) -> None:
-        for source in sources:
-            if id(source) in self.sealed:
-                self.sealed[id(copy)] = copy, None
-            if id(source) not in self.outdated:
-                self.read_contents(source)
-            group = self.twins.setdefault(id(source), [source])
-            for twin in group:
-                self.twins.setdefault(id(copy), [copy]).append(twin)
-                if twin is not source:
-                    self.twins.setdefault(id(twin), [twin]).append(copy)
-            group.append(copy)
-
-    def _outdate_twins(self, owner: Any) -> None:
-        where = user_location()
-
-        def refusal() -> ConversionError:
-            return ConversionError(
-                f"This {type(owner).__name__} is, on some paths only, the one that line {where.lineno} changed.",
-                "ambiguous-alias",
-                "copy it before changing it, or change it in place on every path.",
-                self.paths.get(id(owner)),
-            )
-
-        for twin in self.twins[id(owner)]:
-            if twin is not owner:
-                self.outdated.setdefault(id(twin), (twin, refusal))
-
-    def check_current(self, value: Any) -> None:
-        if id(value) in self.outdated:
-            raise self.outdated[id(value)][1]()
+    # The running function
 
     def call(self, function: Any) -> Any:
         """What to call in place of `function`, as the running function would."""

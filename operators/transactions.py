@@ -24,7 +24,7 @@ class Transaction:
     def __init__(self, tracer: Tracer, watched: Iterable[Slot]) -> None:
         self._tracer = tracer
         self._variables_before = len(tracer.variables_created)
-        self._outdated_before = len(tracer.outdated)
+        self._outdated_before = len(tracer.identities.outdated)
         self._outdated: dict[int, Any] = {}
         self._journal: Journal = {}
         self._roots: list[Any] = []
@@ -39,8 +39,8 @@ class Transaction:
         self.keep_initialisation()
         assert tracer.journals.pop() is self._journal
         self._roots = [*roots, *(root for block in tracer.blocks for root in block.roots)]
-        while len(tracer.outdated) > self._outdated_before:
-            self._outdated.update([tracer.outdated.popitem()])
+        while len(tracer.identities.outdated) > self._outdated_before:
+            self._outdated.update([tracer.identities.outdated.popitem()])
         changes = {}
         final = {slot: slot.get() for slot in self._journal}
         # A dict's order is restored once its items are back.
@@ -67,7 +67,7 @@ class Transaction:
 
     def commit(self) -> None:
         """The code's path has been merged, so what it outdated is outdated from here on."""
-        self._tracer.outdated.update(self._outdated)
+        self._tracer.identities.outdated.update(self._outdated)
 
     def added_keys(self) -> list[Slot]:
         return [

@@ -104,7 +104,7 @@ def _seeded(tracer: Tracer, generator: Any, result: Any, seeds: list[Any]) -> An
 
 def advance(tracer: Tracer, iterator: Any) -> None:
     """Note that a Python iterator is about to move on."""
-    tracer.check_current(iterator)
+    tracer.identities.check_current(iterator)
     if tracer.is_outside(iterator):
         refusal = frozen(f"next({tracer.paths.get(id(iterator), 'iterator')})")
         if not any(value is None for value in tracer.reads.values()):

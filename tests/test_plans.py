@@ -114,3 +114,14 @@ def test_sparse_update_of_a_large_table_stays_in_place():
 def test_division_by_a_constant_is_not_a_multiplication(compile_at_once):
     f = assert_agrees(lambda xs: tf.floor(xs / 49.0), (49.0 * tf.range(2000.0),))
     assert regions(f)
+
+
+def test_square_and_its_gradient_need_no_power():
+    def f(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.reduce_sum(x**2)
+        return y, tape.gradient(y, x)
+
+    graph = assert_agrees(f, (c([-3.0, 0.0, 0.5]),)).get_concrete_function(tf.ones(3)).graph
+    assert [op.outputs[0].consumers() for op in graph.get_operations() if op.type == "Pow"] == [[], []]

@@ -281,3 +281,16 @@ def test_containers_of_a_module_are_changed_and_can_still_be_saved(jit):
     with tempfile.TemporaryDirectory() as folder:
         tf.train.Checkpoint(module).write(f"{folder}/saved")
     return sizes, f(c(3)), dict(module.counts), list(module.log)
+
+
+@agrees
+def test_object_that_the_call_replaces_is_returned(jit):
+    holder = Meter()
+    holder.current = Meter()
+
+    @jit
+    def take():
+        taken, holder.current = holder.current, None
+        return taken
+
+    return type(take()).__name__, holder.current

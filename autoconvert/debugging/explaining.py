@@ -15,7 +15,7 @@ from rich.text import Text
 from ..api import convert
 from ..function import Function
 from ..operators.errors import Location, made_at
-from ..optimiser.program import LOOPS, inner_graphs
+from ..optimiser.program import LOOPS, all_operations, inner_graphs
 from ..traces import Trace
 from .printing import Printable
 
@@ -128,7 +128,7 @@ def _statements(trace: Trace, regions: list[Any]) -> list[Statement]:
     def places(ops: Any) -> set[Any]:
         return {location[:2] for op in ops if op.type in LOOPS and (location := made_at(op))}
 
-    compiled = places(op for region in regions for op in trace.program.all_operations(region.ops))
+    compiled = places(op for region in regions for op in all_operations(region.ops))
     bodies = [body for region in regions for body in region.emitter.vectorised]
     vectorised = places(
         op for op in trace.program.all_operations() if any(graph in bodies for graph in inner_graphs(op))

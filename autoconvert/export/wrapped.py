@@ -9,7 +9,7 @@ import tensorflow as tf
 from ..operators import tf_private
 from ..operators.tf_private import EagerTensor, Operation, Tensor
 from ..operators.values import is_composite, is_variable
-from ..optimiser import Program
+from ..optimiser.program import all_operations
 from ..variables import Evaluator, is_computed
 from .capture import as_specs, capture, checked_tensor
 
@@ -65,12 +65,7 @@ class WrappedGraph:
 
 def _checks(ops: list[Operation]) -> list[Operation]:
     """The ops that hold a staged `raise`, which has to run whether or not a result needs it."""
-    program = Program(None, [], [])
-    return [
-        op
-        for op in ops
-        if any(inner.type == "Assert" and "check" in inner.name for inner in program.all_operations([op]))
-    ]
+    return [op for op in ops if any(inner.type == "Assert" and "check" in inner.name for inner in all_operations([op]))]
 
 
 def _fetches(result: Any, checks: list[Operation]) -> tuple[Any, list[Operation]]:

@@ -94,9 +94,8 @@ class Plan:
             version.debt *= 0.9
             return outputs
         self.fallbacks += 1
-        room = self._room
         outputs = self._run_plainly(version, inputs)
-        self._reconsider(key, version, room)
+        self._reconsider(key, version)
         return outputs
 
     def _run_plainly(self, version: Version, inputs: list[Tensor]) -> list[Tensor]:
@@ -109,17 +108,14 @@ class Plan:
         version.heat += overhead
         return outputs
 
-    def _reconsider(self, key: Any, version: Version, room: int) -> None:
+    def _reconsider(self, key: Any, version: Version) -> None:
         """The plain graph has succeeded where the compiled one gave up."""
         version.debt += 1
-        if (
-            version.regions[0].emitter.uses_room
-            and version.regions[0].room < _MOST_ROOM
-            and (self._room > version.regions[0].room or version.debt > 1.5)
-        ):
-            self._room = (
-                max(self._room, min(4 * room, _MOST_ROOM)) if self._room == version.regions[0].room else self._room
-            )
+        (region,) = version.regions
+        may_be_full = region.emitter.uses_room and region.room < _MOST_ROOM
+        if may_be_full and (self._room > region.room or version.debt > 1.5):
+            # If the loops' counters do not show how much room is needed, guess.
+            self._room = self._room if self._room > region.room else min(4 * region.room, _MOST_ROOM)
             self._versions[key] = Version()
         elif version.debt > MOST_DEBT:
             version.runner = None

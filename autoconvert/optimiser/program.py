@@ -25,12 +25,8 @@ class Program:
     def of(cls, graph: Graph) -> "Program":
         return cls(graph, graph.inputs, graph.outputs)
 
-    def all_operations(self, ops: Sequence[Operation] | None = None) -> Iterator[Operation]:
-        """With those of branches, loops and called functions."""
-        for op in self.graph.get_operations() if ops is None else ops:
-            yield op
-            for inner in inner_graphs(op):
-                yield from self.all_operations(inner.get_operations())
+    def all_operations(self) -> Iterator[Operation]:
+        return all_operations(self.graph.get_operations())
 
     def named(self, names: Sequence[str]) -> Operation | None:
         """The op that an error is about. The runtime puts the names of inlined functions before the op's own."""
@@ -48,6 +44,14 @@ class Program:
         ops = program_order(self.graph)
         inputs = {tensor.op for tensor in self.inputs}
         return [op for op in needed(ops, self.outputs, lambda op: op.inputs) if op not in inputs]
+
+
+def all_operations(ops: Iterable[Operation]) -> Iterator[Operation]:
+    """With those of branches, loops and called functions."""
+    for op in ops:
+        yield op
+        for inner in inner_graphs(op):
+            yield from all_operations(inner.get_operations())
 
 
 def needed(
