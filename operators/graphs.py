@@ -25,7 +25,10 @@ class Subgraph:
         self._entered.enter_context(self.graph.as_default())
 
     def suspend(self) -> None:
-        self._entered.close()
+        """An interrupt may have left later graphs open, which have to be closed first."""
+        opened = active().subgraphs
+        while self in opened:
+            next(reversed(opened))._entered.close()
 
     def owns(self, tensor: Tensor) -> bool:
         return tensor.graph is self.graph

@@ -46,7 +46,8 @@ def package_of(value: Any) -> str:
     elif isinstance(value, (type, types.BuiltinFunctionType)):
         module = value.__module__ or type(getattr(value, "__self__", None)).__module__
     else:
-        module = type(value).__module__
+        # For a function that Cython made, the class gives a descriptor.
+        module = type(value).__module__ if isinstance(type(value).__module__, str) else value.__module__
     return (module or "").partition(".")[0]
 
 

@@ -31,9 +31,9 @@ def tracing(tracer: Tracer) -> Iterator[Tracer]:
         ):
             yield tracer
     finally:
-        current.tracer = previous
-        for subgraph in reversed(list(tracer.subgraphs)):
+        for subgraph in list(tracer.subgraphs)[:1]:
             subgraph.suspend()
+        current.tracer = previous
         for clean_up in reversed(tracer.cleanups):
             clean_up()
 

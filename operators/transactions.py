@@ -30,6 +30,7 @@ class Transaction:
         self._roots: list[Any] = []
         #: What the code left in the slots of objects that were there before it.
         self.changes: Journal = {}
+        self._depth = len(tracer.journals)
         tracer.journals.append(self._journal)
         tracer.watch(watched)
 
@@ -37,7 +38,7 @@ class Transaction:
         """End the transaction. Objects that it created keep their contents, and so do lazily created variables."""
         tracer = self._tracer
         self.keep_initialisation()
-        assert tracer.journals.pop() is self._journal
+        del tracer.journals[self._depth :]
         self._roots = [*roots, *(root for block in tracer.blocks for root in block.roots)]
         while len(tracer.identities.outdated) > self._outdated_before:
             self._outdated.update([tracer.identities.outdated.popitem()])

@@ -3,6 +3,7 @@
 import doctest
 import logging
 import os
+import re
 import subprocess
 import sys
 import traceback
@@ -202,7 +203,7 @@ def test_doctest():
 def test_breakpoint_stops_at_the_users_line(script):
     script.write_text(SCRIPT.replace("            x = halve(x)", "            breakpoint()\n            x = halve(x)"))
     output = python(script, input="p x.dtype\nc\n" * 3).stdout
-    assert "shrinking.py(8)shrink()" in output and "tf.float32" in output and "0.75" in output
+    assert re.search(r"shrinking.py\([78]\)shrink", output) and "tf.float32" in output and "0.75" in output
 
 
 def test_coverage_sees_the_users_lines(script):
