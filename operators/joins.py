@@ -40,14 +40,19 @@ def export(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[Any], 
         return widen(form) if any(map(is_local, graph_tensors(form.value))) else form
     if isinstance(form, Union):
         return join_all(export(option, is_old, is_local) for option in form.options.values())
-    if isinstance(form, Mutable) and form.origin is not None and is_old(form.origin):
+    if not isinstance(form, Mutable):
         return form
-    if isinstance(form, Struct):
-        if any(map(is_rows, form.children)):
-            element = join_all(export(element, is_old, is_local) for element in elements(form))
-            return Sequential(form.kind, anonymous(element), sources=form.sources)
-        return Struct(form.kind, [export(child, is_old, is_local) for child in form.children], sources=form.sources)
-    return dataclasses.replace(form, origin=None) if isinstance(form, Array) else form
+    # Even an object that keeps its identity may be merged with a new one later, so its contents are exported too.
+    origin = form.origin if form.origin is not None and is_old(form.origin) else None
+    if not isinstance(form, Struct):
+        return dataclasses.replace(form, origin=origin)
+    if any(map(is_rows, form.children)):
+        element = join_all(export(element, is_old, is_local) for element in elements(form))
+        return Sequential(
+            form.kind, element if origin is not None else anonymous(element), origin=origin, sources=form.sources
+        )
+    children = [export(child, is_old, is_local) for child in form.children]
+    return Struct(form.kind, children, origin=origin, sources=form.sources)
 
 
 def join_all(forms: Iterable[Form]) -> Form:

@@ -258,3 +258,15 @@ def test_deque_as_a_queue_and_as_a_window():
 
 def test_list_with_python_numbers_meets_a_tensor():
     assert_agrees(lambda x: x + [0.0 if x[0] > 0 else -9.0, 1.0], (c([1.0, 2.0]),), (c([-1.0, 2.0]),))
+
+
+def test_list_changed_in_one_arm_and_replaced_in_the_other():
+    def f(x):
+        items = [1]
+        if x > 0:
+            items = []
+        else:
+            items[0] = x * 2
+        return items
+
+    assert_agrees(f, (c(1),), (c(-1),))
