@@ -101,7 +101,7 @@ def long_run():
         autoconvert.convert(lambda x: owner.method(x))(x)
 
     calls, functions = growth(lambda: function(x), 1_000_000), growth(create_and_drop, 10_000)
-    return f"Memory: +{calls:.1f} MB over a million calls, +{functions:.1f} MB over 10,000 dropped functions.\n"
+    return f"Memory: {calls:+.1f} MB over a million calls, {functions:+.1f} MB over 10,000 dropped functions.\n"
 
 
 def report():
