@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from .api import convert, do_not_convert, to_code, to_graph
 from .function import Function
-from .operators.errors import ConversionError
-from .operators.loops import set_loop_options
-from .operators.options import Feature, Options
+from .operators.base.errors import ConversionError
+from .operators.base.options import Feature, Options
 from .operators.scope import FunctionScope, with_function_scope
+from .operators.staging.loops import set_loop_options
 
 if TYPE_CHECKING:
     from .debugging import check, explain

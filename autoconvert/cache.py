@@ -9,9 +9,9 @@ import weakref
 from typing import Any
 
 from .guards import Guard, SlotReference
-from .operators.structures import split
-from .operators.tf_private import EagerTensor, Tensor, eager_tensor
-from .operators.values import DTYPES, is_composite
+from .operators.base.tf_private import EagerTensor, Tensor, eager_tensor
+from .operators.base.values import DTYPES, is_composite
+from .operators.state.structures import split
 from .signatures import Call, identity_parts
 from .traces import Trace
 

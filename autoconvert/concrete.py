@@ -7,8 +7,8 @@ from . import tracing
 from .cache import Entry, Variant
 from .dispatch import Dispatcher
 from .guards import guards_of
-from .operators.ordering import order_effects
-from .operators.powers import simplify_powers
+from .operators.graphs.ordering import order_effects
+from .operators.graphs.powers import simplify_powers
 from .traces import STATE_LOCK
 
 

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 import gast
 
 from . import converters, operators
-from .operators.calls import is_marked
-from .operators.errors import ConversionError, Location
-from .operators.interpreter import compiler_settings
-from .operators.libraries import STATELESS_LIBRARIES, is_users
-from .operators.options import Options, features_of
+from .operators.base.errors import ConversionError, Location
+from .operators.base.interpreter import compiler_settings
+from .operators.base.libraries import STATELESS_LIBRARIES, is_users
+from .operators.base.options import Options, features_of
+from .operators.calls.resolution import is_marked
 from .source import FUTURE_FLAGS, Definition, SourceError, compile_quietly, find_definition, nested_codes
 
 _BLOCK = re.compile(r"(?:(?:if|elif|else|loop|with|try)_body|(?:loop|try)_else|try_finally|handler)(?:_\d+)*")

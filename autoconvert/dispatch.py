@@ -8,9 +8,9 @@ from typing import Any
 
 from . import tracing
 from .cache import PATIENCE, Entry, Family, Variant, fits, remember
-from .operators.errors import ConversionError
-from .operators.options import Options
-from .operators.tf_private import distribution_context
+from .operators.base.errors import ConversionError
+from .operators.base.options import Options
+from .operators.base.tf_private import distribution_context
 from .optimiser import Plan
 from .signatures import Call
 from .traces import STATE_LOCK

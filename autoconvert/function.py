@@ -15,12 +15,13 @@ import tensorflow as tf
 from .concrete import ConcreteTrace
 from .conversion import convert_for_tracing
 from .dispatch import Dispatcher, Settings
-from .operators import calls, tf_private
-from .operators.errors import hide_our_frames
-from .operators.interpreter import compiler_settings
-from .operators.options import Options
-from .operators.tf_private import BaseFunction, EagerTensor, executing_eagerly, functions_run_eagerly
-from .operators.tracer import current
+from .operators.base import tf_private
+from .operators.base.errors import hide_our_frames
+from .operators.base.interpreter import compiler_settings
+from .operators.base.options import Options
+from .operators.base.tf_private import BaseFunction, EagerTensor, executing_eagerly, functions_run_eagerly
+from .operators.calls.library_calls import call_library
+from .operators.state.tracer import current
 from .source import source_of
 from .traces import STATE_LOCK, Trace
 
@@ -143,7 +144,7 @@ class Function(BaseFunction, Generic[P, R]):
     def inline(self, /, *args: Any, **kwargs: Any) -> Any:
         """Become part of the caller's trace."""
         if self._jit_compile or self._attributes:
-            return calls.call_library(super().__call__, args, kwargs)
+            return call_library(super().__call__, args, kwargs)
         if self._signature is not None:
             args, kwargs = tf_private.canonical_arguments(self, args, kwargs)
         target = self.converted()

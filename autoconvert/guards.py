@@ -6,13 +6,13 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .operators import tf_private
-from .operators.forms import identical
-from .operators.keras_objects import settings_of
-from .operators.output import kernels_reach
-from .operators.slots import Keys, Opaque, Slot
-from .operators.tracer import Tracer
-from .operators.values import UNBOUND
+from .operators.base import tf_private
+from .operators.base.values import UNBOUND
+from .operators.calls.output import kernels_reach
+from .operators.staging.forms import identical
+from .operators.state.keras_objects import settings_of
+from .operators.state.slots import Keys, Opaque, Slot
+from .operators.state.tracer import Tracer
 
 
 def reference(value: Any) -> Callable[[], Any]:

@@ -7,13 +7,15 @@ import numpy as np
 import tensorflow as tf
 
 from .guards import reference
-from .operators import forms, heap, structures, tf_private
-from .operators.errors import ConversionError
-from .operators.forms import Array, Composite, Dense, Form, Local, Mutable, Scalar, Sequential, Struct, Union
+from .operators.base import tf_private
+from .operators.base.errors import ConversionError
+from .operators.base.tf_private import Tensor, eager_tensor, peek
+from .operators.base.values import UNBOUND, Compound, Staged, Volatile, graph_tensors, scalar_kind
 from .operators.iteration import Stream
-from .operators.tf_private import Tensor, eager_tensor, peek
-from .operators.tracer import Tracer
-from .operators.values import UNBOUND, Compound, Staged, Volatile, graph_tensors, scalar_kind
+from .operators.staging import forms
+from .operators.staging.forms import Array, Composite, Dense, Form, Local, Mutable, Scalar, Sequential, Struct, Union
+from .operators.state import heap, structures
+from .operators.state.tracer import Tracer
 
 #: From the outputs, and the call's own containers followed by a memo of the objects built, to a value.
 Loader = Callable[[list[Tensor], Any], Any]

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from .operators import structures, tf_private
-from .operators.libraries import is_users
-from .operators.tf_private import EagerTensor, SymbolicTensor, Tensor, dtype_number, shape_tuple
-from .operators.values import UNBOUND, is_composite
+from .operators.base import tf_private
+from .operators.base.libraries import is_users
+from .operators.base.tf_private import EagerTensor, SymbolicTensor, Tensor, dtype_number, shape_tuple
+from .operators.base.values import UNBOUND, is_composite
+from .operators.state import structures
 
 
 class Constant(NamedTuple):

@@ -10,12 +10,13 @@ from typing import Any
 import tensorflow as tf
 
 from .guards import SlotReference
-from .operators import checks, tf_private
-from .operators.errors import ConversionError, Location, made_at, uninterrupted, with_traceback_at
-from .operators.interpreter import compiler_settings
-from .operators.libraries import is_users
-from .operators.slots import Attribute, Slot
-from .operators.tf_private import Tensor, could_record
+from .operators.base import tf_private
+from .operators.base.errors import ConversionError, Location, made_at, uninterrupted, with_traceback_at
+from .operators.base.interpreter import compiler_settings
+from .operators.base.libraries import is_users
+from .operators.base.tf_private import Tensor, could_record
+from .operators.staging import checks
+from .operators.state.slots import Attribute, Slot
 from .optimiser import Plan, Program
 from .optimiser.program import all_operations
 from .results import Loader

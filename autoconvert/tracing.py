@@ -9,19 +9,22 @@ from typing import Any
 import tensorflow as tf
 
 from . import guards
-from .operators import boundary, graphs, roots, tf_private
-from .operators.branches import attempt, fail_at_once, is_exception
-from .operators.errors import Retrace, uninterrupted
-from .operators.forms import Form, snapshot
-from .operators.interpreter import compiler_settings
-from .operators.joins import export
-from .operators.options import Options
+from .operators import boundary
+from .operators.base import tf_private
+from .operators.base.errors import Retrace, uninterrupted
+from .operators.base.interpreter import compiler_settings
+from .operators.base.options import Options
+from .operators.base.tf_private import Tensor
+from .operators.base.values import DTYPES, Weak
+from .operators.graphs import subgraphs
 from .operators.scope import FunctionScope
-from .operators.slots import Keys, Opaque, Slot
-from .operators.tf_private import Tensor
-from .operators.tracer import Lessons, Tracer
-from .operators.transactions import Transaction, slot_snapshot
-from .operators.values import DTYPES, Weak
+from .operators.staging import roots
+from .operators.staging.branches import attempt, fail_at_once, is_exception
+from .operators.staging.forms import Form, snapshot
+from .operators.staging.joins import export
+from .operators.staging.transactions import Transaction, slot_snapshot
+from .operators.state.slots import Keys, Opaque, Slot
+from .operators.state.tracer import Lessons, Tracer
 from .optimiser import Program
 from .results import Loaders, constant_loader
 from .signatures import Call, Rebuilder
@@ -95,7 +98,7 @@ def _trace_once(request: Request, lessons: Lessons, local_variables: bool) -> tu
             result = finish(tracer, inputs, outcome, rebuilder.containers, {slot for slot, _ in request.state})
         finally:
             uninterrupted(tracer.restore)
-        graphs.finish(graph, inputs, result.program.outputs)
+        subgraphs.finish(graph, inputs, result.program.outputs)
     result.program = Program(graph, graph.inputs, graph.outputs)
     result.prepare(request.attributes, request.jit_compile)
     return result, creator

@@ -1,17 +1,17 @@
 """What generated code calls, under the name `ac`. Nothing here sees a syntax tree."""
 
 from .access import at, bind, bound, contents, locals_, structure, updating
-from .arithmetic import inplace
-from .calls import converted
+from .base.jumps import Break, Continue, Return
+from .calls.resolution import converted
 from .comparisons import compare
 from .conditionals import and_, assert_, both, either, if_, if_exp, not_, or_
+from .datatypes.arithmetic import inplace
+from .datatypes.text import format_, join, percent
+from .datatypes.truth import python_bool
 from .exceptions import try_, with_
 from .iteration import for_, while_
-from .jumps import Break, Continue, Return
 from .scope import FunctionScope, suspended_scope, with_function_scope
 from .streams import python_iterable
-from .text import format_, join, percent
-from .truth import python_bool
 from .unpacking import Clause as each
 from .unpacking import dict_, generator, list_, set_, spread, unpack
 

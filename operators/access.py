@@ -13,20 +13,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import keras_objects, lists, volatile
-from .arithmetic import SYMBOLS, inplace, on_each_option, on_options
-from .branches import branch, raise_if
-from .errors import cannot_store_in_array, needs_value
-from .hidden_state import read_deeply, read_if_operand
-from .libraries import is_library, is_users
-from .shapes import Shape, shape_of
-from .slots import Attribute, Item, Shadowing, attribute_slot, contents_slot, variables_of
-from .tensors import to_tensor
-from .text import is_staged
-from .tf_private import SymbolicTensor, unwrapped
-from .tracer import Tracer, active, current
-from .truth import truth
-from .values import (
+from .base.errors import cannot_store_in_array, needs_value
+from .base.libraries import is_library, is_users
+from .base.tf_private import SymbolicTensor, unwrapped
+from .base.values import (
     UNBOUND,
     Choice,
     Staged,
@@ -39,6 +29,17 @@ from .values import (
     is_tensor,
     narrowed,
 )
+from .datatypes import lists
+from .datatypes.arithmetic import SYMBOLS, inplace, on_each_option, on_options
+from .datatypes.shapes import Shape, shape_of
+from .datatypes.text import is_staged
+from .datatypes.truth import truth
+from .staging.branches import branch, raise_if
+from .staging.tensors import to_tensor
+from .state import keras_objects, volatile
+from .state.hidden_state import read_deeply, read_if_operand
+from .state.slots import Attribute, Item, Shadowing, attribute_slot, contents_slot, variables_of
+from .state.tracer import Tracer, active, current
 
 
 def at(owner: Any) -> Any:

@@ -4,14 +4,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import lists, structures, volatile
-from .arithmetic import on_options
-from .errors import ConversionError
-from .forms import Struct, snapshot
-from .joins import describe
-from .shapes import Shape
-from .tensors import to_tensor
-from .values import DEAD, Choice, Weak, has_rows, is_composite, is_tensor, scalar_kind
+from .base.errors import ConversionError
+from .base.values import DEAD, Choice, Weak, has_rows, is_composite, is_tensor, scalar_kind
+from .datatypes import lists
+from .datatypes.arithmetic import on_options
+from .datatypes.shapes import Shape
+from .staging.forms import Struct, snapshot
+from .staging.joins import describe
+from .staging.tensors import to_tensor
+from .state import structures, volatile
 
 
 def for_library(result: Any) -> Any:

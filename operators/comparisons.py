@@ -9,22 +9,24 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import lists, prelude, volatile
+from . import prelude
 from .access import get_attribute, with_python_key
-from .arithmetic import on_each_option, on_options
-from .branches import branch
+from .base.errors import ConversionError, needs_value
+from .base.tf_private import SymbolicTensor, unwrapped
+from .base.values import UNBOUND, Choice, Staged, Volatile, Weak, holds, is_symbolic, is_tensor, scalar_kind
 from .conditionals import not_
-from .cursors import StagedRange
-from .errors import ConversionError, needs_value
+from .datatypes import lists
+from .datatypes.arithmetic import on_each_option, on_options
+from .datatypes.cursors import StagedRange
+from .datatypes.numbers import COMPARISONS
+from .datatypes.shapes import Shape
+from .datatypes.text import compares_in_graph
+from .datatypes.truth import truth
 from .iteration import Stream
-from .numbers import COMPARISONS
-from .shapes import Shape
-from .slots import Item
-from .text import compares_in_graph
-from .tf_private import SymbolicTensor, unwrapped
-from .tracer import active, current
-from .truth import truth
-from .values import UNBOUND, Choice, Staged, Volatile, Weak, holds, is_symbolic, is_tensor, scalar_kind
+from .staging.branches import branch
+from .state import volatile
+from .state.slots import Item
+from .state.tracer import active, current
 
 RICH = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from .blocks import statement_variables
-from .branches import branch, negation, raise_if
-from .tracer import active, current
-from .truth import truth
-from .values import Weak
+from .base.values import Weak
+from .datatypes.truth import truth
+from .staging.blocks import statement_variables
+from .staging.branches import branch, negation, raise_if
+from .state.tracer import active, current
 
 Thunk = Callable[[], Any]
 

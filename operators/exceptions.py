@@ -6,17 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 from . import streams
-from .blocks import Variables, statement_variables
-from .branches import attempt, branch, distribute, is_exception, resume
-from .errors import ConversionError, user_location
-from .jumps import Jump
-from .libraries import is_users
-from .roots import graph_boundary
-from .slots import box
-from .tf_private import default_graph
-from .tracer import Tracer, current
-from .truth import truth
-from .values import holds, map_options
+from .base.errors import ConversionError, user_location
+from .base.jumps import Jump
+from .base.libraries import is_users
+from .base.tf_private import default_graph
+from .base.values import holds, map_options
+from .datatypes.truth import truth
+from .staging.blocks import Variables, statement_variables
+from .staging.branches import attempt, branch, distribute, is_exception, resume
+from .staging.roots import graph_boundary
+from .state.slots import box
+from .state.tracer import Tracer, current
 
 Thunk = Callable[[], Any]
 #: What an `except` clause catches, or None for a bare one, and its block.

@@ -7,16 +7,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from .blocks import Variables, statement_variables
-from .branches import attempt, branch, distribute, is_none, resume
-from .cursors import Cursor, OverPython, cursor_for
-from .errors import ConversionError, Retrace, needs_value, user_location
-from .jumps import Break, Continue
-from .loops import stage_loop
-from .tf_private import default_graph
-from .tracer import Tracer, active, current
-from .truth import truth
-from .values import Choice, Weak, has_unsure_keys, holds, is_bound, map_options
+from .base.errors import ConversionError, Retrace, needs_value, user_location
+from .base.jumps import Break, Continue
+from .base.tf_private import default_graph
+from .base.values import Choice, Weak, has_unsure_keys, holds, is_bound, map_options
+from .datatypes.cursors import Cursor, OverPython, cursor_for
+from .datatypes.truth import truth
+from .staging.blocks import Variables, statement_variables
+from .staging.branches import attempt, branch, distribute, is_none, resume
+from .staging.loops import stage_loop
+from .state.tracer import Tracer, active, current
 
 #: A loop that runs in Python may add ops to the graph for this many iterations.
 MAX_UNROLLED = 20_000
@@ -142,7 +142,7 @@ def drive(source: Any, body: Body, variables: Variables, unroll: int = 0) -> Any
 def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump: Any = None) -> Any:
     tracer = active()
     may_stage = variables.site not in tracer.lessons.unrolled
-    if not (may_stage and cursor.staged()) or (
+    if not (may_stage and cursor.can_stage()) or (
         unroll and (count := cursor.remaining()) is not None and count <= unroll
     ):
         cursor = cursor.unrolled() or cursor
@@ -150,13 +150,13 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
     while (running := holds(jump, is_none)) is not False:
         more = (
             cursor.more()
-            if running is True or cursor.is_pure or not cursor.staged()
+            if running is True or cursor.is_pure or not cursor.can_stage()
             else branch(running, cursor.more, lambda: False)
         )
         if more is False:
             break
         is_long = running is not True and (cursor.remaining() or 0) > FEW
-        if may_stage and (more is not True or is_long) and cursor.staged():
+        if may_stage and (more is not True or is_long) and cursor.can_stage():
             try:
                 unrolling.note("for", True)
                 return _stage(cursor, more if running is True else running & more, body, variables, jump)

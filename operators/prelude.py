@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .values import is_known_to_be
+from .base.values import is_known_to_be
 
 
 class Absent:

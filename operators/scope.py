@@ -8,19 +8,21 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import calls, prelude, tf_private
-from .blocks import Barrier, Block, Variables
+from . import prelude
+from .base import tf_private
+from .base.jumps import Return
+from .base.options import Feature, Options
+from .base.values import DEAD, map_options
 from .boundary import for_library, marked
-from .branches import abandon_regions, as_jump, close_regions, fail_at_once, is_exception, resume
-from .heap import Machinery
-from .hidden_state import read_if_operand
+from .calls import resolution
 from .iteration import each_item
-from .jumps import Return
-from .options import Feature, Options
-from .roots import changing_nothing, foreign_trace
-from .slots import Slot, variables_of
-from .tracer import Tracer, current
-from .values import DEAD, map_options
+from .staging.blocks import Barrier, Block, Variables
+from .staging.branches import abandon_regions, as_jump, close_regions, fail_at_once, is_exception, resume
+from .staging.roots import changing_nothing, foreign_trace
+from .state.heap import Machinery
+from .state.hidden_state import read_if_operand
+from .state.slots import Slot, variables_of
+from .state.tracer import Tracer, current
 
 
 class FunctionScope(Machinery):
@@ -123,10 +125,10 @@ class FunctionScope(Machinery):
     def call(self, function: Any) -> Any:
         """What to call in place of `function`. With no graph in sight, Python's own meaning needs no help."""
         tracer = current.tracer
-        return function if tracer is None else calls.resolve(tracer, function, self.callee_options)
+        return function if tracer is None else resolution.resolve(tracer, function, self.callee_options)
 
     def callback(self, function: Any) -> Any:
-        return calls.callback(function, self.callee_options)
+        return resolution.callback(function, self.callee_options)
 
     def yield_(self, item: Any) -> None:
         assert self.options.sink

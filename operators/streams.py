@@ -8,20 +8,21 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import lists, volatile
-from .blocks import Variables
-from .branches import attempt, branch, raise_if, resume
+from .base.errors import ConversionError, Retrace, user_location
+from .base.jumps import Escape
+from .base.values import Choice, has_unsure_keys, map_options
 from .conditionals import not_
-from .cursors import Counting, Cursor, OverPython, Zipped, cursor_for
-from .errors import ConversionError, Retrace, user_location
-from .forms import Struct
-from .heap import Machinery
+from .datatypes import lists
+from .datatypes.cursors import Counting, Cursor, OverPython, Zipped, cursor_for
+from .datatypes.truth import python_bool, truth
 from .iteration import Body, Stream, drive, each_item, run_body, walk
-from .jumps import Escape
-from .slots import box
-from .tracer import active, current
-from .truth import python_bool, truth
-from .values import Choice, has_unsure_keys, map_options
+from .staging.blocks import Variables
+from .staging.branches import attempt, branch, raise_if, resume
+from .staging.forms import Struct
+from .state import volatile
+from .state.heap import Machinery
+from .state.slots import box
+from .state.tracer import active, current
 
 
 def collect(source: Any) -> list:

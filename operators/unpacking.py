@@ -6,13 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import access, lists, streams
-from .branches import distribute, raise_if
-from .cursors import StagedRange, first_dimension
-from .errors import needs_value
+from . import access, streams
+from .base.errors import needs_value
+from .base.values import Choice, Volatile, Weak, has_rows, is_symbolic, is_tensor
+from .datatypes import lists
+from .datatypes.cursors import StagedRange, first_dimension
 from .iteration import Stream, each_item
-from .tracer import active, current
-from .values import Choice, Volatile, Weak, has_rows, is_symbolic, is_tensor
+from .staging.branches import distribute, raise_if
+from .state.tracer import active, current
 
 
 def spread(value: Any) -> Any:

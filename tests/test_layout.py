@@ -2,18 +2,19 @@
 
 import ast
 import graphlib
+import os
 import pathlib
 
 import tensorflow as tf
 from oracle import c
 
-from autoconvert.operators import tf_private
+from autoconvert.operators.base import tf_private
 
 PACKAGE = pathlib.Path(__file__).parent.parent / "autoconvert"
 FILES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
-    for folder in (PACKAGE, *PACKAGE.iterdir())
-    for path in folder.glob("*.py")
+    for folder, _, names in os.walk(PACKAGE, followlinks=True)
+    for path in (pathlib.Path(folder, name) for name in names if name.endswith(".py"))
 }
 
 
@@ -40,6 +41,14 @@ def test_layers():
             assert all(name.split(".")[1] == layer for name in used if name.startswith("autoconvert")), module
         assert layer != "converters" or not any(name.startswith("tensorflow") for name in used), module
         assert module.endswith("tf_private") or not any(name.startswith("tensorflow.") for name in used), module
+
+
+def test_folders_of_operators_import_only_those_before_them():
+    order = ["base", "state", "graphs", "staging", "datatypes"]
+    for module in FILES:
+        if (folder := module.split(".")[-2]) in order:
+            used = {name.split(".")[2] for name in imports(module) if name.startswith("autoconvert")}
+            assert used <= set(order[: order.index(folder) + 1]), module
 
 
 def test_what_function_inherits():

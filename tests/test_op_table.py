@@ -8,7 +8,7 @@ import tensorflow as tf
 from oracle import assert_agrees, assert_same, c, raised_or_returned
 
 from autoconvert import convert, explain
-from autoconvert.operators.tf_private import op_definition
+from autoconvert.operators.base.tf_private import op_definition
 from autoconvert.optimiser import plan, rules, table
 
 raw = tf.raw_ops

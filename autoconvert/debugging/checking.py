@@ -11,9 +11,10 @@ import numpy as np
 import tensorflow as tf
 from rich.text import Text
 
-from ..operators import structures, tf_private
-from ..operators.errors import ConversionError
-from ..operators.values import UNBOUND, is_composite, is_tensor
+from ..operators.base import tf_private
+from ..operators.base.errors import ConversionError
+from ..operators.base.values import UNBOUND, is_composite, is_tensor
+from ..operators.state import structures
 from .explaining import as_function
 from .printing import Printable
 from .snapshots import State

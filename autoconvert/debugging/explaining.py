@@ -14,7 +14,7 @@ from rich.text import Text
 
 from ..api import convert
 from ..function import Function
-from ..operators.errors import Location, made_at
+from ..operators.base.errors import Location, made_at
 from ..optimiser.program import LOOPS, all_operations, inner_graphs
 from ..traces import Trace
 from .printing import Printable

@@ -9,9 +9,10 @@ from typing import Any
 import tensorflow as tf
 
 from ..conversion import convert_for_tracing, options_for
-from ..operators import graphs, tf_private
-from ..operators.errors import ConversionError
-from ..operators.tf_private import Operation, Tensor
+from ..operators.base import tf_private
+from ..operators.base.errors import ConversionError
+from ..operators.base.tf_private import Operation, Tensor
+from ..operators.graphs import subgraphs
 from .capture import as_specs, capture
 from .type_signatures import FunctionType, type_of
 
@@ -61,7 +62,7 @@ def build(function: Callable[..., Any], parameter_type: Any) -> Body:
             signature = FunctionType(
                 type_of(captured.arguments[0], parameters) if specs else None, type_of(captured.result, results)
             )
-            graphs.finish(graph, parameters, results)
+            subgraphs.finish(graph, parameters, results)
             with tf.control_dependencies(graph.control_outputs):
                 results = [tf.identity(tensor, "result") for tensor in graph.outputs]
             # Added only now, so that they are not among the effects of each run.

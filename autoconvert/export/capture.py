@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from ..conversion import convert_for_tracing, options_for
-from ..operators import tf_private
-from ..operators.checks import Failure
-from ..operators.errors import hide_our_frames
-from ..operators.tf_private import Tensor
+from ..operators.base import tf_private
+from ..operators.base.errors import hide_our_frames
+from ..operators.base.tf_private import Tensor
+from ..operators.staging.checks import Failure
 from ..tracing import run_for_others
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from ..operators import tf_private
-from ..operators.tf_private import Graph, Operation, Tensor
+from ..operators.base import tf_private
+from ..operators.base.tf_private import Graph, Operation, Tensor
 from . import graph_defs, type_signatures, wire
 from .building import Body, build, building
 from .type_signatures import FunctionType

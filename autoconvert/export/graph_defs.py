@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..operators import tf_private
+from ..operators.base import tf_private
 
 GraphDef = tf.compat.v1.GraphDef
 #: Ops that reach files, the network or Python, or that hide a graph, whether or not TensorFlow calls them stateful.

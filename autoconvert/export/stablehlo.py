@@ -6,9 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..operators import graphs, tf_private
-from ..operators.errors import ConversionError, made_at
-from ..operators.tf_private import Tensor
+from ..operators.base import tf_private
+from ..operators.base.errors import ConversionError, made_at
+from ..operators.base.tf_private import Tensor
+from ..operators.graphs import subgraphs
 from ..optimiser import Program
 from .capture import as_specs, capture
 
@@ -26,7 +27,7 @@ def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
     with graph.as_default(), tf_private.xla_context(True):
         captured = capture(fn, described)
         leaves = [leaf for leaf in tf.nest.flatten(captured.result, expand_composites=True) if leaf is not None]
-        graphs.finish(graph, tf.nest.flatten(captured.arguments), list(map(tf.convert_to_tensor, leaves)))
+        subgraphs.finish(graph, tf.nest.flatten(captured.arguments), list(map(tf.convert_to_tensor, leaves)))
     for failure in captured.failures.values():
         if failure.is_users:
             raise ConversionError(

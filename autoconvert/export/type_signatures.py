@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..operators import structures
-from ..operators.tf_private import Tensor
+from ..operators.base.tf_private import Tensor
+from ..operators.state import structures
 from .capture import checked_tensor
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..operators import tf_private
-from ..operators.tf_private import EagerTensor, Operation, Tensor
-from ..operators.values import is_composite, is_variable
+from ..operators.base import tf_private
+from ..operators.base.tf_private import EagerTensor, Operation, Tensor
+from ..operators.base.values import is_composite, is_variable
 from ..optimiser.program import all_operations
 from ..variables import Evaluator, is_computed
 from .capture import as_specs, capture, checked_tensor

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 
-from ..operators.tf_private import Operation, Tensor
+from ..operators.base.tf_private import Operation, Tensor
 from .program import BRANCHES, LOOPS, Program, inner_graphs
 from .table import ALIASES, PRODUCTS
 

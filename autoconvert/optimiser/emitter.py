@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..operators import tf_private
-from ..operators.tf_private import Graph, Operation, Tensor
-from . import buffers, control_flow, indexing, padding, table, variables  # noqa: F401 (they register their rules)
+from ..operators.base import tf_private
+from ..operators.base.tf_private import Graph, Operation, Tensor
+from . import table
 from .costs import GUESSED_TRIPS, Cost
-from .program import BRANCHES, Program, constant_of, inner_graphs, names, needed
+from .program import BRANCHES, Program, always_fails, constant_of, inner_graphs, names, needed
 from .rules import RULES
 from .values import Handle, Unsupported, dense, is_known
 
@@ -43,7 +43,7 @@ def obstacle(op: Operation) -> Operation | None:
     if op.type not in _KNOWN or op.device or has_other_dtype:
         return op
     for graph in inner_graphs(op):
-        if not (op.type in BRANCHES and control_flow.always_fails(graph)):
+        if not (op.type in BRANCHES and always_fails(graph)):
             program = Program.of(graph)
             if found := next(
                 filter(None, map(obstacle, needed_by_xla(program.live_operations(), program.outputs))), None
@@ -100,7 +100,7 @@ class Emitter:
 
     def is_cheap(self, arm: Graph) -> bool:
         """Whether running an arm that is not taken costs less than a branch."""
-        if control_flow.always_fails(arm):
+        if always_fails(arm):
             return True
         ops = Program.of(arm).live_operations()
         sizes = [tensor.shape.num_elements() for op in ops for tensor in op.outputs] + [

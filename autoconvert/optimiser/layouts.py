@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..operators.tf_private import Tensor
+from ..operators.base.tf_private import Tensor
 from .values import Buffer, Handle, Option, Padded, Unsupported, dense, grown, is_known
 
 

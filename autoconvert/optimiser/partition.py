@@ -8,8 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..operators import graphs, tf_private
-from ..operators.tf_private import Operation, Tensor
+from ..operators.base import tf_private
+from ..operators.base.tf_private import Operation, Tensor
+from ..operators.graphs import subgraphs
 from . import costs
 from .emitter import obstacle
 from .program import BRANCHES, LOOPS, Program, constant_of, inner_graphs, is_invariant, names
@@ -110,7 +111,7 @@ class Partition:
 
     def _loop(self, op: Operation, cond: Program, body: Program, inputs: list[Tensor]) -> list[Tensor]:
         carried = [at for at in range(len(inputs)) if not is_invariant(body.graph, at)]
-        graph, values = graphs.LoopGraph(), list(inputs)
+        graph, values = subgraphs.LoopGraph(), list(inputs)
         specs = [tf.TensorSpec(body.inputs[at].shape, inputs[at].dtype) for at in carried]
         for at, tensor in zip(carried, graph.carry(specs, [inputs[at] for at in carried]), strict=True):
             values[at] = tensor
@@ -169,8 +170,4 @@ def _static_or(tensor: Tensor) -> Any:
 
 
 def _if(condition: Tensor, *arms: Any) -> list[Tensor]:
-    subgraphs = [graphs.Subgraph("true"), graphs.Subgraph("false")]
-    for subgraph, arm in zip(subgraphs, arms, strict=True):
-        with subgraph.graph.as_default():
-            graphs.finish(subgraph.graph, [], arm())
-    return graphs.emit_if(condition, *(subgraph.graph for subgraph in subgraphs))
+    return subgraphs.emit_if(condition, subgraphs.new_arms(), lambda at: arms[at]())

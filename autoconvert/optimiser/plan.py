@@ -9,9 +9,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..operators import graphs, tf_private
-from ..operators.interpreter import compiler_settings
-from ..operators.tf_private import FlatFunction, Operation, Tensor, eager_context, eager_tensor, peek
+from ..operators.base import tf_private
+from ..operators.base.interpreter import compiler_settings
+from ..operators.base.tf_private import FlatFunction, Operation, Tensor, eager_context, eager_tensor, peek
+from ..operators.graphs import subgraphs
 from . import costs
 from .emitter import needed_by_xla, obstacle
 from .partition import Partition
@@ -237,7 +238,7 @@ class Plan:
                 for tensor, constant in zip(placeholders, constants, strict=True)
             ]
             try:
-                graphs.finish(graph, placeholders, partition.copy(self._program, values))
+                subgraphs.finish(graph, placeholders, partition.copy(self._program, values))
             except ValueError:
                 # These shapes are wrong for some op, which the plain graph will report if it gets there.
                 return

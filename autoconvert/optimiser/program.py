@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from ..operators import tf_private
-from ..operators.ordering import changes_state, program_order
-from ..operators.tf_private import Graph, Operation, Tensor
+from ..operators.base import tf_private
+from ..operators.base.tf_private import Graph, Operation, Tensor
+from ..operators.graphs.ordering import changes_state, program_order
 
 BRANCHES, LOOPS = ("If", "StatelessIf"), ("While", "StatelessWhile")
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -87,3 +87,10 @@ def is_invariant(body: Graph, position: int) -> bool:
 def constant_of(tensor: Tensor) -> np.ndarray | None:
     """TensorFlow makes a small captured tensor a constant, and lists it among the inputs all the same."""
     return tf.make_ndarray(tensor.op.get_attr("value")) if tensor.op.type == "Const" else None
+
+
+def always_fails(graph: Graph) -> bool:
+    """Such an arm need not be compiled: taking it sets the flag."""
+    checks = [op for op in graph.get_operations() if op.type == "Assert"]
+    is_assert_guard = "AssertGuard_false" in graph.name
+    return any(is_assert_guard or constant_of(op.inputs[0]) == np.False_ for op in checks)

@@ -6,8 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..operators import graphs, tf_private
-from ..operators.tf_private import Operation, Tensor
+from ..operators.base import tf_private
+from ..operators.base.tf_private import Operation, Tensor
+from ..operators.graphs import subgraphs
 from . import layouts, table
 from .emitter import Emitter
 from .values import Buffer, Handle, Padded, Unsupported, dense, is_known
@@ -51,7 +52,7 @@ class Region:
             ]
             self.has_flag = emitter.flag is not False
             self._store(before)
-            graphs.finish(graph, self._placeholders, [*tensors, dense(emitter.flag)] if self.has_flag else tensors)
+            subgraphs.finish(graph, self._placeholders, [*tensors, dense(emitter.flag)] if self.has_flag else tensors)
         self.is_dense = all(layout.kind is tf.Tensor for layout in self._layouts)  # type: ignore
         self.function = tf_private.FlatFunction(graph, tf_private.XLA_ATTRIBUTES)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..operators.tf_private import Operation, Tensor
+from ..operators.base.tf_private import Operation, Tensor
 
 #: XLA computes narrower floats with extra precision, and its complex functions have other branch cuts.
 DTYPES = frozenset([tf.float32, tf.float64, tf.int32, tf.int64, tf.uint8, tf.bool])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..operators.tf_private import Operation, Tensor
+from ..operators.base.tf_private import Operation, Tensor
 
 
 class Unsupported(Exception):

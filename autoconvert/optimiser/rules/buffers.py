@@ -1,0 +1,162 @@
+"""Rules for tensor lists and optionals. A list becomes a buffer of fixed capacity, and overflowing it sets the flag."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ...operators.base import tf_private
+from ...operators.base.tf_private import Operation, Tensor
+from ..table import outside
+from ..values import Buffer, Option, Padded, Unsupported, dense, grown, int32, is_known, known
+from .registry import rule
+
+
+def _buffer(value: Any) -> Buffer:
+    if not isinstance(value, Buffer):
+        raise Unsupported("its list comes from outside")
+    return value
+
+
+def _data(buffer: Buffer, item_shape: Any) -> Tensor:
+    """The rows of `buffer`, which are zeros of `item_shape` if none has been written."""
+    if buffer.data is not None:
+        return buffer.data
+    shape = known(item_shape)
+    if shape == -1 or -1 in shape:
+        raise Unsupported("the shape of its list's items is not known")
+    return tf.zeros([buffer.capacity, *shape], buffer.dtype)
+
+
+def _length(value: Any) -> Any:
+    return np.int32(value) if is_known(value) else value
+
+
+def _write(buffer: Buffer, position: Any, item: Any, length: Any) -> Buffer:
+    item = dense(item)
+    data = _data(buffer, np.array(item.shape.as_list(), int))
+    if data.shape[1:] != item.shape:
+        raise Unsupported("its list's items differ in shape")
+    data = grown(data, 0, max(buffer.capacity, position + 1 if is_known(position) else 1))
+    updated = tf_private.dynamic_update(data, item[None], [position] + [0] * item.shape.rank)
+    return Buffer(buffer.dtype, data.shape[0], length, updated)
+
+
+def _read(emitter: Any, buffer: Buffer, position: Any, item_shape: Any) -> Tensor:
+    data = _data(buffer, item_shape)
+    data = grown(data, 0, max(buffer.capacity, 1))
+    return emitter.block(data, [position] + [0] * (data.shape.rank - 1), [1, *data.shape[1:]])[0]
+
+
+@rule("EmptyTensorList")
+def empty(emitter: Any, op: Operation, shape: Any, limit: Any) -> Any:
+    if known(limit) != -1 or op.get_attr("element_dtype") == tf.variant:
+        raise Unsupported("its list holds lists, or has a limit")
+    return [Buffer(op.get_attr("element_dtype"), 0, 0)]
+
+
+@rule("TensorListReserve")
+def reserve(emitter: Any, op: Operation, shape: Any, count: Any) -> Any:
+    capacity = int(count) if is_known(count) else emitter.room()
+    emitter.flag_if(outside(dense(int32(count)), capacity + 1))
+    return [Buffer(op.get_attr("element_dtype"), max(capacity, 0), int32(count))]
+
+
+@rule("TensorListFromTensor")
+def from_tensor(emitter: Any, op: Operation, value: Any, shape: Any) -> Any:
+    if isinstance(value, Padded) and value.axis == 0:
+        return [Buffer(value.data.dtype, value.capacity, value.length, value.masked(0))]
+    data = dense(value)
+    return [Buffer(data.dtype, data.shape[0], data.shape[0], data)]
+
+
+@rule("TensorListLength")
+def length(emitter: Any, op: Operation, items: Any) -> Any:
+    return [_length(_buffer(items).length)]
+
+
+@rule("TensorListElementShape")
+def element_shape(emitter: Any, op: Operation, items: Any) -> Any:
+    data = _buffer(items).data
+    return [np.array(-1 if data is None else data.shape[1:].as_list(), op.outputs[0].dtype.as_numpy_dtype)]
+
+
+@rule("TensorListPushBack")
+def push(emitter: Any, op: Operation, items: Any, item: Any) -> Any:
+    buffer = _buffer(items)
+    if not is_known(buffer.length):
+        if not emitter.loop_depth:
+            buffer = dataclasses.replace(buffer, capacity=buffer.capacity + 1)
+            buffer.data = None if buffer.data is None else grown(buffer.data, 0, buffer.capacity)
+        emitter.flag_if(buffer.length >= buffer.capacity)
+    return [_write(buffer, buffer.length, item, buffer.length + 1)]
+
+
+@rule("TensorListPopBack")
+def pop(emitter: Any, op: Operation, items: Any, shape: Any) -> Any:
+    buffer = _buffer(items)
+    last = buffer.length - 1
+    emitter.flag_if(dense(last) < 0)
+    return [dataclasses.replace(buffer, length=last), _read(emitter, buffer, last, shape)]
+
+
+@rule("TensorListGetItem")
+def get_item(emitter: Any, op: Operation, items: Any, index: Any, shape: Any) -> Any:
+    emitter.flag_if(outside(dense(index), _buffer(items).length))
+    return [_read(emitter, items, int32(index), shape)]
+
+
+@rule("TensorListSetItem")
+def set_item(emitter: Any, op: Operation, items: Any, index: Any, item: Any) -> Any:
+    buffer, position = _buffer(items), int32(index)
+    length = buffer.length
+    if op.get_attr("resize_if_index_out_of_bounds"):
+        is_fixed = is_known(length) and is_known(position)
+        length = max(length, position + 1) if is_fixed else tf.maximum(length, position + 1)
+        emitter.flag_if(
+            outside(dense(position), max(buffer.capacity, position + 1) if is_known(position) else buffer.capacity)
+        )
+    else:
+        emitter.flag_if(outside(dense(position), length))
+    return [_write(buffer, position, item, length)]
+
+
+@rule("TensorListStack")
+def stack(emitter: Any, op: Operation, items: Any, shape: Any) -> Any:
+    buffer = _buffer(items)
+    data = _data(buffer, shape)
+    if op.get_attr("num_elements") != -1:
+        emitter.flag_if(tf.not_equal(buffer.length, op.get_attr("num_elements")))
+    if is_known(buffer.length):
+        return [data[: buffer.length]]
+    if not op.outputs[0].shape[1:].is_fully_defined():
+        # TensorFlow's kernel fails if no item tells it the shape.
+        emitter.flag_if(tf.equal(buffer.length, 0))
+    return [Padded(data, 0, buffer.length)]
+
+
+@rule("ZerosLike")
+def zeros_like(emitter: Any, op: Operation, value: Any) -> Any:
+    if isinstance(value, Buffer):
+        return [dataclasses.replace(value, data=None if value.data is None else tf.zeros_like(value.data))]
+    if isinstance(value, Option):
+        return [Option(value.values and [tf.zeros_like(dense(item)) for item in value.values])]
+    return [None] if value is None else NotImplemented
+
+
+@rule("OptionalFromValue")
+def optional(emitter: Any, op: Operation, *values: Any) -> Any:
+    return [Option(list(values))]
+
+
+@rule("OptionalNone")
+def no_optional(emitter: Any, op: Operation) -> Any:
+    return [None]
+
+
+@rule("OptionalGetValue")
+def optional_value(emitter: Any, op: Operation, option: Any) -> Any:
+    if not (isinstance(option, Option) and option.values):
+        raise Unsupported("its optional comes from outside")
+    return option.values

@@ -1,0 +1,1 @@
+"""What a call in converted code really calls."""

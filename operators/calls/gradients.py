@@ -1,0 +1,133 @@
+"""`tape.gradient` sees a staged block as one op, where eagerly it sees just the ops that ran."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from ..base import tf_private
+from ..base.errors import ConversionError
+from ..base.tf_private import Operation, SymbolicTensor, Tensor
+from ..base.values import Choice, is_variable
+from ..graphs.ordering import program_order
+from ..state.tracer import active
+
+_NO_GRADIENT = frozenset(["StopGradient", "Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"])
+#: Using a gradient that may be None costs a branch, so each further condition doubles the code that uses them all.
+_MOST_CONDITIONS = 3
+#: The branches that must be taken: all of the conditions in any one of the sets. A condition is an `If` and an arm.
+Paths = frozenset[frozenset[tuple[Operation, bool]]]
+_ALWAYS: Paths = frozenset([frozenset()])
+
+
+def _upstream(tensors: Iterable[Tensor]) -> set[str]:
+    """The names of the tensors that a gradient can flow to from these."""
+    found, pending = set(), list(tensors)
+    while pending:
+        if (tensor := pending.pop()).name not in found:
+            found.add(tensor.name)
+            pending += (
+                []
+                if tensor.op.type in _NO_GRADIENT
+                else [operand for operand in tensor.op.inputs if _has_gradient(operand)]
+            )
+    return found
+
+
+def _has_gradient(tensor: Tensor) -> bool:
+    return tensor.dtype.is_floating or tensor.dtype.is_complex or tensor.dtype in (tf.resource, tf.variant)
+
+
+def _check_visible(source: Tensor, reached: set[str]) -> None:
+    op = source.op
+    for graph in tf_private.subgraphs(op)[op.type.endswith("While") :]:
+        inner = graph.outputs[source.value_index]
+        while inner.op.type == "Identity":
+            inner = inner.op.inputs[0]
+        others = [
+            graph.outputs[output.value_index]
+            for output in op.outputs
+            if output.name in reached and output.name != source.name
+        ]
+        if inner.op.inputs and inner.name in _upstream(others):
+            raise ConversionError(
+                "This gradient is with respect to a tensor that a staged branch or loop both made and used.",
+                "hidden-gradient",
+                "take the gradient inside that block, or use the tensor only after the block has ended.",
+            )
+
+
+def _paths(targets: list[Tensor]) -> dict[str, Paths]:
+    """For each tensor of the targets' graph, by name, the paths on which they depend on it."""
+    paths = {target.name: _ALWAYS for target in targets}
+    for op in reversed(program_order(targets[0].graph)):
+        reached = {output.value_index: paths[output.name] for output in op.outputs if output.name in paths}
+        if not reached or op.type in _NO_GRADIENT:
+            continue
+        arms = tf_private.subgraphs(op) if op.type.endswith("If") else []
+        flows = [(operand, frozenset().union(*reached.values())) for operand in op.inputs] if not arms else []
+        for arm, is_true in zip(arms, (True, False), strict=False):
+            for position, known in reached.items():
+                inside = _upstream([arm.outputs[position]])
+                taken = frozenset(path | {(op, is_true)} for path in known)
+                flows += [
+                    (outer, taken)
+                    for outer, inner in zip(op.inputs[1:], arm.inputs, strict=True)
+                    if inner.name in inside
+                ]
+        for operand, known in flows:
+            if _has_gradient(operand):
+                paths[operand.name] = _simplified(paths.get(operand.name, frozenset()) | known)
+    return paths
+
+
+def _simplified(paths: Paths) -> Paths:
+    """Both arms of a branch are no condition at all."""
+    if len(paths) > 64:
+        return _ALWAYS
+    for path in paths:
+        for op, arm in path:
+            if (shorter := path - {(op, arm)}) | {(op, not arm)} in paths and shorter not in paths:
+                return _simplified(paths | {shorter})
+    return frozenset(path for path in paths if not any(other < path for other in paths))
+
+
+def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
+    """Call `gradient`, and give None for a source on the paths where the target does not depend on it."""
+    graph = tf_private.default_graph()
+    targets = [tensor for tensor in tf.nest.flatten(target) if type(tensor) is SymbolicTensor and tensor.graph is graph]
+    if not (targets and any(map(tf_private.subgraphs, graph.get_operations()))):
+        return gradient(target, sources, *args, **kwargs)
+    reached = _upstream(targets)
+    for source in tf.nest.flatten(sources):
+        if type(source) is SymbolicTensor and source.graph is graph:
+            _check_visible(source, reached)
+    paths = _paths(targets)
+    gradients = gradient(target, sources, *args, **kwargs)
+    if not active().can_write_back() or len(args) > 1 or "unconnected_gradients" in kwargs or type(gradients) is Choice:
+        return gradients
+    captured = {id(outer): inner.name for outer, inner in graph.captures}
+
+    def paths_to(source: Any) -> Paths:
+        tensor: Any = getattr(source, "handle", None) if is_variable(source) else source
+        return paths.get(captured.get(id(tensor)) or (tensor.name if type(tensor) is SymbolicTensor else ""), _ALWAYS)
+
+    needs = list(map(paths_to, tf.nest.flatten(sources)))
+    conditions = [known for known in dict.fromkeys(needs) if known != _ALWAYS]
+    if not 0 < len(conditions) <= _MOST_CONDITIONS:
+        return gradients
+    indices = {known: tf.cast(_holds(known), tf.int32) for known in conditions}
+    pairs = zip(tf.nest.flatten(gradients), needs, strict=True)
+    siblings: dict[Paths, list[Choice]] = {known: [] for known in conditions}
+    results = []
+    for value, known in pairs:
+        if value is not None and known in indices:
+            value = Choice(indices[known], {0: None, 1: value}, siblings[known])
+        results.append(value)
+    return tf.nest.pack_sequence_as(gradients, results)
+
+
+def _holds(paths: Paths) -> Tensor:
+    return tf.reduce_any(
+        [tf.reduce_all([op.inputs[0] if arm else ~op.inputs[0] for op, arm in path]) for path in paths]
+    )

@@ -1,0 +1,160 @@
+"""Calls into code that is not converted: its arguments must be real, and what it reads and changes must be noted."""
+
+import collections
+import contextlib
+import copy
+import dataclasses
+import functools
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .. import streams
+from ..base import tf_private
+from ..base.errors import as_eager_would, needs_value
+from ..base.libraries import TENSOR_LIBRARIES, is_users, package_of
+from ..base.values import Choice, Rows, Staged, Volatile, narrowed, scalar_kind
+from ..datatypes import lists
+from ..datatypes.arithmetic import on_options
+from ..staging.roots import barrier
+from ..state import keras_objects, structures, volatile
+from ..state.hidden_state import read_deeply
+from ..state.slots import Slot, contents_slot
+from ..state.structures import map_leaves
+from ..state.tracer import Tracer, active
+from .tensor_calls import call_with_tensors
+
+_INERT = frozenset(
+    [tf_private.SymbolicTensor, tf_private.EagerTensor, int, float, bool, str, type(None), tf.DType, tf.TensorShape]
+)
+_CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
+#: These only store or pass on their arguments, so a list of run-time length is safe with them.
+_TRANSPARENT = (
+    copy.copy,
+    copy.deepcopy,
+    dataclasses.replace,
+    dataclasses.asdict,
+    functools.partial,
+    types.SimpleNamespace,
+    id,
+)
+
+
+def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
+    tracer = active()
+    takes_tensors = package_of(function) in TENSOR_LIBRARIES
+    if Rows in map(type, args):
+        raise lists.unsupported("passing its items as separate arguments")
+    if takes_tensors:
+        # What `zip` and its like hold has to be seen, as in `apply_gradients(zip(gradients, variables))`.
+        args = tuple(streams.collect(value) if isinstance(value, streams.Stream) else value for value in args)
+    leaves = _note_reads(tracer, function, [*args, *kwargs.values()], takes_tensors)
+    staged = [leaf for leaf in leaves if isinstance(leaf, Staged)]
+
+    def call_with(replace: Callable[[Any], Any]) -> Any:
+        return call_library(function, *map_leaves(replace, (args, kwargs)))
+
+    for source in (leaf for leaf in staged if type(leaf) is Volatile):
+        result = call_with(lambda leaf: leaf.value if type(leaf) is Volatile else leaf)
+        if takes_tensors or any(isinstance(value, (list, dict)) for value in args):
+            volatile.escape(source)
+        return result if takes_tensors or result is None else Volatile(result, source.error)
+    choices = [leaf for leaf in staged if type(leaf) is Choice]
+    if any(len(choice.options) == 1 for choice in choices):
+        return call_with(narrowed)
+    if takes_tensors and (choices := [choice for choice in choices if not _is_number(choice, args)]):
+        return on_options(choices[0], lambda option: call_with(lambda leaf: option if leaf is choices[0] else leaf))
+    if Rows in map(type, staged) and not (takes_tensors or _only_stores(function)):
+        raise lists.unsupported(f"passing it to `{getattr(function, '__name__', function)}`")
+
+    calls_back = takes_tensors or (package_of(function) == "functools" and function is not functools.wraps)
+    if calls_back and any(map(_is_callback, leaves)):
+        convert = tracer.scopes[-1].callback
+        args, kwargs = map_leaves(lambda leaf: convert(leaf) if _is_callback(leaf) else leaf, (args, kwargs))
+    try:
+        if takes_tensors:
+            return call_with_tensors(tracer, function, args, kwargs, bool(staged))
+        with barrier(tracer), _noting_changes(tracer, [*args, *kwargs.values()]):
+            return function(*args, **kwargs)
+    except (TypeError, ValueError, AttributeError, RuntimeError) as error:
+        if staged and as_eager_would(error) is error:
+            # Eagerly the argument is a plain value, which the function may well accept.
+            raise needs_value(staged[0].description) from error
+        raise
+
+
+def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], takes_tensors: bool) -> list[Any]:
+    """The trace depends on all that the function is given. Returns the leaves of that."""
+    owner = getattr(function, "__self__", function)
+    keras_objects.watch(tracer, owner)
+    leaves = list(_leaves(tracer, arguments))
+    if function is not id and getattr(function, "__name__", "") not in ("__init__", "callable"):
+        for value in arguments if takes_tensors or isinstance(owner, (list, dict)) else [*arguments, owner]:
+            if type(value) not in _INERT:
+                read_deeply(tracer, value)
+    for leaf in leaves:
+        if isinstance(leaf, Iterator) and not (takes_tensors or hasattr(leaf, "write")):
+            volatile.advance(tracer, leaf)
+    return leaves
+
+
+def _is_number(choice: Choice, args: tuple) -> bool:
+    """An int or a float in a list is converted on its own, to save a branch per combination."""
+    return all(choice is not value for value in args) and all(
+        scalar_kind(option) in (int, float) for option in choice.options.values()
+    )
+
+
+def _only_stores(function: Any) -> bool:
+    is_constructor = isinstance(function, type) and issubclass(function, (BaseException, tuple, dict))
+    is_generated = (
+        getattr(function, "__name__", "") == "__init__"
+        and isinstance(function, types.FunctionType)
+        and function.__code__.co_filename == "<string>"
+    )
+    return (
+        is_constructor
+        or is_generated
+        or getattr(function, "__name__", "") == "_replace"
+        or any(function is known for known in _TRANSPARENT)
+    )
+
+
+def _leaves(tracer: Tracer, values: Any) -> Iterator[Any]:
+    """What the containers among `values` hold, other than plain tensors and constants. All of it is read."""
+    for value in values:
+        if type(value) in _INERT:
+            continue
+        tracer.read_whole(value)
+        keras_objects.watch(tracer, value)
+        if isinstance(value, (list, tuple, dict, collections.deque)) or structures.is_record(value):
+            if parts := structures.split(value):
+                yield from _leaves(tracer, parts[1])
+        else:
+            yield value
+
+
+def _is_callback(value: Any) -> bool:
+    return isinstance(value, _CALLBACKS) and is_users(getattr(value, "func", value))
+
+
+@contextlib.contextmanager
+def _noting_changes(tracer: Tracer, arguments: list[Any]) -> Iterator[None]:
+    """Functions like `heapq.heappush` change their arguments."""
+    containers = [tf_private.unwrapped(value) for value in arguments]
+    slots: list[Slot] = [
+        slot for container in containers if (slot := contents_slot(container)) and not _is_large(container)
+    ]
+    before = [(slot, slot.get()) for slot in slots]
+    yield
+    for slot, old in before:
+        if not slot.same(old, new := slot.get()):
+            slot.set(old)
+            tracer.write(slot, new)
+
+
+def _is_large(container: Any) -> bool:
+    return isinstance(container, np.ndarray) and container.nbytes > 2**20

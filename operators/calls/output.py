@@ -1,0 +1,60 @@
+"""`print`, which prints each time the graph runs."""
+
+import io
+import os
+import sys
+from typing import Any
+
+import tensorflow as tf
+
+from ..base.errors import needs_value
+from ..base.values import Volatile
+from ..datatypes import lists
+from ..datatypes.text import format_, is_staged, join
+from ..state.tracer import active
+
+_DESCRIPTORS = {"stdout": 1, "stderr": 2}
+
+
+class Deferred(list):
+    """Text for a stream that no kernel can write to. It is carried like a log, and written after the call."""
+
+    __slots__ = ("stream",)
+
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    def extend(self, texts: Any) -> None:
+        (getattr(sys, self.stream) if isinstance(self.stream, str) else self.stream).write("".join(texts))
+
+
+def kernels_reach(name: str) -> bool:
+    """Whether a kernel's text ends up in `sys.stdout` or `sys.stderr`. It flushes, so that the text comes in order."""
+    stream = getattr(sys, name)
+    stream.flush()
+    try:
+        return type(stream).__module__.startswith("ipykernel") or os.path.sameopenfile(
+            stream.fileno(), _DESCRIPTORS[name]
+        )
+    except (io.UnsupportedOperation, AttributeError):
+        return False
+
+
+def print_(*values: Any, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False) -> None:
+    tracer = active()
+    separator, end = " " if sep is None else sep, "\n" if end is None else end
+    text = join(*[piece for value in values for piece in (separator, format_(value))][1:], end)
+    text = str(text) if type(text) is Volatile else text
+    name = "stdout" if file in (None, sys.stdout) else "stderr" if file is sys.stderr else None
+    if tf.executing_eagerly():
+        print(text, end="", file=file, flush=flush)
+    elif name and (tracer.streams.setdefault(name, kernels_reach(name)) or not tracer.can_write_back()):
+        tf.raw_ops.PrintV2(input=text, output_stream=name, end="")
+    elif tracer.can_write_back() and (name or tracer.is_outside(file)):
+        log = tracer.deferred.setdefault(name or id(file), Deferred(name or file))
+        tracer.enter(log, "printed text")
+        lists.append(log, text)
+    elif is_staged(text) or len(tracer.journals) > 2:
+        raise needs_value("the text to write to a file")
+    else:
+        print(text, end="", file=file, flush=flush)

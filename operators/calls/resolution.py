@@ -1,0 +1,199 @@
+"""Decides what a call in converted code really calls: a converted function, a staged builtin, or a library."""
+
+import dataclasses
+import functools
+import inspect
+import itertools
+import sys
+import types
+import warnings
+from typing import Any
+
+import tensorflow as tf
+
+from .. import prelude, streams
+from ..base import tf_private
+from ..base.libraries import is_users, package_of
+from ..base.options import Options
+from ..base.values import Choice, Rows, Volatile
+from ..comparisons import RICH, compare
+from ..datatypes.arithmetic import on_each_option, on_options
+from ..datatypes.truth import truth
+from ..staging import loops
+from ..staging.branches import branch
+from ..state import keras_objects, volatile
+from ..state.slots import variables_of
+from ..state.tracer import Tracer, active
+from .builtins import BUILTINS
+from .gradients import tape_gradient
+from .library_calls import call_library
+from .methods import staged_method, tensor_array_method
+
+_COMPARISONS = {id(function): symbol for symbol, function in RICH.items()}
+#: These look at their caller's frame, which must be the user's.
+_FRAME_READERS = set(
+    map(id, [breakpoint, eval, exec, globals, super, sys._getframe, inspect.currentframe, inspect.stack, warnings.warn])
+)
+_METHODS = (types.MethodType, types.BuiltinMethodType)
+#: These store or pass on a choice without looking at it.
+_KEEP_CHOICES = {id(builtin) for builtin in (print, setattr, min, max, bool, map, filter, zip, enumerate)}
+
+
+def converted(function: Any) -> Any:
+    """Mark a function as converted. The mark also keeps AutoGraph away from it."""
+    function.autograph_info__ = function.__code__
+    return function
+
+
+def is_marked(function: Any) -> bool:
+    """Whether `function` is converted already, or must not be. `functools.wraps` copies marks, which do not count."""
+    mark = getattr(function, "autograph_info__", False)
+    return mark is getattr(function, "__code__", None) if isinstance(mark, types.CodeType) else mark is not False
+
+
+def callback(function: Any, options: Options) -> Any:
+    """`function` converted, in a form that a library can inspect and call as it would the original."""
+    if isinstance(function, types.MethodType):
+        return types.MethodType(callback(function.__func__, options), function.__self__)
+    if isinstance(function, functools.partial):
+        return functools.partial(callback(function.func, options), *function.args, **function.keywords)
+    if (
+        options.recursive
+        and isinstance(function, types.FunctionType)
+        and is_users(function)
+        and not is_marked(function)
+    ):
+        return options.convert(function, options)
+    return function
+
+
+def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
+    """What to call in place of `function` while tracing."""
+    kind = type(function)
+    if kind is Choice:
+        return lambda *args, **kwargs: on_options(
+            function, lambda option: resolve(tracer, option, options)(*args, **kwargs)
+        )
+    if kind is Volatile:
+        return lambda *args, **kwargs: volatile.derived(lambda call, *rest: call(*rest, **kwargs), [function, *args])
+    if id(function) in _FRAME_READERS or (kind is types.FunctionType and function.__name__ == "set_trace"):
+        return function
+    if id(function) in BUILTINS:
+        return functools.partial(_call_builtin, function)
+    if id(function) in _COMPARISONS:
+        return lambda left, right: compare(left, _COMPARISONS[id(function)], right)
+    if id(function) in _REPLACEMENTS:
+        return _REPLACEMENTS[id(function)]
+    if kind is types.FunctionType and (is_users(function) or package_of(function) == "autoconvert"):
+        return _resolve_function(tracer, function, options)
+    if kind is types.MethodType and (is_users(function) or package_of(function) == "autoconvert"):
+        keras_objects.watch(tracer, function.__self__)
+        return functools.partial(resolve(tracer, function.__func__, options), function.__self__)
+    if kind is types.FunctionType and hasattr(function, "registry") and package_of(function) == "functools":
+        return lambda first, *args, **kwargs: resolve(tracer, function.dispatch(BUILTINS[id(type)](first)), options)(
+            first, *args, **kwargs
+        )
+    if hasattr(kind, "cache_info") and tracer.is_outside(function):
+        return functools.partial(_call_cached, function)
+    if kind is functools.partial:
+        tracer.read_contents(function.keywords)
+        return functools.partial(resolve(tracer, function.func, options), *function.args, **function.keywords)
+    if inline := getattr(kind, "inline", None) if isinstance(function, tf_private.BaseFunction) else None:
+        return functools.partial(inline, function)
+    if isinstance(function, type):
+        if type(function).__call__ is type.__call__ and is_users(function) and options.recursive:
+            return functools.partial(_construct, tracer, function, options)
+    elif method := tracer.special_method(function, "__call__"):
+        return method
+    if target := tf_private.custom_gradient_target(function):
+        function = tf.custom_gradient(callback(target, options))
+    return _resolve_library(tracer, function)
+
+
+def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
+    if getattr(function, "autograph_info__", False) is function.__code__:
+        return function
+    is_prelude = function.__module__ == prelude.__name__
+    if not (is_users(function) or is_marked(function) or is_prelude):
+        return function
+    if not (options.recursive or is_prelude) or is_marked(function):
+        return _resolve_library(tracer, function)
+    result = options.convert(function, options)
+    if result is function:
+        # With no source, all that can be seen of its state is the variables that it mentions.
+        for slot in variables_of(function):
+            tracer.read(slot)
+        return _resolve_library(tracer, function)
+    if not inspect.isgeneratorfunction(function):
+        return result
+
+    def generator(*args: Any, **kwargs: Any) -> streams.Generator:
+        def pushing_form(sink: Any) -> Any:
+            return options.convert(function, dataclasses.replace(options, sink=sink))(*args, **kwargs)
+
+        pulled = result(*args, **kwargs)
+        return streams.Generator(function.__code__, pushing_form, lambda: pulled)
+
+    return generator
+
+
+def _resolve_library(tracer: Tracer, function: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return call_library(function, args, kwargs)
+
+    if isinstance(function, _METHODS) and not isinstance(owner := function.__self__, types.ModuleType):
+        if isinstance(owner, tf.TensorArray) and tf_private.is_graph_array(owner):
+            return tensor_array_method(owner, function.__name__, call)
+        if isinstance(owner, tf.GradientTape) and function.__name__ == "gradient":
+            return functools.partial(tape_gradient, call)
+        if function == itertools.chain.from_iterable:
+            return streams.flattened
+        if isinstance(owner, types.GeneratorType):
+            volatile.advance(tracer, owner)
+        if method := staged_method(tracer, function):
+            return method
+    return volatile.watch_source(tracer, function, call) or call
+
+
+def _call_builtin(builtin: Any, *args: Any, **kwargs: Any) -> Any:
+    if any(type(value) is Volatile for value in args) and builtin is not print:
+        return volatile.derived(functools.partial(_call_builtin, builtin), args, kwargs)
+    if Rows in map(type, args):
+        return streams.transposed(list(args)) if builtin is zip else call_library(builtin, args, kwargs)
+    if Choice in map(type, args) and id(builtin) not in _KEEP_CHOICES:
+        return on_each_option(args, functools.partial(_call_builtin, builtin, **kwargs))
+    return BUILTINS[id(builtin)](*args, **kwargs)
+
+
+def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwargs: Any) -> Any:
+    if Rows in map(type, args) or not isinstance(cls.__init__, types.FunctionType):
+        return call_library(cls, args, kwargs)
+    instance = cls.__new__(cls) if cls.__new__ is object.__new__ else cls.__new__(cls, *args, **kwargs)
+    if not isinstance(instance, cls):
+        return instance
+    if post_init := tracer.special_method(instance, "__post_init__") if hasattr(instance, "__dict__") else None:
+        # A dataclass's `__init__` has no source, so it would call the original.
+        vars(instance)["__post_init__"] = post_init
+    try:
+        resolve(tracer, type(instance).__init__, options)(instance, *args, **kwargs)
+    finally:
+        if post_init:
+            del vars(instance)["__post_init__"]
+    return instance
+
+
+def _call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What `lru_cache` keeps outlives the graph, so it must not be the graph's."""
+    with tf.init_scope():
+        return call_library(function, args, kwargs)
+
+
+def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
+    tracer = active()
+    if not tf_private.orders_stateful_ops(tracer.graph):
+        return call_library(tf.cond, (pred, true_fn, false_fn, name), {})
+    call = tracer.call
+    return branch(truth(pred), call(true_fn), call(false_fn))
+
+
+_REPLACEMENTS = {id(tf.cond): _cond, id(tf.autograph.experimental.set_loop_options): loops.set_loop_options}

@@ -1,0 +1,1 @@
+"""Python's numbers, strings, lists and iterables, where a graph decides them."""

@@ -1,0 +1,166 @@
+"""Gives the stand-ins of `values` Python's operators."""
+
+import collections
+import copy
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..base.errors import ConversionError, Retrace, cannot_store_in_array
+from ..base.jumps import Unwind
+from ..base.tf_private import unwrapped
+from ..base.values import (
+    DEAD,
+    UNBOUND,
+    Choice,
+    Staged,
+    Volatile,
+    Weak,
+    is_composite,
+    is_symbolic,
+    is_tensor,
+    options_of,
+    scalar_kind,
+)
+from ..staging.branches import distribute
+from ..staging.checks import fail_unless
+from ..staging.tensors import to_tensor
+from ..state import volatile
+from ..state.slots import contents_slot
+from ..state.tracer import current
+from . import lists, numbers
+
+SYMBOLS = {
+    "+": "add", "-": "sub", "*": "mul", "@": "matmul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
+    "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor",
+}  # fmt: skip
+
+
+def require_bound(value: Any) -> Any:
+    if value is UNBOUND:
+        raise NameError("a variable is used on a path that has not assigned it")
+    return value
+
+
+def on_options(value: Any, function: Callable[[Any], Any]) -> Any:
+    def use(option: Any) -> Any:
+        try:
+            return function(require_bound(option))
+        except ConversionError as refusal:
+            if option is not None or isinstance(refusal, Retrace) or len(options_of(value)) > 1:
+                raise
+            # The program most likely rules None out, by a test that we cannot follow.
+            fail_unless(tf.constant(False), refusal)
+            raise Unwind(DEAD) from None
+
+    return distribute(value, use) if type(value) is Choice else function(require_bound(value))
+
+
+def on_each_option(values: Sequence[Any], function: Callable[..., Any]) -> Any:
+    """`function(*values)`, with each choice among them replaced by whichever option it turns out to be."""
+    at = next((at for at, value in enumerate(values) if type(value) is Choice), None)
+    if at is None:
+        return function(*values)
+    return on_options(values[at], lambda option: on_each_option([*values[:at], option, *values[at + 1 :]], function))
+
+
+def apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """`function(left, right)`, where one of the two is a stand-in."""
+    if Choice in (type(left), type(right)):
+        return on_each_option((left, right), function)
+    if Volatile in (type(left), type(right)):
+        if any(is_tensor(value) or type(value) is Weak for value in (left, right)):
+            return function(volatile.escape(left), volatile.escape(right))
+        return volatile.derived(function, (left, right))
+    if scalar_kind(left) and scalar_kind(right):
+        return numbers.binary(function, left, right)
+    number, other = (left, right) if type(left) is Weak else (right, left)
+    if isinstance(other, (list, tuple)) and function is operator.mul:
+        return type(other)(lists.repeated(other, number))
+    if isinstance(other, (np.ndarray, np.generic)):
+        dtype = np.result_type(other, number.kind())
+        operands = tf.cast(number.tensor, dtype), tf.constant(np.asarray(other, dtype))
+    elif is_tensor(other) or is_composite(other) and hasattr(other, "dtype"):
+        other = other if is_composite(other) else tf.convert_to_tensor(other)
+        operands = to_tensor(number, other.dtype), other
+        if operands[0].dtype != other.dtype:
+            raise TypeError(f"Cannot convert a Python {number.kind.__name__} to a tensor of dtype {other.dtype.name}.")
+    elif type(other).__module__ == "builtins" and not isinstance(other, complex):
+        # The answer, or the error, is the same for every number.
+        return function(number.kind(), other) if number is left else function(other, number.kind())
+    else:
+        return NotImplemented
+    function = numbers.COMPARISONS.get(function, function) if not is_composite(other) else function
+    return function(*operands) if number is left else function(*reversed(operands))
+
+
+def _apply_unary(function: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) is Choice:
+        return on_options(value, function)
+    return volatile.derived(function, [value]) if type(value) is Volatile else numbers.unary(function, value)
+
+
+def inplace(target: Any, symbol: str, value: Any) -> Any:
+    """`target += value` and its like, which may change `target` itself."""
+    name = f"__i{SYMBOLS[symbol[:-1]]}__"
+    tracer = current.tracer
+    if tracer and not isinstance(target, (tf.Tensor, int, float, Weak)):
+        if type(target) is Choice:
+            return on_options(target, lambda option: inplace(option, symbol, value))
+        if method := tracer.special_method(target, name) or tracer.special_method(target, name.replace("__i", "__")):
+            if (result := method(value)) is not NotImplemented:
+                return result
+        elif isinstance(target, (list, collections.deque)) and symbol == "+=":
+            tracer.call(target.extend)(value)
+            return target
+        elif isinstance(target, dict) and symbol == "|=":
+            tracer.call(target.update)(value)
+            return target
+        elif isinstance(target, np.ndarray) and (is_symbolic(value) or isinstance(value, Staged)):
+            raise cannot_store_in_array()
+        elif slot := contents_slot(unwrapped(target)):
+            tracer.will_write(slot)
+    return getattr(operator, name)(target, value)
+
+
+def _install(cls: type) -> None:
+    def forward(function: Any) -> Any:
+        return lambda self, other: apply(function, self, other)
+
+    def reflected(function: Any) -> Any:
+        return lambda self, other: apply(function, other, self)
+
+    for name in SYMBOLS.values():
+        setattr(cls, f"__{name}__", forward(getattr(operator, f"__{name}__")))
+        setattr(cls, f"__r{name}__", reflected(getattr(operator, f"__{name}__")))
+    for function in numbers.COMPARISONS:
+        setattr(cls, f"__{function.__name__}__", forward(function))
+    for name in ("neg", "pos", "invert", "abs"):
+        setattr(cls, f"__{name}__", lambda self, name=name: _apply_unary(getattr(operator, name), self))
+
+
+def _choice_to_tensor(
+    value: Choice, dtype: tf.DType | None = None, name: str | None = None, as_ref: bool = False
+) -> Any:
+    ranks = {option.shape.rank if isinstance(option, tf.Tensor) else 0 for option in value.options.values()}
+    result = None if len(ranks) > 1 else on_options(value, lambda option: tf.convert_to_tensor(option, dtype))
+    if not isinstance(result, tf.Tensor):
+        # On this error, a tensor's operator lets the choice try.
+        raise TypeError("A symbolic 'Choice' of tensors of different ranks is not one tensor.")
+    return result
+
+
+for _stand_in in (Weak, Choice, Volatile):
+    _install(_stand_in)
+for _use in (bool, int, float, hash, len, iter, operator.index):
+    setattr(Volatile, f"__{_use.__name__}__", lambda self, use=_use: use(volatile.escape(self)))
+Volatile.__array__ = lambda self, *args, **kwargs: np.asarray(volatile.escape(self), *args)  # type: ignore
+Choice.__copy__ = lambda self: on_options(self, copy.copy)  # type: ignore
+Choice.__deepcopy__ = lambda self, memo: on_options(self, copy.deepcopy)  # type: ignore
+tf.register_tensor_conversion_function(Choice, _choice_to_tensor)
+tf.register_tensor_conversion_function(
+    Volatile, lambda value, dtype=None, **_: tf.convert_to_tensor(volatile.escape(value), dtype)
+)

@@ -1,0 +1,142 @@
+"""Python's arithmetic on weak numbers."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from ..base.errors import needs_value
+from ..base.tf_private import Tensor
+from ..base.values import DTYPES, Weak, is_narrow, overflow, scalar_kind, weak
+from ..staging.branches import branch, raise_if
+from ..staging.checks import fail_unless
+
+COMPARISONS = {
+    operator.lt: tf.less, operator.le: tf.less_equal, operator.gt: tf.greater, operator.ge: tf.greater_equal,
+    operator.eq: tf.equal, operator.ne: tf.not_equal,
+}  # fmt: skip
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_BITWISE = (operator.and_, operator.or_, operator.xor)
+#: Checked results stay below this, which leaves a counter room for more steps than any loop will take.
+_LIMIT = 2.0**62
+
+
+def _as(value: Any, kind: type) -> Tensor:
+    return tf.cast(value.tensor, DTYPES[kind]) if type(value) is Weak else weak(kind(value)).tensor
+
+
+def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """`function(left, right)` for two Python scalars, at least one of them weak."""
+    kinds = {scalar_kind(left), scalar_kind(right)}
+    if str in kinds:
+        return _on_strings(function, left, right)
+    kind = (
+        float
+        if float in kinds
+        else bool
+        if kinds == {bool} and function in (*_BITWISE, operator.eq, operator.ne)
+        else int
+    )
+    if function in COMPARISONS:
+        return Weak(COMPARISONS[function](_as(left, kind), _as(right, kind)), bool)
+    if function in (*_BITWISE, operator.lshift, operator.rshift) and kind is float or function is operator.matmul:
+        return function(kind(), kind())
+    if function in _DIVISIONS:
+        raise_if(right == 0, lambda: ZeroDivisionError("division by zero"))
+    if function is operator.pow:
+        return _power(left, right, kind)
+    if function in (operator.lshift, operator.rshift):
+        raise_if(right < 0, lambda: ValueError("negative shift count"))
+        if function is operator.lshift:
+            return left * 2**right
+        return Weak(tf.bitwise.right_shift(_as(left, int), _as(right, int)), int, is_narrow(left))
+    if function is operator.truediv or kind is not int:
+        kind = float if function is operator.truediv else kind
+        return Weak(function(_as(left, kind), _as(right, kind)), kind)
+    return _on_integers(function, left, right)
+
+
+def _on_integers(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Weak:
+    result = function(_as(left, int), _as(right, int))
+    small = [scalar_kind(value) is bool or is_narrow(value) for value in (left, right)]
+    if function not in (operator.add, operator.sub, operator.mul):
+        return Weak(result, int, small[1] if function is operator.mod else small[0] and small[1])
+    is_step = function is not operator.mul and [
+        scalar_kind(value) is bool or (type(value) is int and abs(value) <= 1) for value in (left, right)
+    ]
+    if is_step and any(is_step):
+        return Weak(result, int, all(small))
+    if not all(small):
+        fail_unless(tf.abs(function(_as(left, float), _as(right, float))) < _LIMIT, overflow("64"))
+    return Weak(result, int)
+
+
+def _power(base: Any, exponent: Any, kind: type) -> Any:
+    def real() -> Weak:
+        if type(exponent) is Weak or exponent < 0:
+            raise_if(
+                (base == 0) & (exponent < 0), lambda: ZeroDivisionError("0.0 cannot be raised to a negative power")
+            )
+        if scalar_kind(exponent) is float and (type(base) is Weak or base < 0):
+            is_complex = (base < 0) & (exponent % 1 != 0)
+            fail_unless(~weak(is_complex).tensor, needs_value("a complex number"))
+        return Weak(tf.pow(_as(base, float), _as(exponent, float)), float)
+
+    def whole() -> Weak:
+        fail_unless(tf.abs(tf.pow(_as(base, float), _as(exponent, float))) < _LIMIT, overflow("64"))
+        return Weak(tf.pow(_as(base, int), _as(exponent, int)), int)
+
+    return real() if kind is float else branch(exponent >= 0, whole, real)
+
+
+def _on_strings(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if scalar_kind(left) is scalar_kind(right):
+        if function is operator.add:
+            return Weak(_as(left, str) + _as(right, str), str)
+        if function in (operator.eq, operator.ne):
+            return Weak(COMPARISONS[function](_as(left, str), _as(right, str)), bool)
+    elif function not in (operator.mul, operator.mod):
+        return function(scalar_kind(left)(), scalar_kind(right)())  # type: ignore
+    raise needs_value("a string")
+
+
+def unary(function: Callable[[Any], Any], value: Weak) -> Weak:
+    if value.kind is str or (value.kind is float and function is operator.invert):
+        function(value.kind())
+    kind = float if value.kind is float else int
+    tensor = _as(value, kind)
+    return Weak(tensor if function is operator.pos else function(tensor), kind, value.narrow or value.kind is bool)
+
+
+def scalar_tensor(value: Any) -> Tensor:
+    """The tensor of a weak value, or a tensor that Python would accept as a number."""
+    if type(value) is Weak:
+        return value.tensor
+    tensor = tf.convert_to_tensor(value)
+    if tensor.shape.rank:
+        raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+    return tensor if tensor.shape.rank == 0 else tf.reshape(tensor, [])
+
+
+def to_float(value: Any) -> Weak:
+    # A Python number has no gradient.
+    tensor = tf.stop_gradient(scalar_tensor(value))
+    return Weak(
+        tf.strings.to_number(tensor, tf.float64) if tensor.dtype == tf.string else tf.cast(tensor, tf.float64), float
+    )
+
+
+def to_int(value: Any, rounding: Callable[[Tensor], Tensor] | None = None) -> Weak:
+    tensor = scalar_tensor(value)
+    if tensor.dtype == tf.string:
+        return Weak(tf.strings.to_number(tensor, tf.int64), int)
+    if tensor.dtype.is_floating:
+        raise_if(Weak(tf.math.is_nan(tensor), bool), lambda: ValueError("cannot convert float NaN to integer"))
+        raise_if(Weak(tf.math.is_inf(tensor), bool), lambda: OverflowError("cannot convert float infinity to integer"))
+        tensor = tf.cast(tensor, tf.float64)
+        fail_unless(tf.abs(tensor) < _LIMIT, overflow("64"))
+        return Weak(tf.cast(rounding(tensor) if rounding else tensor, tf.int64), int)
+    return Weak(
+        tf.cast(tensor, tf.int64), int, is_narrow(value) or (tensor.dtype.size <= 4 and tensor.dtype != tf.uint32)
+    )

@@ -1,0 +1,182 @@
+"""Strings made of values that the graph decides."""
+
+import re
+import string
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from ..base.errors import needs_value
+from ..base.values import (
+    Choice,
+    Staged,
+    Volatile,
+    Weak,
+    graph_tensors,
+    has_rows,
+    is_composite,
+    is_symbolic,
+    is_tensor,
+    weak,
+)
+from ..state import structures, volatile
+from ..state.hidden_state import read_deeply
+from ..state.tracer import active, current
+from . import lists
+from .arithmetic import on_options
+from .shapes import Shape
+
+_BRACKETS: dict[type, tuple[str, str]] = {dict: ("{", "}"), tuple: ("(", ")")}
+_CONVERSIONS = {"r": repr, "s": str, "a": ascii}
+_SPECIFICATION = re.compile(
+    r"(?P<align>[<>]?)(?P<sign>\+?)(?P<zero>0?)(?P<width>\d*)(?:\.(?P<precision>\d+))?(?P<type>[dfegs%]?)"
+)
+_PERCENT = re.compile(r"%(?:\((\w+)\))?(-?)([+0]*\d*(?:\.\d+)?)([a-z%])")
+
+
+def is_staged(value: Any) -> bool:
+    if (isinstance(value, Staged) and type(value) is not Volatile) or is_symbolic(value):
+        return True
+    parts = structures.split(value, objects=False)
+    return any(map(is_staged, parts[1])) if parts else any(True for _ in graph_tensors(value))
+
+
+def compares_in_graph(value: Any) -> bool:
+    """Even eager tensors do, while a graph is being built; and so may the methods of the user's objects."""
+    parts = structures.split(value, objects=False)
+    if parts and parts[0].base is not object:
+        return any(map(compares_in_graph, parts[1]))
+    return is_staged(value) or is_tensor(value) or structures.split(value) is not None
+
+
+def read_all(values: Iterable[Any]) -> None:
+    """Formatting may look at any part of a value."""
+    for value in values if current.tracer else ():
+        read_deeply(active(), value)
+
+
+def join(*parts: Any) -> Any:
+    if all(isinstance(part, str) for part in parts):
+        return "".join(parts)
+    if not any(map(is_staged, parts)):
+        return volatile.derived(join, parts)
+    tensors = [
+        on_options(part, lambda option: weak(str(option) if type(option) is Volatile else option)).tensor
+        for part in parts
+    ]
+    return Weak(tf.strings.join(tensors), str)
+
+
+def format_(value: Any, specification: Any = "", conversion: str | None = None) -> Any:
+    tracer = current.tracer
+    if tracer and type(value) is Volatile:
+        return volatile.derived(format_, [value, specification, conversion])
+    if tracer:
+        tracer.read_whole(value)
+        read_deeply(tracer, value)
+        name = "__repr__" if conversion == "r" else "__str__"
+        if not specification and (method := tracer.special_method(value, name)):
+            return method()
+    if not (tracer and is_staged(value)):
+        return format(_CONVERSIONS[conversion](value) if conversion else value, specification)
+    if type(value) is Choice:
+        return on_options(value, lambda option: format_(option, specification, conversion))
+    if type(value) is Weak or is_symbolic(value):
+        text = _scalar_text(value, specification)
+        return join("'", text, "'") if conversion == "r" and type(value) is Weak and value.kind is str else text
+    if isinstance(value, BaseException):
+        return format_(value.args[0] if len(value.args) == 1 else value.args)
+    if has_rows(value):
+        return format_(lists.stacked(value))
+    if is_composite(value):
+        return format_(tuple(tf.nest.flatten(value, expand_composites=True)))
+    return _container_text(tuple(value) if type(value) is Shape else value)
+
+
+def _container_text(container: Any) -> Any:
+    parts = structures.split(container)
+    if not parts:
+        raise needs_value(container.description)
+    kind, children = parts
+    names = kind.keys if kind.base is object else getattr(kind.cls, "_fields", None)
+    labels = [f"{key!r}: " for key in kind.keys] if kind.base is dict else [f"{name}=" for name in names or ()]
+    opening, closing = (f"{kind.cls.__name__}(", ")") if names else _BRACKETS.get(kind.base, ("[", "]"))
+    pieces: list[Any] = [opening]
+    for position, child in enumerate(children):
+        pieces += [", " * bool(position), labels[position] if labels else "", format_(child, conversion="r")]
+    return join(*pieces, ",)" if kind == structures.TUPLE and len(children) == 1 else closing)
+
+
+def _scalar_text(value: Any, specification: str) -> Weak:
+    tensor = value.tensor if type(value) is Weak else tf.convert_to_tensor(value)
+    if tensor.shape.rank != 0:
+        return Weak(tf.strings.format("{}", [tensor]), str)
+    parsed = _SPECIFICATION.fullmatch(specification)
+    if not parsed:
+        raise needs_value(f"a number, to format it as {specification!r},")
+    style = parsed["type"]
+    if tensor.dtype == tf.string:
+        text = tensor
+    elif tensor.dtype == tf.bool and not specification:
+        text = tf.where(tensor, "True", "False")
+    elif style in ("f", "e", "g", "%") or parsed["precision"]:
+        number = tf.cast(tensor, tf.float64) * (100 if style == "%" else 1)
+        options = {"scientific": style == "e", "shortest": style in ("g", "")}
+        text = tf.strings.as_string(number, precision=int(parsed["precision"] or 6), **options) + (
+            "%" if style == "%" else ""
+        )
+    elif tensor.dtype.is_floating:
+        text = (
+            tf.strings.format("{}", [tensor])
+            if type(value) is not Weak
+            else tf.strings.as_string(tensor, precision=15, shortest=True)
+        )
+        text = tf.strings.regex_replace(text, r"^(-?\d+)$", r"\1.0")
+    else:
+        text = tf.strings.as_string(tf.cast(tensor, tf.int64))
+    if parsed["sign"]:
+        text = tf.strings.regex_replace(text, r"^([^-])", r"+\1")
+    if parsed["width"]:
+        missing = tf.maximum(int(parsed["width"]) - tf.strings.length(text, unit="UTF8_CHAR"), 0)
+        padding = tf.strings.substr(("0" if parsed["zero"] else " ") * int(parsed["width"]), 0, missing)
+        is_left = parsed["align"] == "<" or (not parsed["align"] and tensor.dtype == tf.string)
+        text = text + padding if is_left else tf.strings.regex_replace(padding + text, r"^(0+)([-+])", r"\2\1")
+    return Weak(text, str)
+
+
+def percent(template: str, values: Any) -> Any:
+    read_all(values if isinstance(values, tuple) else [values])
+    if not current.tracer or not is_staged(values):
+        has_volatile = current.tracer and isinstance(values, tuple) and Volatile in map(type, values)
+        return volatile.derived(lambda *items: template % items, values) if has_volatile else template % values
+    remaining = iter(values if isinstance(values, tuple) else [values])
+    pieces, end = [], 0
+    for field in _PERCENT.finditer(template):
+        key, left, specification, style = field.groups()
+        pieces.append(template[end : field.start()])
+        end = field.end()
+        value = "%" if style == "%" else values[key] if key else next(remaining)
+        if style in "di":
+            value = current.tracer.call(int)(value)
+        alignment = "<" if left else ">" * (style in "sr")
+        pieces.append(
+            format_(value, alignment * bool(specification) + specification + (style if style in "feg" else ""))
+        )
+    return join(*pieces, template[end:])
+
+
+def format_method(template: str, *args: Any, **kwargs: Any) -> Any:
+    """`template.format(...)`."""
+    read_all((*args, *kwargs.values()))
+    if not is_staged((args, kwargs)):
+        has_volatile = Volatile in map(type, (*args, *kwargs.values()))
+        return volatile.derived(template.format, args, kwargs) if has_volatile else template.format(*args, **kwargs)
+    formatter, pieces, automatic = string.Formatter(), [], 0
+    for literal, field, specification, conversion in formatter.parse(template):
+        pieces.append(literal)
+        if field is not None:
+            value, _ = formatter.get_field(field or str(automatic), args, kwargs)
+            automatic += not field
+            pieces.append(format_(value, specification, conversion))
+    return join(*pieces)

@@ -1,0 +1,67 @@
+"""Python's truth test, for values that may not be known while tracing."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from ..base.errors import needs_value
+from ..base.values import Choice, Weak, has_unsure_keys, holds, is_symbolic
+from ..staging.branches import distribute, raise_if
+from ..state.tracer import current
+from .lists import length_of
+
+
+def truth(value: Any) -> bool | Weak:
+    if value is True or value is False:
+        return value
+    tracer = current.tracer
+    if tracer is None:
+        return bool(value)
+    kind = type(value)
+    if kind is Weak:
+        return value if value.kind is bool else Weak(_nonzero(value.tensor), bool)
+    if kind is Choice:
+        if all(option is None or type(option) in (bool, int, float, str) for option in value.options.values()):
+            return holds(value, bool)
+        return distribute(value, truth)
+    if is_symbolic(value):
+        return Weak(_nonzero(_single_element(tf.convert_to_tensor(value))), bool)
+    if has_unsure_keys(value):
+        return tracer.call(len)(value) > 0
+    tracer.read_contents(value)
+    if (length := length_of(value)) is not None:
+        return Weak(length > 0, bool)
+    for name in ("__bool__", "__len__"):
+        if method := tracer.special_method(value, name):
+            return truth(method())
+    return bool(value)
+
+
+def python_bool(value: Any) -> bool:
+    """The test of a statement that cannot be staged."""
+    result = truth(value)
+    if isinstance(result, Weak):
+        refusal = needs_value("a condition's value")
+        refusal.fix = "consume this generator with a `for` loop, a comprehension, `list` or `sum`, which can be staged."
+        raise refusal
+    return result
+
+
+def _single_element(tensor: Any) -> Any:
+    shape = tensor.shape
+    if shape.rank == 0:
+        return tensor
+    ambiguous = ValueError(
+        "The truth value of an array with more than one element is ambiguous. Use tf.reduce_any or tf.reduce_all."
+    )
+    if any(size not in (1, None) for size in shape.as_list()) if shape.rank else False:
+        raise ambiguous
+    if not shape.is_fully_defined():
+        raise_if(Weak(tf.not_equal(tf.size(tensor), 1), bool), lambda: ambiguous)
+    return tf.reshape(tensor, [])
+
+
+def _nonzero(tensor: Any) -> Any:
+    if tensor.dtype == tf.bool:
+        return tensor
+    return tf.not_equal(tensor, "" if tensor.dtype == tf.string else tf.zeros([], tensor.dtype))

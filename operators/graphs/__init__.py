@@ -1,0 +1,1 @@
+"""Builds TensorFlow's `If` and `While`, and finishes each graph."""

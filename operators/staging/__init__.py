@@ -1,0 +1,1 @@
+"""Turns blocks of Python into branches and loops, by merging the slots that they change."""

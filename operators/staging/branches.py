@@ -1,0 +1,293 @@
+"""Staged branches, and how jumps travel through them.
+
+After a branch in which only some paths jumped, the rest of the block must run on the other paths alone. So
+`resume` opens a second branch and leaves its arm open, as a *region*, until the enclosing block ends.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from ..base.errors import ConversionError, as_eager_would, too_deep
+from ..base.jumps import Break, Continue, Jump, Unwind
+from ..base.values import DEAD, Choice, Weak, holds, map_options, narrowed, options_of
+from ..graphs import subgraphs
+from ..state.slots import Slot
+from ..state.tracer import Tracer, active
+from . import checks
+from .blocks import NO_VARIABLES, Barrier, Block, Variables
+from .forms import NOTHING, Form, snapshot
+from .joins import export, join
+from .transactions import Transaction, slot_snapshot
+
+#: Staged blocks nest at most this deep, counting each `elif` and each early exit.
+MAX_DEPTH = 250
+#: A block's jump, which is None if it ran to its end, and its value.
+Outcome = tuple[Any, Any]
+
+
+def attempt(function: Callable[[], Any], variables: Variables = NO_VARIABLES, catches: Any = None) -> Outcome:
+    """Run `function` as a block."""
+    tracer = active()
+    block = Block([function], variables)
+    block.catches = catches
+    tracer.watch(variables.watched if len(tracer.journals) > 1 else ())
+    dead = [(slot, slot.get()) for slot in variables.dead]
+    tracer.blocks.append(block)
+    try:
+        try:
+            outcome = None, function()
+        except BaseException as error:
+            outcome = as_jump(error), DEAD
+        return close_regions(block, outcome)
+    finally:
+        abandon_regions(block)
+        tracer.blocks.pop()
+        for slot, value in dead:
+            slot.set(value)
+
+
+def as_jump(error: BaseException) -> Any:
+    """The jump that an exception stands for. Refusals and interrupts are none, and go on."""
+    if isinstance(error, Jump):
+        return error.args[0] if type(error) is Unwind else error
+    if isinstance(error, Exception):
+        error = as_eager_would(error)
+    if isinstance(error, (ConversionError, KeyboardInterrupt)):
+        raise error
+    return error
+
+
+def close_regions(block: Block, outcome: Outcome) -> Outcome:
+    while block.regions:
+        outcome = block.regions[-1].close(outcome, block.variables.dead)
+        block.regions.pop()
+    return outcome
+
+
+def abandon_regions(block: Block) -> None:
+    while block.regions:
+        block.regions.pop().abandon()
+
+
+def is_none(value: Any) -> bool:
+    return value is None
+
+
+def resume(jump: Any) -> None:
+    """Go on from a block that ended with `jump`."""
+    jump = narrowed(jump)
+    if jump is None:
+        return
+    if not any(map(is_none, options_of(jump))):
+        raise Unwind(jump) if jump is DEAD or type(jump) is Choice else jump
+    tracer = active()
+    jumped = holds(jump, lambda option: option is not None)
+    assert isinstance(jumped, Weak)
+    region = Branch(tracer, jumped, tracer.blocks[-1].variables)
+    region.switch((jump.keeping(lambda option: option is not None), DEAD))
+    tracer.blocks[-1].regions.append(region)
+
+
+def branch(
+    condition: bool | Weak, then: Callable[[], Any], otherwise: Callable[[], Any], variables: Variables = NO_VARIABLES
+) -> Any:
+    """`then() if condition else otherwise()`."""
+    if not isinstance(condition, Weak):
+        return then() if condition else otherwise()
+    tracer = active()
+    enclosing = tracer.blocks[-1]
+    staged = Branch(tracer, condition, variables, [then, otherwise])
+    try:
+        jump, value = staged.switch(attempt(then, variables), enclosing.variables)
+        if jump is not DEAD and not any(map(is_none, options_of(jump))) and type(enclosing) is not Barrier:
+            # Only the second arm reaches the code that follows, so that code can join it.
+            staged.outlive_statement(enclosing)
+            return otherwise()
+        jump, value = staged.close(attempt(otherwise, variables))
+    finally:
+        if staged not in enclosing.regions:
+            staged.abandon()
+    resume(jump)
+    return value
+
+
+def distribute(value: Any, function: Callable[[Any], Any], variables: Variables = NO_VARIABLES) -> Any:
+    """Apply `function` to whichever option `value` turns out to be."""
+    if type(value) is not Choice:
+        return function(value)
+    first = next(iter(value.options.values()))
+    is_first = holds(value, lambda option: option is first)
+    return branch(is_first, lambda: function(first), lambda: distribute(value, function, variables), variables)
+
+
+def raise_if(condition: bool | Weak, error: Callable[[], BaseException]) -> None:
+    """Raise `error()` where `condition` holds. `error` must build no ops that could fail."""
+
+    def fail() -> None:
+        raise error()
+
+    if isinstance(condition, Weak) and _can_fail_at_once(active(), exception := error()):
+        checks.fail_unless(negation(condition).tensor, exception)
+    else:
+        branch(condition, fail, lambda: None)
+
+
+def negation(condition: Weak) -> Weak:
+    source = condition.tensor.op
+    result = Weak(source.inputs[0] if source.type == "LogicalNot" else tf.logical_not(condition.tensor), bool)
+    if condition.implies:
+        choice, passing, failing = condition.implies
+        result.implies = choice, failing, passing
+    return result
+
+
+def is_exception(jump: Any) -> bool:
+    return isinstance(jump, BaseException) and not isinstance(jump, Jump)
+
+
+def _can_fail_at_once(tracer: Tracer, error: BaseException) -> bool:
+    """Whether stopping the graph here is all that raising `error` would do."""
+    for block in reversed(tracer.blocks):
+        if type(block) is Barrier:
+            return True
+        if block.catches and isinstance(error, block.catches()):
+            return False
+    return not tracer.is_ours or (not tracer.changed_outside() and checks.fits_in_check(error))
+
+
+def fail_at_once(jump: Any) -> Any:
+    """Turn the exceptions among the options of `jump` into checks, and return the other options."""
+    for error in filter(is_exception, options_of(jump)):
+        checks.fail_unless(tf.convert_to_tensor(holds(jump, lambda option: option is not error)), error)  # noqa: B023
+    return map_options(jump, lambda option: DEAD if is_exception(option) else option)
+
+
+class _Arm:
+    def __init__(self, tracer: Tracer, role: str, watched: list[Slot], assumed: tuple[Choice, dict] | None) -> None:
+        self.subgraph = subgraphs.Subgraph(role)
+        self.subgraph.open()
+        self.transaction = Transaction(tracer, watched)
+        self.is_open = True
+        self.outcome: Outcome = DEAD, DEAD
+        #: Variables that nothing reads after this arm.
+        self.dead: set[Slot] = set()
+        self._assumed = assumed
+        self._assuming = contextlib.ExitStack()
+        self._assuming.enter_context(self._assumption())
+
+    @contextlib.contextmanager
+    def _assumption(self) -> Iterator[None]:
+        """In the arm of `best is None`, `best` has the options that agree with the test."""
+        choices, allowed = (self._assumed[0].siblings, self._assumed[1]) if self._assumed else ([], {})
+        saved = [choice.options for choice in choices]
+        for choice, options in zip(choices, saved, strict=True):
+            choice.options = {code: option for code, option in options.items() if code in allowed} or options
+        try:
+            yield
+        finally:
+            for choice, options in zip(choices, saved, strict=True):
+                choice.options = options
+
+    def end(self, roots: list[Any], known_old: list[Slot]) -> None:
+        self.is_open = False
+        self._assuming.close()
+        self.subgraph.suspend()
+        self.transaction.roll_back(roots, known_old)
+
+    def snapshots(self, slots: list[Slot]) -> list[Form]:
+        """Of the jump, the value and the slots, as this arm left them."""
+        if self.outcome[0] is DEAD:
+            return [NOTHING] * (2 + len(slots))
+        with self.transaction.replayed(), self._assumption():
+            return [
+                *map(snapshot, self.outcome),
+                *(NOTHING if slot in self.dead else slot_snapshot(slot) for slot in slots),
+            ]
+
+
+class Branch:
+    """An `If` in the making: its first arm is open until `switch`, and its second until `close`."""
+
+    def __init__(self, tracer: Tracer, condition: Weak, variables: Variables, roots: list[Any] | None = None) -> None:
+        if len(tracer.journals) > MAX_DEPTH:
+            raise too_deep()
+        self._tracer, self._condition, self._variables, self._roots = tracer, condition, variables, roots or []
+        self._arms: list[_Arm] = []
+        self._ignored: set[Slot] = set()
+        self._open_arm("true", variables.watched)
+
+    def _open_arm(self, role: str, watched: list[Slot]) -> None:
+        implies = self._condition.implies
+        assumed = (implies[0], implies[2] if self._arms else implies[1]) if implies else None
+        self._arms.append(_Arm(self._tracer, role, watched, assumed))
+
+    def _end_arm(self, outcome: Outcome) -> None:
+        arm, (jump, value), variables = self._arms[-1], outcome, self._variables
+        if is_exception(jump) and _can_fail_at_once(self._tracer, jump):
+            jump = fail_at_once(jump)
+        leaves_function = not any(option is None or type(option) in (Break, Continue) for option in options_of(jump))
+        if leaves_function and variables.scope and not variables.scope.protected:
+            arm.dead = set(variables.live)
+        arm.outcome = jump, value
+        # A region can reach all that its block had made before it, some of it only through the jump that skips it.
+        arm.end([*self._roots, *(other.outcome for other in self._arms[:-1])], variables.live)
+        if jump is not DEAD:
+            arm.transaction.check_stageable()
+
+    def switch(self, outcome: Outcome, enclosing: Variables = NO_VARIABLES) -> Outcome:
+        self._end_arm(outcome)
+        self._open_arm("false", self._variables.watched + enclosing.watched)
+        return self._arms[0].outcome
+
+    def outlive_statement(self, block: Block) -> None:
+        block.regions.append(self)
+        if block.is_function:
+            # The branch ends when the function does, and its variables with it.
+            self._ignored = set(self._variables.watched) - set(block.variables.watched)
+
+    def abandon(self) -> None:
+        if self._arms[-1].is_open:
+            self._arms[-1].end([], [])
+
+    def close(self, outcome: Outcome, dead: list[Slot] | None = None) -> Outcome:
+        self._end_arm(outcome)
+        tracer, arms = self._tracer, self._arms
+        ignored = self._ignored.union(dead or ())
+        changed = (
+            slot
+            for arm in arms
+            if arm.outcome[0] is not DEAD
+            for slot in arm.transaction.changes
+            if slot not in arm.dead
+        )
+        slots = [slot for slot in dict.fromkeys(changed) if slot not in ignored]
+        first, second = (arm.transaction.added_keys() for arm in arms)
+        for one, other in zip(
+            [slot for slot in first if slot in second], [slot for slot in second if slot in first], strict=True
+        ):
+            if one != other and one.owner is other.owner:
+                tracer.unordered[id(one.owner)] = one.owner
+        snapshots = [arm.snapshots(slots) for arm in arms]
+
+        exported = [
+            [export(form, arm.transaction.is_old, arm.subgraph.owns) for form in forms]
+            for arm, forms in zip(arms, snapshots, strict=True)
+        ]
+        paths = ["the result", "the value", *map(tracer.path, slots)]
+        forms = list(map(join, *exported, paths))
+
+        def outputs(at: int) -> list[Any]:
+            return [tensor for form, value in zip(forms, snapshots[at], strict=True) for tensor in form.tensors(value)]
+
+        tensors = iter(subgraphs.emit_if(self._condition.tensor, [arm.subgraph for arm in arms], outputs))
+        for arm in arms:
+            arm.transaction.commit()
+        built: dict = {}
+        jump, value, *values = [form.build(tensors, built) for form in forms]
+        for slot, merged in zip(slots, values, strict=True):
+            if merged is not DEAD:
+                tracer.merge(slot, merged)
+        return jump, value

@@ -1,0 +1,77 @@
+"""Checks in the graph. One that fails stops the run, with a tag by which the caller finds the exception."""
+
+import codecs
+import dataclasses
+import itertools
+import re
+import traceback
+from typing import Any
+
+import tensorflow as tf
+
+from ..base.errors import ConversionError, raised_at, with_traceback_at
+from ..base.libraries import is_users_frame
+from ..base.tf_private import Operation, Tensor
+from ..base.values import Weak, graph_tensors
+from ..state import structures
+from ..state.tracer import current
+
+_tags = itertools.count()
+_TAGGED = re.compile(r"\(check (\d+)\)\](?: \[(.*)\] \[end\])?", re.DOTALL)
+
+
+@dataclasses.dataclass
+class Failure:
+    """An exception to raise afresh each time. It holds no frame, and so none of the user's objects."""
+
+    kind: structures.Kind
+    children: tuple
+    #: It stands for a `raise` or an `assert` that the user wrote.
+    is_users: bool
+
+    def exception(self, message: str | None = None) -> BaseException:
+        children = self.children if message is None else (*self.children[:-1], message)
+        return structures.assemble(self.kind, children)
+
+
+def is_constant(value: Any) -> bool:
+    if parts := structures.split(value):
+        return all(map(is_constant, parts[1]))
+    return not any(True for _ in graph_tensors(value))
+
+
+def _staged_message(error: BaseException) -> Weak | None:
+    last = error.args[-1] if error.args else None
+    return last if type(last) is Weak and last.kind is str else None
+
+
+def fits_in_check(error: BaseException) -> bool:
+    """A check carries one string from the graph, and no tensor."""
+    children = structures.split(error)[1]  # type: ignore
+    return all(map(is_constant, children[:-1] if _staged_message(error) is not None else children))
+
+
+def fail_unless(condition: Tensor, error: BaseException) -> Operation:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_users = isinstance(error, AssertionError) or (bool(frames) and is_users_frame(frames[-1]))
+    if not frames:
+        with_traceback_at(error, raised_at(error))
+    kind, children = structures.split(error)  # type: ignore
+    tag = str(next(_tags))
+    if current.tracer:
+        constants = tuple(child if is_constant(child) else repr(child) for child in children)
+        current.tracer.failures[tag] = Failure(kind, constants, is_users)
+    message = _staged_message(error)
+    text = "" if message is not None else error.cause if isinstance(error, ConversionError) else str(error)
+    heading = f"{type(error).__name__}: {text} at {kind.extra.filename}:{kind.extra.lineno} (check {tag})"
+    data = [heading] if message is None else [heading, message.tensor, "end"]
+    return tf.raw_ops.Assert(condition=condition, data=data, name="check")
+
+
+def find_failure(error: tf.errors.OpError, failures: dict[str, Failure]) -> BaseException | None:
+    """The exception that a failed check stands for."""
+    tagged = _TAGGED.search(error.message)
+    if not tagged or tagged[1] not in failures:
+        return None
+    message = tagged[2] and codecs.escape_decode(tagged[2].encode())[0].decode(errors="replace")
+    return failures[tagged[1]].exception(message)

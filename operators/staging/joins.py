@@ -1,0 +1,196 @@
+"""Finds the narrowest form that covers the values of several paths."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..base.errors import ConversionError
+from ..base.values import Missing, graph_tensors
+from ..state.structures import TUPLE
+from ..state.tracer import active
+from .forms import (
+    NOTHING,
+    Array,
+    Composite,
+    Dense,
+    Form,
+    Mutable,
+    Same,
+    Scalar,
+    Sequential,
+    Struct,
+    Union,
+    alternatives,
+    elements,
+    is_rows,
+    widen,
+)
+
+#: So many alike options of a union are kept apart, such as constant strings or tensors of different ranks.
+_DISTINCT = 32
+
+
+def export(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[Any], bool]) -> Form:
+    """A snapshot as it is seen from outside the graph that it was taken in, whose tensors `is_local` knows."""
+    if isinstance(form, Same):
+        return widen(form) if any(map(is_local, graph_tensors(form.value))) else form
+    if isinstance(form, Union):
+        return join_all(export(option, is_old, is_local) for option in form.options.values())
+    if not isinstance(form, Mutable):
+        return form
+    # Even an object that keeps its identity may be merged with a new one later, so its contents are exported too.
+    origin = form.origin if form.origin is not None and is_old(form.origin) else None
+    if not isinstance(form, Struct):
+        return dataclasses.replace(form, origin=origin)
+    if any(map(is_rows, form.children)):
+        element = join_all(export(element, is_old, is_local) for element in elements(form))
+        return Sequential(
+            form.kind, element if origin is not None else anonymous(element), origin=origin, sources=form.sources
+        )
+    children = [export(child, is_old, is_local) for child in form.children]
+    return Struct(form.kind, children, origin=origin, sources=form.sources)
+
+
+def join_all(forms: Iterable[Form]) -> Form:
+    """Tensors of different dtypes become a union here, where `join` with a path refuses them."""
+    return functools.reduce(join, forms, NOTHING)
+
+
+def join(first: Form, second: Form, path: str | None = None, distinct: int = _DISTINCT) -> Form:
+    options = alternatives(first)
+    for option in alternatives(second):
+        options = _absorb(options, option, path, distinct)
+    if len(options) > distinct:
+        options = functools.reduce(
+            lambda kept, option: _absorb(kept, _coarsen(option, options, distinct), path, distinct), options, []
+        )
+    return Union(dict(enumerate(options))) if len(options) > 1 else options[0] if options else NOTHING
+
+
+def _absorb(options: list[Form], new: Form, path: str | None, distinct: int) -> list[Form]:
+    for position, option in enumerate(options):
+        if (merged := _unify(option, new, path, distinct)) is not None:
+            # What has widened may now cover other options as well.
+            others = options[:position] + options[position + 1 :]
+            rest = _absorb(others, merged, path, distinct)
+            return [*others[:position], merged, *others[position:]] if len(rest) > len(others) else rest
+    return [*options, new]
+
+
+def _coarsen(option: Form, options: list[Form], distinct: int) -> Form:
+    def is_common(test: Callable[[Form], bool]) -> bool:
+        return test(option) and sum(map(test, options)) > distinct
+
+    if is_common(lambda form: isinstance(form, Same) and type(form.value) is str):
+        return Scalar(str)
+    if is_common(lambda form: isinstance(widen(form), Dense)):
+        return Dense(widen(option).dtype, tf.TensorShape(None))  # type: ignore
+    return option
+
+
+def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form | None:
+    """One form for both, or None if they have to stay separate options."""
+    if isinstance(first, Mutable) and isinstance(second, Mutable):
+        if first.origin is not None and second.origin is not None:
+            return first if first.origin is second.origin else None
+        merged = _unify_contents(first, second, path, distinct)
+        return merged and dataclasses.replace(merged, sources=first.sources + second.sources)
+    if isinstance(first, Same) and first.covers(second):
+        return first
+    if all(isinstance(form, Same) and type(form.value) is str for form in (first, second)):
+        # Python's string methods and dict lookups keep working on a choice of constants.
+        return None
+    match widen(first), widen(second):
+        case Scalar(kind, narrow), Scalar(other_kind, other_narrow) if kind is other_kind:
+            return Scalar(kind, narrow and other_narrow)
+        case (Dense() as tensor, Scalar() as scalar) | (Scalar() as scalar, Dense() as tensor):
+            return tensor if tensor.covers(scalar) else None
+        case Dense() as one, Dense() as other:
+            if one.dtype != other.dtype:
+                if path and not any(
+                    isinstance(getattr(form, "value", None), (np.ndarray, np.generic)) for form in (first, second)
+                ):
+                    raise _dtype_mismatch(path, one.dtype, other.dtype)
+                return None
+            if len({one.shape.rank, other.shape.rank} - {None}) > 1:
+                return None
+            return Dense(one.dtype, one.shape.most_specific_common_supertype([other.shape]))
+        case Composite(one), Composite(other):
+            spec = one.most_specific_common_supertype([other])
+            return None if spec is None else Composite(spec)
+    return None
+
+
+def _unify_contents(first: Any, second: Any, path: str | None, distinct: int) -> Mutable | None:
+    if isinstance(first, Array) or isinstance(second, Array):
+        return _unify_arrays(first, second)
+    if first.kind != second.kind:
+        return None
+    is_fixed = all(isinstance(form, Struct) and not any(map(is_rows, form.children)) for form in (first, second))
+    if is_fixed and len(first.children) == len(second.children):
+        pairs = enumerate(zip(first.children, second.children, strict=True))
+        return Struct(
+            first.kind, [join(*pair, path and first.kind.child_path(path, at), distinct) for at, pair in pairs]
+        )
+    element = join_all(elements(first) + elements(second))
+    if is_fixed and (first.kind.base is BaseException or (first.kind == TUPLE and isinstance(element, Union))):
+        # These are records of different kinds, not one sequence at different lengths.
+        return None
+    return Sequential(first.kind, anonymous(element))
+
+
+def _unify_arrays(first: Any, second: Any) -> Array | None:
+    if not (type(first) is type(second) and (first.dtype, first.dynamic) == (second.dtype, second.dynamic)):
+        return None
+    one, other = first.element_shape, second.element_shape
+    # An array that has not been written yet knows less about its elements, not something else.
+    shape = other if one.rank is None else one if other.rank is None else one.most_specific_common_supertype([other])
+    return Array(first.dtype, first.dynamic, first.size if first.size == second.size else None, shape)
+
+
+def anonymous(form: Form) -> Form:
+    """The items of a list are many objects, so they stand for no particular one."""
+    if isinstance(form, Union):
+        return Union({code: anonymous(option) for code, option in form.options.items()})
+    if isinstance(form, Mutable) and form.origin is None:
+        active().identities.sealed.update({id(source): (source, None) for source in form.sources})
+    if isinstance(form, Struct) and form.origin is None:
+        return Struct(form.kind, [anonymous(child) for child in form.children])
+    return dataclasses.replace(form, sources=()) if isinstance(form, Mutable) and form.origin is None else form
+
+
+def _dtype_mismatch(path: str, first: tf.DType, second: tf.DType) -> ConversionError:
+    wider = max(first, second, key=lambda dtype: (dtype.is_floating, dtype.is_numeric and dtype.size))
+    return ConversionError(
+        f"`{path}` is a tensor of dtype {first.name} on one path and of dtype {second.name} on another.",
+        "dtype-mismatch",
+        f"make it {wider.name} on both paths: start it with that dtype, or use `tf.cast(..., tf.{wider.name})`.",
+        path,
+    )
+
+
+def describe(form: Form) -> str:
+    match form:
+        case Dense(dtype, shape):
+            sizes = ["..."] if shape.rank is None else ["?" if size is None else str(size) for size in shape]
+            return f"{dtype.name}[{','.join(sizes)}]"
+        case Scalar(kind):
+            return f"Python {kind.__name__}"
+        case Union(options):
+            return " | ".join(map(describe, options.values()))
+        case Sequential(kind=kind, element=element):
+            return f"{kind.cls.__name__} of {describe(element)}"
+        case Struct(kind=kind, children=children):
+            return f"{kind.cls.__name__}({', '.join(map(describe, children))})"
+        case Array():
+            return "TensorArray"
+        case Composite(spec):
+            return spec.value_type.__name__
+    value = form.value  # type: ignore
+    if isinstance(widen(form), (Dense, Scalar)):
+        return describe(widen(form))
+    return "None" if value is None else value.value if isinstance(value, Missing) else type(value).__name__

@@ -1,0 +1,231 @@
+"""Staged loops. The slots that an iteration changes are carried, and their forms widen until they stop changing."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..base.errors import ConversionError, too_deep
+from ..base.tf_private import Tensor, is_graph_array
+from ..base.values import DEAD, UNBOUND, Weak, holds, weak
+from ..graphs.subgraphs import LoopGraph
+from ..state.slots import Contents, Flow, Slot
+from ..state.tracer import Tracer, active, current
+from .blocks import Variables
+from .branches import MAX_DEPTH, attempt, branch
+from .forms import NOTHING, Form, Mutable, Same, Sequential, Struct, Union, snapshot, widen
+from .joins import describe, export, join, join_all
+from .transactions import Transaction, slot_snapshot
+
+#: One variable's form may widen this often, at the cost of a trace of the body each time.
+MAX_WIDENINGS = 8
+
+
+@dataclasses.dataclass
+class Memory:
+    """What a loop has learnt. It serves again when an enclosing loop is retraced, so nesting is not exponential."""
+
+    forms: dict[Any, Form] = dataclasses.field(default_factory=dict)
+    inner: dict[Any, list["Memory"]] = dataclasses.field(default_factory=dict)
+    visits: dict[Any, int] = dataclasses.field(default_factory=dict)
+    parallel_iterations: int = 10
+    maximum_iterations: Any = None
+
+    def recall(self, site: Any) -> "Memory":
+        memories = self.inner.setdefault(site, [])
+        visit = self.visits[site] = self.visits.get(site, -1) + 1
+        if visit == len(memories):
+            memories.append(Memory())
+        return memories[visit]
+
+
+def set_loop_options(
+    parallel_iterations: int | None = None,
+    swap_memory: Any = None,
+    maximum_iterations: Any = None,
+    shape_invariants: Any = None,
+) -> None:
+    """Tune the staged loop whose body calls this. It does nothing in a loop that runs in Python.
+
+    Shapes are inferred, so `shape_invariants` is accepted and not needed. So is `swap_memory`.
+    """
+    if current.tracer and current.tracer.loops and (memory := current.tracer.loops[-1]):
+        memory.parallel_iterations = parallel_iterations or memory.parallel_iterations
+        memory.maximum_iterations = maximum_iterations
+
+
+def stage_loop(
+    go_on: bool | Weak,
+    iteration: Callable[[], tuple[Any, Any]],
+    variables: Variables,
+    jump: Any,
+    site: Any,
+    state: Sequence[Slot] = (),
+) -> Any:
+    """Repeat `iteration`, which returns its jump and whether to go on, while `go_on` holds. Return the last jump.
+
+    `jump` is the one to return if no iteration runs, and `state` holds the caller's own loop variables.
+    """
+    tracer = active()
+    if len(tracer.journals) > MAX_DEPTH:
+        raise too_deep()
+    enclosing = next(filter(None, reversed(tracer.loops)), None)
+    memory = enclosing.recall(site) if enclosing else Memory()
+    loop = _Loop(tracer, iteration, variables, memory, state)
+    while not loop.trace():
+        pass
+    return loop.emit(weak(go_on).tensor, jump)
+
+
+def _unstable(name: str, form: Form) -> ConversionError:
+    return ConversionError(
+        f"`{name}` holds something new after every iteration ({describe(form):.80}), so the loop cannot be staged.",
+        "unstable-loop",
+        "keep tensors, numbers, and lists or dicts with fixed keys in it, or create the object outside the loop.",
+        name,
+    )
+
+
+class _Loop:
+    def __init__(
+        self, tracer: Tracer, iteration: Callable[[], Any], variables: Variables, memory: Memory, state: Sequence[Slot]
+    ) -> None:
+        self._tracer, self._iteration, self._variables, self._memory = tracer, iteration, variables, memory
+        self._certain = [*variables.live, *state]
+        self._widenings: collections.Counter[Slot] = collections.Counter()
+        self._entry: dict[Slot, Form] = {}
+        self.forms: dict[Slot, Form] = {}
+        for slot in self._certain:
+            self._carry(slot, _open_up(self._at_entry(slot)))
+            if isinstance(array := slot.get(), tf.TensorArray) and is_graph_array(array):
+                self._carry(Flow(array), widen(self._at_entry(Flow(array))))
+        for slot in variables.watched:
+            if isinstance(items := slot.get(), list) and (slot.name, Contents) in memory.forms:
+                self._carry(Contents(items), self._at_entry(Contents(items)), (slot.name, Contents))
+
+    def _at_entry(self, slot: Slot) -> Form:
+        if slot not in self._entry:
+            self._entry[slot] = slot_snapshot(slot)
+        return export(self._entry[slot], lambda value: True, lambda tensor: False)
+
+    def _carry(self, slot: Slot, form: Form, key: Any = None) -> None:
+        remembered = self._memory.forms.get(key or slot.name)
+        self.forms[slot] = join(form, remembered, self._tracer.path(slot)) if remembered else form
+
+    def trace(self) -> bool:
+        """Trace the body once, and return whether the forms held."""
+        tracer = self._tracer
+        self._body = body = LoopGraph()
+        inputs = {slot: body.carry(form.specs, form.tensors(self._entry[slot])) for slot, form in self.forms.items()}
+        self._memory.visits = {}
+        frozen_before, variables_before = tracer.frozen, len(tracer.variables_created)
+        notes_before = len(tracer.notes or ())
+        body.open()
+        transaction = self._transaction = Transaction(tracer, self._variables.watched)
+        tracer.loops.append(self._memory)
+        try:
+            built: dict = {}
+            for slot, form in self.forms.items():
+                tracer.merge(slot, form.build(iter(inputs[slot]), built))
+            raised, result = attempt(self._iteration, dataclasses.replace(self._variables, dead=[]))
+            jump, go_on = _settle(raised, result)
+            self._go_on = self._within_limit(go_on)
+        finally:
+            tracer.loops.pop()
+            body.suspend()
+            transaction.roll_back([self._iteration], self.forms)
+        for slot in self._variables.dead:
+            transaction.changes.pop(slot, None)
+        transaction.check_stageable()
+        created_variables = len(tracer.variables_created) > variables_before
+        if tracer.frozen is not frozen_before and not created_variables:
+            raise tracer.frozen  # type: ignore
+
+        with transaction.replayed():
+            slots = dict.fromkeys([*self.forms, *transaction.changes])
+            self._exit = {slot: NOTHING if jump is DEAD else slot_snapshot(slot) for slot in slots}
+            self._jump = snapshot(jump)
+        self._jump_form = export(self._jump, transaction.is_old, body.owns)
+        held = True
+        for slot, value in self._exit.items():
+            form = self.forms.get(slot) or self._at_entry(slot)
+            leaving = export(value, transaction.is_old, body.owns)
+            if not form.covers(leaving) or (form.specs and slot not in self.forms):
+                self.forms[slot] = join(form, leaving, tracer.path(slot), distinct=4)
+                self._widenings[slot] += 1
+                if self._widenings[slot] > MAX_WIDENINGS:
+                    raise _unstable(tracer.path(slot), self.forms[slot])
+                held = False
+        if not held and tracer.notes:
+            del tracer.notes[notes_before:]
+        return held
+
+    def _within_limit(self, go_on: Any) -> Tensor:
+        condition = weak(go_on).tensor
+        if (limit := self._memory.maximum_iterations) is None:
+            return condition
+        return tf.logical_and(condition, self._body.counter + 1 < tf.cast(limit, tf.int32))
+
+    def emit(self, go_on: Tensor, initial_jump: Any) -> Any:
+        tracer, body = self._tracer, self._body
+        # The body never reads the jump, so it can become a loop variable after the fact.
+        before = snapshot(initial_jump)
+        jump_form = join(export(before, lambda value: True, lambda tensor: False), self._jump_form, "the result")
+        body.carry(jump_form.specs, jump_form.tensors(before))
+        with body.graph.as_default():
+            outputs = [tensor for slot, form in self.forms.items() for tensor in form.tensors(self._exit[slot])]
+            body.finish(self._go_on, outputs + jump_form.tensors(self._jump))
+        if isinstance(limit := self._memory.maximum_iterations, int) and limit <= 0:
+            go_on = tf.constant(False)
+        tensors = iter(body.emit(go_on, self._memory.parallel_iterations))
+        self._transaction.commit()
+        built: dict = {}
+        for slot, form in self.forms.items():
+            tracer.merge(slot, form.build(tensors, built))
+        self._remember()
+        shown = [(slot, form) for slot, form in self.forms.items() if form.specs and slot.name != ""]
+        tracer.note_carries(
+            lambda: {tracer.path(slot): "TensorArray" if type(slot) is Flow else describe(form) for slot, form in shown}
+        )
+        return jump_form.build(tensors, built)
+
+    def _remember(self) -> None:
+        names = {id(slot.get()): slot.name for slot in self._variables.watched}
+        for slot, form in self.forms.items():
+            if _is_abstract(form):
+                key = (names.get(id(slot.owner)), Contents) if slot == Contents(slot.owner) else slot.name
+                if key:
+                    self._memory.forms[key] = form
+
+
+def _settle(raised: Any, result: Any) -> tuple[Any, Any]:
+    """Fold a jump out of the loop's own test into the iteration's result."""
+    if raised is None:
+        return result
+    if result is DEAD:
+        return raised, False
+    from_test = holds(raised, lambda option: option is not None)
+    return branch(from_test, lambda: (raised, False), lambda: result)
+
+
+def _open_up(form: Form) -> Form:
+    """Guess that a variable which the body assigns will keep its type but not its value."""
+    if isinstance(form, Struct) and not form.kind.is_mutable:
+        return Struct(form.kind, [_open_up(child) for child in form.children])
+    if isinstance(form, Union):
+        return join_all(map(_open_up, form.options.values()))
+    is_python_object = isinstance(form, Same) and isinstance(form.value, (str, np.ndarray, np.generic))
+    return form if is_python_object else widen(form)
+
+
+def _is_abstract(form: Form) -> bool:
+    """Whether `form` mentions no object of this particular trace."""
+    if isinstance(form, Mutable) and (form.origin is not None or form.sources):
+        return False
+    if isinstance(form, Same):
+        return form.value is None or form.value is UNBOUND
+    parts = form.options.values() if isinstance(form, Union) else getattr(form, "children", None)
+    return all(map(_is_abstract, [form.element] if isinstance(form, Sequential) else parts or ()))

@@ -1,0 +1,133 @@
+"""Where tracing begins: in a graph of our own, in one that others run, or in a graph nested in either."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from ..base import tf_private
+from ..base.errors import ConversionError, Location, uninterrupted
+from ..base.interpreter import compiler_settings
+from ..state.slots import Contents, Slot
+from ..state.tracer import Tracer, current
+from .blocks import Barrier, Block
+from .forms import identical
+from .transactions import Transaction, is_blank
+
+
+@contextlib.contextmanager
+def tracing(tracer: Tracer) -> Iterator[Tracer]:
+    """Make `tracer` this thread's, for the default graph."""
+
+    def record(create: Any, **keywords: Any) -> Any:
+        tracer.variables_created.append(variable := create(**keywords))
+        return variable
+
+    previous, current.tracer = current.tracer, tracer
+    try:
+        tracer.blocks.append(Block())
+        with (
+            compiler_settings(),
+            contextlib.nullcontext() if tracer.is_ours else tf_private.creating_variables(tracer.graph, record),
+        ):
+            yield tracer
+    finally:
+        for subgraph in list(tracer.subgraphs)[:1]:
+            subgraph.suspend()
+        current.tracer = previous
+        for clean_up in reversed(tracer.cleanups):
+            clean_up()
+
+
+@contextlib.contextmanager
+def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
+    """Trace into a graph that others run. State is read and written now, and never again.
+
+    The graph's tensors may stay in that state only if the code that builds the graph goes on after us.
+    """
+    tracer = Tracer(tf_private.default_graph())
+    with tracing(tracer):
+        transaction = Transaction(tracer, [])
+        try:
+            yield tracer
+            transaction.keep_initialisation()
+            check_frozen(tracer)
+            for slot in tracer.changed_outside():
+                if is_carried(tracer, slot):
+                    raise carried_state(tracer.path(slot), tracer.written.get(slot))
+            if not keep_tensors:
+                transaction.take_back_tensors()
+            for wrapper in tracer.wrappers(slot.owner for slot in tracer.written):
+                tf_private.accept_changes(wrapper)
+        except (ConversionError, KeyboardInterrupt):
+            uninterrupted(tracer.restore)
+            raise
+
+
+@contextlib.contextmanager
+def graph_boundary() -> Iterator[Tracer]:
+    """For a `with` block that changes the default graph, which no jump can be staged out of."""
+    if tracer := current.tracer:
+        with barrier(tracer):
+            yield tracer
+    else:
+        with foreign_trace() as tracer:
+            tracer.scopes.append(current.eager_scope)
+            yield tracer
+
+
+@contextlib.contextmanager
+def barrier(tracer: Tracer) -> Iterator[None]:
+    tracer.blocks.append(Barrier())
+    try:
+        yield
+    finally:
+        tracer.blocks.pop()
+
+
+@contextlib.contextmanager
+def changing_nothing(tracer: Tracer, roots: list[Any]) -> Iterator[None]:
+    """For a callback that eagerly runs many times or not at all, and that TensorFlow traces exactly once."""
+    transaction = Transaction(tracer, [])
+    try:
+        yield
+    finally:
+        transaction.roll_back(roots)
+    for slot in transaction.changes:
+        raise ConversionError(
+            f"`{tracer.path(slot)}` is changed in a callback that TensorFlow traces once, however often it runs.",
+            "unstageable-state",
+            "write a Python `for`, `while` or `if` in place of the call, or return the value from the callback.",
+            tracer.path(slot),
+            tracer.written.get(slot),
+        )
+
+
+def is_carried(tracer: Tracer, slot: Slot) -> bool:
+    """Whether the next call would read what this one wrote, and so do something else."""
+    if slot not in tracer.reads:
+        return False
+    old, new = tracer.reads[slot], slot.get()
+    if type(slot) is Contents:
+        return len(new) <= len(old) and not slot.same(old, new)
+    return not (is_blank(old) or identical(old, new))
+
+
+def initialises(tracer: Tracer) -> bool:
+    """Whether the call fills a slot that it found empty, so that the next call takes another path."""
+    filled = (slot for slot in tracer.changed_outside() if slot in tracer.reads and is_blank(tracer.reads[slot]))
+    return bool(tracer.variables_created) or any(not is_blank(slot.get()) for slot in filled)
+
+
+def check_frozen(tracer: Tracer) -> None:
+    if tracer.frozen and not initialises(tracer):
+        raise tracer.frozen
+
+
+def carried_state(path: str, location: Location | None) -> ConversionError:
+    return ConversionError(
+        f"`{path}` is Python state that each call passes on to the next, but this graph will run without Python.",
+        "carried-state",
+        "keep it in a `tf.Variable`, or pass it in and return it.",
+        path,
+        location,
+    )

@@ -1,0 +1,153 @@
+"""Runs code so that its writes can be taken back, looked at, and merged with those of another path."""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..base.errors import ConversionError
+from ..base.tf_private import accept_changes
+from ..base.values import UNBOUND, graph_tensors
+from ..state import heap
+from ..state.slots import Contents, Item, Keys, Opaque, Position, Slot
+from ..state.structures import LIST
+from ..state.tracer import Journal, Tracer
+from .forms import Form, Struct, snapshot
+
+
+def slot_snapshot(slot: Slot) -> Form:
+    value = slot.get()
+    return Struct(LIST, [snapshot(item) for item in value]) if type(slot) is Contents else snapshot(value)
+
+
+class Transaction:
+    def __init__(self, tracer: Tracer, watched: Iterable[Slot]) -> None:
+        self._tracer = tracer
+        self._variables_before = len(tracer.variables_created)
+        self._outdated_before = len(tracer.identities.outdated)
+        self._outdated: dict[int, Any] = {}
+        self._journal: Journal = {}
+        self._roots: list[Any] = []
+        #: What the code left in the slots of objects that were there before it.
+        self.changes: Journal = {}
+        self._depth = len(tracer.journals)
+        tracer.journals.append(self._journal)
+        tracer.watch(watched)
+
+    def roll_back(self, roots: Iterable[Any] = (), known_old: Iterable[Slot] = ()) -> None:
+        """End the transaction. Objects that it created keep their contents, and so do lazily created variables."""
+        tracer = self._tracer
+        self.keep_initialisation()
+        del tracer.journals[self._depth :]
+        self._roots = [*roots, *(root for block in tracer.blocks for root in block.roots)]
+        while len(tracer.identities.outdated) > self._outdated_before:
+            self._outdated.update([tracer.identities.outdated.popitem()])
+        changes = {}
+        final = {slot: slot.get() for slot in self._journal}
+        # A dict's order is restored once its items are back.
+        for slot, old in sorted(reversed(self._journal.items()), key=lambda entry: type(entry[0]) is Keys):
+            new = final[slot]
+            if not slot.same(old, new):
+                changes[slot] = new
+                slot.set(old)
+            if slot in tracer.written and type(slot) is not Contents:
+                # On another path the slot keeps the value that it had.
+                tracer.read(slot)
+        known_old = set(known_old)
+        self.changes = {
+            slot: new for slot, new in reversed(changes.items()) if slot in known_old or self.is_old(slot.owner)
+        }
+        for slot, new in sorted(reversed(changes.items()), key=lambda entry: type(entry[0]) is Keys):
+            if slot not in self.changes:
+                slot.set(new)
+            elif type(slot) is Keys:
+                del self.changes[slot]
+                old = self._journal[slot]
+                if [key for key in new if key in old] != [key for key in old if key in new]:
+                    tracer.unordered[id(slot.owner)] = slot.owner
+
+    def commit(self) -> None:
+        """The code's path has been merged, so what it outdated is outdated from here on."""
+        self._tracer.identities.outdated.update(self._outdated)
+
+    def added_keys(self) -> list[Slot]:
+        return [
+            slot for slot in self.changes if type(slot) is Item and not slot.name and self._journal[slot] is UNBOUND
+        ]
+
+    def is_old(self, value: Any) -> bool:
+        """An object was there before if, with the writes taken back, the program can reach it."""
+        return self._tracer.is_outside(value) or id(value) in self._reachable
+
+    @functools.cached_property
+    def _reachable(self) -> dict[int, Any]:
+        tracer = self._tracer
+        stored = [slot.get() for slot in tracer.changed_outside()]
+        return heap.explore([*self._roots, *stored], {}, tracer.outside)
+
+    @contextlib.contextmanager
+    def replayed(self) -> Iterator[None]:
+        """See the objects as the code left them."""
+        saved = [(slot, slot.get()) for slot in self.changes]
+        for slot, value in self.changes.items():
+            slot.set(value)
+        try:
+            yield
+        finally:
+            for slot, value in reversed(saved):
+                slot.set(value)
+
+    def take_back_tensors(self) -> None:
+        for slot in self._tracer.changed_outside():
+            reached = heap.explore([slot.get()], {}, self._tracer.outside).values()
+            if slot in self._journal and any(True for value in reached for _ in graph_tensors(value)):
+                slot.set(self._journal[slot])
+
+    def check_stageable(self) -> None:
+        for slot in self.changes:
+            if type(slot) in (Position, Opaque):
+                what = type(slot.owner).__name__
+                name = self._tracer.paths.get(id(slot.owner)) or _name_of(slot.owner, self._journal)
+                subject = f"`{name}`, a Python {what}," if name else f"A Python {what}"
+                raise ConversionError(
+                    f"{subject} is changed under a tensor condition, which a graph cannot do.",
+                    "unstageable-state",
+                    "use a tensor, a list or a dict; `tf.random` for random numbers; or a `tf.data` iterator.",
+                    name,
+                )
+
+    def keep_initialisation(self) -> None:
+        """Make permanent the writes that gave an outside object its variables."""
+        tracer = self._tracer
+        created = {id(variable) for variable in tracer.variables_created[self._variables_before :]}
+        if not created:
+            return
+
+        def holds_variable(value: Any) -> bool:
+            return not created.isdisjoint(heap.explore([value], {}, tracer.outside))
+
+        writes = [(slot, old, slot.get()) for slot, old in self._journal.items() if tracer.is_outside(slot.owner)]
+        kept = [slot for slot, old, new in writes if _is_growth(slot, old, new) and holds_variable(new)]
+        owners = {id(slot.owner) for slot in kept}
+        flags = [slot for slot, old, new in writes if id(slot.owner) in owners and is_blank(old) and new is True]
+        for slot in kept + flags:
+            tracer.forget(slot)
+            tracer.tails.pop(id(slot.owner), None)
+            tracer.enter(slot.get(), tracer.path(slot))
+        for wrapper in tracer.wrappers(slot.owner for slot in kept):
+            accept_changes(wrapper)
+
+
+def is_blank(value: Any) -> bool:
+    """Whether `value` is what a slot holds until it is initialised."""
+    return value is None or value is UNBOUND or value is False
+
+
+def _is_growth(slot: Slot, old: Any, new: Any) -> bool:
+    if type(slot) is Contents:
+        return len(new) > len(old)
+    return old is not new and (is_blank(old) or (isinstance(old, (list, tuple, dict)) and not old))
+
+
+def _name_of(value: Any, journal: Journal) -> str | None:
+    return next((slot.name for slot, held in journal.items() if slot.name and held is value), None)

@@ -1,0 +1,1 @@
+"""Python's state while it is traced: slots, and the record of what was read and written."""

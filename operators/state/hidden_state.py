@@ -1,0 +1,91 @@
+"""Unconverted code may read any part of an object that it is given, so the trace depends on all of it."""
+
+import collections
+import functools
+import gc
+import io
+import itertools
+import types
+from typing import Any
+
+import tensorflow as tf
+
+from ..base.libraries import is_users
+from ..base.tf_private import unwrapped
+from ..base.values import is_composite
+from . import heap, keras_objects
+from .slots import Names, attribute_names, attribute_slot
+from .tracer import Tracer
+
+_VIEWS: tuple[type, ...] = (
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+    types.MappingProxyType,
+    functools.partial,
+)
+#: The attributes in which `tf.Module` keeps its own records.
+_BOOKKEEPING = ("_self_", "_name", "_scope_", "_tf_")
+_UNSEEN = (*heap.LEAVES, io.IOBase, types.FunctionType, types.MethodType)
+#: Python calls these on the user's objects with no operator of ours in between.
+_OPERATORS = [
+    f"__{name}__"
+    for name in "add radd sub rsub mul rmul truediv matmul pow neg and or array float index tf_tensor".split()
+]
+
+
+def read_if_operand(tracer: Tracer, value: Any) -> None:
+    """Call on an outside value that converted code has just loaded."""
+    if isinstance(value, _VIEWS[:-1]) or _has_operators(value):
+        read_deeply(tracer, value)
+
+
+def _has_operators(value: Any) -> bool:
+    return (
+        is_users(value)
+        and not isinstance(value, type)
+        and any(name in vars(base) for base in type(value).__mro__ if is_users(base) for name in _OPERATORS)
+    )
+
+
+def _class_defaults(cls: type) -> list[str]:
+    members = (entry for base in cls.__mro__ if is_users(base) for entry in vars(base).items())
+    return [name for name, value in members if not (name.startswith("_") or hasattr(type(value), "__get__"))]
+
+
+def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
+    """`is_private` says that `value` is inside a library's object, where no stand-in may be put."""
+    value = unwrapped(value)
+    if (
+        id(value) not in tracer.outside
+        or id(value) in tracer.tails
+        or id(value) in tracer.read_deeply
+        or isinstance(value, _UNSEEN)
+        or is_composite(value)
+    ):
+        return
+    tracer.read_deeply.add(id(value))
+    if keras_objects.watch(tracer, value):
+        return
+    known = len(tracer.reads)
+    children: Any = ()
+    if isinstance(value, _VIEWS):
+        children = gc.get_referents(value)
+    elif isinstance(value, (dict, list, tuple, collections.deque)):
+        tracer.read_contents(value)
+        children = list(value.values() if isinstance(value, dict) else value)
+    elif names := [
+        name for name in attribute_names(value) + _class_defaults(type(value)) if not name.startswith(_BOOKKEEPING)
+    ]:
+        is_private = is_private or not (is_users(value) or type(value) in (types.SimpleNamespace, tf.Module))
+        if isinstance(value, tf.Module):
+            # Its properties find variables by looking through its attributes.
+            tracer.reads.setdefault(Names(value), Names(value).get())
+            names = [name for name in names if not isinstance(getattr(value, name), (int, float, str, tf.Tensor))]
+        children = [tracer.read(slot) for name in names if (slot := attribute_slot(value, name))]
+    else:
+        tracer.read_contents(value)
+    if is_private:
+        tracer.private.update(itertools.islice(tracer.reads, known, None))
+    for child in children:
+        read_deeply(tracer, child, is_private)

@@ -1,0 +1,59 @@
+"""Merging paths makes copies of objects. These records catch a program that could tell a copy from its source."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..base.errors import ConversionError, Location, Retrace, user_location
+
+
+class Identities:
+    def __init__(self, paths: dict[int, str]) -> None:
+        self._paths = paths
+        #: Objects that are one and the same on some paths only, and those that a write to a twin has outdated.
+        self.twins: dict[int, list[Any]] = {}
+        self.outdated: dict[int, tuple[Any, Callable[[], ConversionError]]] = {}
+        #: Objects of which a staged list holds a copy, and copies taken from such a list, with the line that took them.
+        self.sealed: dict[int, tuple[Any, Location | None]] = {}
+
+    def pair(self, copy: Any, sources: Iterable[Any]) -> None:
+        for source in sources:
+            if id(source) in self.sealed:
+                self.sealed[id(copy)] = copy, None
+            group = self.twins.setdefault(id(source), [source])
+            for twin in group:
+                self.twins.setdefault(id(copy), [copy]).append(twin)
+                if twin is not source:
+                    self.twins.setdefault(id(twin), [twin]).append(copy)
+            group.append(copy)
+
+    def check_current(self, value: Any) -> None:
+        if id(value) in self.outdated:
+            raise self.outdated[id(value)][1]()
+
+    def will_change(self, owner: Any, changes_item: set[Any]) -> None:
+        """`changes_item` learns the lines whose items must stay in their list."""
+        self.check_current(owner)
+        kind, path = type(owner).__name__, self._paths.get(id(owner))
+        if id(owner) in self.sealed:
+            changes_item.update(filter(None, self.sealed[id(owner)][1:]))
+            raise Retrace(
+                f"This {kind} is changed in place, but a list of run-time length holds a copy of it.",
+                "staged-list",
+                "assign a changed copy to the list, as in `items[i] = dataclasses.replace(item, ...)`.",
+                path,
+            )
+        if id(owner) not in self.twins:
+            return
+        line = user_location().lineno
+
+        def refusal() -> ConversionError:
+            return ConversionError(
+                f"This {kind} is, on some paths only, the one that line {line} changed.",
+                "ambiguous-alias",
+                "copy it before changing it, or change it in place on every path.",
+                path,
+            )
+
+        for twin in self.twins[id(owner)]:
+            if twin is not owner:
+                self.outdated.setdefault(id(twin), (twin, refusal))

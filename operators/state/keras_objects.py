@@ -1,0 +1,66 @@
+"""Keras calls the user's layers itself, and reads their settings where we cannot see it."""
+
+import sys
+from typing import Any
+
+from ..base.libraries import is_users
+from . import heap
+from .slots import Attribute
+from .tracer import Tracer
+
+#: The methods that Keras calls on the user's subclasses.
+_HOOKS = ("call", "update_state", "result", "update_step", "compute_loss", "compute_metrics", "train_step", "test_step")
+_SETTING_TYPES = (bool, int, float, str, type(None))
+
+
+def _keras_types() -> tuple[type, ...]:
+    """Nothing, unless the user has imported Keras."""
+    modules: list[Any] = [
+        module for name in ("keras", "tf_keras") if hasattr(module := sys.modules.get(name), "optimizers")
+    ]
+    kinds = [
+        (
+            k.layers.Layer,
+            k.optimizers.Optimizer,
+            k.losses.Loss,
+            k.metrics.Metric,
+            k.optimizers.schedules.LearningRateSchedule,
+            k.regularizers.Regularizer,
+            getattr(k, "Variable", k.Model),
+        )
+        for k in modules
+    ]
+    return tuple(kind for group in kinds for kind in group)
+
+
+def watch(tracer: Tracer, value: Any) -> bool:
+    """If `value` is a Keras object, prepare it and those in it for use in this trace, and return True."""
+    if id(value) in tracer.settings:
+        return True
+    kinds = _keras_types() if hasattr(type(value), "get_config") else ()
+    if not isinstance(value, kinds):
+        return False
+    for member in heap.explore([value], {}, tracer.settings).values():
+        if issubclass(type(member), kinds):
+            tracer.settings[id(member)] = member, settings_of(member)
+            _convert_hooks(tracer, member)
+            if hasattr(type(member), "add") and vars(member).get("built"):
+                # A `Sequential` can be given more layers.
+                tracer.private.add(layers := Attribute(member, "_functional"))
+                tracer.read(layers)
+    return True
+
+
+def settings_of(member: Any) -> dict[str, Any]:
+    public = ((name, value) for name, value in vars(member).items() if name == "_trainable" or not name.startswith("_"))
+    return {name: value for name, value in public if type(value) in _SETTING_TYPES and name != "name"}
+
+
+def _convert_hooks(tracer: Tracer, member: Any) -> None:
+    """Until the trace ends, shadow each hook with its converted form, which does the same outside a graph."""
+    attributes = vars(member)
+    for name in _HOOKS:
+        method = getattr(type(member), name, None)
+        if method and name not in attributes and is_users(method):
+            attributes[name] = tracer.scopes[-1].callback(getattr(member, name))
+            tracer.cleanups.append(lambda name=name: attributes.pop(name, None))  # type: ignore

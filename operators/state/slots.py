@@ -1,0 +1,299 @@
+"""A slot is a place that holds a value: a variable, an attribute, an item, or all of a container's contents."""
+
+import array
+import collections
+import copyreg
+import operator
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..base import tf_private
+from ..base.values import UNBOUND
+
+
+class Slot:
+    """`get` and `set` touch the storage alone: they run no property and no hook."""
+
+    __slots__ = ("_hash", "key", "name", "owner")
+
+    def __init__(self, owner: Any, key: Any = None, name: str | None = None) -> None:
+        self.owner, self.key, self.name = owner, key, name
+        self._hash = hash((id(owner), key))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: Any) -> bool:
+        return self.storage is other.storage and self.owner is other.owner and self.key == other.key
+
+    @property
+    def storage(self) -> type:
+        return type(self)
+
+    def get(self) -> Any:
+        return self.read(self.owner, self.key)
+
+    def set(self, value: Any) -> None:
+        self.write(self.owner, self.key, value)
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        raise NotImplementedError
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        raise NotImplementedError
+
+    #: Whether two values that the slot held are the same.
+    same: Callable[[Any, Any], bool] = staticmethod(operator.is_)
+
+    def path(self, owner: str) -> str:
+        """How the user would write this slot, given how they would write its owner."""
+        return self.name or owner
+
+
+class Cell(Slot):
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        try:
+            return owner.cell_contents
+        except ValueError:
+            return UNBOUND
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        owner.cell_contents = value
+        if value is UNBOUND:
+            del owner.cell_contents
+
+
+class Item(Slot):
+    """An entry of a dict. A global is one of these."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return owner.get(key, UNBOUND) if type(owner) is dict else dict.get(owner, key, UNBOUND)
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        base = collections.OrderedDict if isinstance(owner, collections.OrderedDict) else dict
+        base.__setitem__(owner, key, value)
+        if value is UNBOUND:
+            base.__delitem__(owner, key)
+
+    def path(self, owner: str) -> str:
+        return self.name or f"{owner}[{self.key!r}]"
+
+
+class Attribute(Slot):
+    """An attribute that an object, a class or a module holds itself."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return owner.__dict__.get(key, UNBOUND)
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        if not isinstance(owner, type):
+            Item.write(owner.__dict__, key, value)
+        elif value is not UNBOUND:
+            type.__setattr__(owner, key, value)
+        elif key in owner.__dict__:
+            type.__delattr__(owner, key)
+
+    def path(self, owner: str) -> str:
+        return f"{owner}.{self.key}"
+
+
+class Shadowing(Attribute):
+    """An attribute that its object does not hold yet, and whose default is a value of its class."""
+
+    __slots__ = ()
+    storage = Attribute
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return getattr(owner, key, UNBOUND)
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        Attribute.write(owner, key, UNBOUND if value is getattr(type(owner), key, UNBOUND) else value)
+
+
+class Member(Attribute):
+    """An attribute that `__slots__` declares."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        try:
+            return object.__getattribute__(owner, key)
+        except AttributeError:
+            return UNBOUND
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        object.__setattr__(owner, key, value)
+        if value is UNBOUND:
+            object.__delattr__(owner, key)
+
+
+class Contents(Slot):
+    """The items of a list or a deque, from position `key` on, as a tuple."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return tuple(owner[key:] if key else owner)
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        if isinstance(owner, list):
+            list.__setitem__(owner, slice(key, None), value)
+        else:
+            owner.clear()
+            owner.extend(value)
+
+    @staticmethod
+    def same(first: Any, second: Any) -> bool:
+        return len(first) == len(second) and all(map(operator.is_, first, second))
+
+
+class Keys(Slot):
+    """The order of a dict's keys. The `Item` slots add and remove them."""
+
+    __slots__ = ()
+    same = staticmethod(operator.eq)
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return tuple(owner)
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        for name in value:
+            if (item := Item.read(owner, name)) is not UNBOUND:
+                Item.write(owner, name, UNBOUND)
+                Item.write(owner, name, item)
+
+
+class Names(Keys):
+    """The attributes of an object that could hold variables. It is only read."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return tuple(
+            name
+            for name, value in vars(owner).items()
+            if not isinstance(value, (int, float, str, tf.Tensor)) and name[:6] != "_self_"
+        )
+
+
+class Opaque(Slot):
+    """The contents of a set or an array, which can be restored but not put in a graph."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        if isinstance(owner, np.ndarray):
+            return owner.shape, owner.dtype, owner.tobytes()
+        return frozenset(owner) if isinstance(owner, set) else owner[:]
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        if isinstance(owner, set):
+            owner.clear()
+            owner.update(value)
+        elif isinstance(owner, np.ndarray):
+            owner[...] = np.frombuffer(value[2], value[1]).reshape(value[0])
+        else:
+            owner[:] = value
+
+    same = staticmethod(operator.eq)
+
+
+class Position(Slot):
+    """How far a Python iterator or random generator has got, which can be neither read nor restored."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return None
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        pass
+
+    same = staticmethod(operator.is_not)
+
+
+class Flow(Slot):
+    """The contents of a `tf.TensorArray`, which eager execution changes in place."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return tf_private.flow_of(owner)
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        tf_private.set_flow(owner, value)
+
+
+def attribute_slot(owner: Any, name: str) -> Attribute | None:
+    default = next((base.__dict__[name] for base in type(owner).__mro__ if name in base.__dict__), UNBOUND)
+    if isinstance(default, types.MemberDescriptorType):
+        return Member(owner, name)
+    if not type(owner).__dictoffset__:
+        return None
+    shadows = default is not UNBOUND and not hasattr(type(default), "__get__") and name not in owner.__dict__
+    return Shadowing(owner, name) if shadows else Attribute(owner, name)
+
+
+def attribute_names(owner: Any) -> list[str]:
+    declared = copyreg._slotnames(type(owner))  # type: ignore
+    return [*(name for name in declared if hasattr(owner, name)), *getattr(owner, "__dict__", ())]
+
+
+def contents_slot(container: Any) -> Slot | None:
+    if isinstance(container, (list, collections.deque)):
+        return Contents(container)
+    if isinstance(container, (set, bytearray, array.array)) or (
+        isinstance(container, np.ndarray) and container.dtype != object
+    ):
+        return Opaque(container)
+    return None
+
+
+def cells_of(function: Any) -> list[Slot]:
+    names = function.__code__.co_freevars
+    return [Cell(cell, None, name) for name, cell in zip(names, function.__closure__ or (), strict=True)]
+
+
+def variables_of(function: Any) -> list[Slot]:
+    """The cells and the globals that `lambda: (a, b)` lists."""
+    if function is None:
+        return []
+    return cells_of(function) + [Item(function.__globals__, name, name) for name in function.__code__.co_names]
+
+
+def box(value: Any, name: str) -> Slot:
+    """A new slot, for an operator's own state."""
+    return Cell(types.CellType(value), None, name)

@@ -1,0 +1,140 @@
+"""Takes containers and plain objects apart, and puts them together again."""
+
+import collections
+import dataclasses
+import operator
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from ..base import tf_private
+from ..base.errors import Location, raised_at, with_traceback_at
+from ..base.jumps import Escape, Jump
+from ..base.libraries import is_library
+from ..base.values import UNBOUND, Compound, Staged, is_composite
+from .slots import attribute_names
+
+
+class Kind(NamedTuple):
+    """All of a structure but its children. Structures of equal kinds merge child by child."""
+
+    base: type
+    cls: type
+    keys: tuple = ()
+    extra: Any = None
+
+    @property
+    def is_mutable(self) -> bool:
+        if self.base is object:
+            is_frozen = getattr(getattr(self.cls, "__dataclass_params__", None), "frozen", False)
+            return not (is_frozen or issubclass(self.cls, Compound))
+        return self.base not in (tuple, slice, BaseException)
+
+    def child_path(self, path: str, position: int) -> str:
+        if self.base is dict:
+            return f"{path}[{self.keys[position]!r}]"
+        names = self.keys if self.base is object else getattr(self.cls, "_fields", None)
+        return f"{path}.{names[position]}" if names else path if self.base is BaseException else f"{path}[{position}]"
+
+
+TUPLE, LIST = Kind(tuple, tuple), Kind(list, list)
+
+
+def is_record(value: Any) -> bool:
+    """Whether `value` is an object that is meant as mere data."""
+    return dataclasses.is_dataclass(type(value)) or hasattr(type(value), "__attrs_attrs__")
+
+
+def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None:
+    """`objects` says whether instances of the user's classes count, beside records."""
+    value = tf_private.unwrapped(value)
+    cls = type(value)
+    if cls is tuple or cls is list:
+        return (TUPLE if cls is tuple else LIST), tuple(value)
+    if objects and issubclass(cls, Compound):
+        return Kind(object, cls, tuple(vars(value))), tuple(vars(value).values())
+    if issubclass(cls, (tf.Tensor, Staged, str, int, float, type)) or is_composite(value):
+        return None
+    if issubclass(cls, tuple):
+        return (Kind(tuple, cls), tuple(value)) if hasattr(cls, "_fields") else None
+    if issubclass(cls, list):
+        return (LIST, tuple(value)) if is_library(cls.__module__) else None
+    if issubclass(cls, dict):
+        cls = cls if cls.__module__ == "collections" or not is_library(cls.__module__) else dict
+        return Kind(dict, cls, tuple(value), getattr(value, "default_factory", None)), tuple(value.values())
+    if cls is collections.deque:
+        return Kind(cls, cls, (), value.maxlen), tuple(value)
+    if cls is set:
+        return Kind(set, set, (), frozenset(value)), ()
+    if cls is slice:
+        return Kind(slice, slice), (value.start, value.stop, value.step)
+    if issubclass(cls, Jump):
+        # Escapes merge only if the jumps that they carry do, since no option of a choice may be a choice of jumps.
+        inner = cls is Escape and split(value.args[1])
+        carried = cls is Escape and (value.args[0], inner and (inner[0], len(inner[1])))
+        return Kind(BaseException, cls, (), carried), value.args
+    if issubclass(cls, BaseException):
+        attributes = {**vars(value), "__cause__": value.__cause__}
+        return Kind(BaseException, cls, tuple(attributes), raised_at(value)), (*attributes.values(), *value.args)
+    if is_record(value) or (objects and _is_plain_class(cls)):
+        attributes = {name: object.__getattribute__(value, name) for name in attribute_names(value)}
+        return Kind(object, cls, tuple(attributes)), tuple(attributes.values())
+    return None
+
+
+def _is_plain_class(cls: type) -> bool:
+    bases = cls.__mro__[:-1]
+    is_users = all(not is_library(base.__module__) or base.__module__ in ("abc", "typing") for base in bases)
+    return cls is types.SimpleNamespace or (bool(bases) and is_users)
+
+
+def assemble(kind: Kind, children: Sequence[Any]) -> Any:
+    base, cls, keys, extra = kind
+    value: Any
+    if base is tuple:
+        return tuple.__new__(cls, children)
+    if base is list:
+        return list(children)
+    if base is dict:
+        mapping = cls.__new__(cls)  # type: ignore
+        if isinstance(mapping, collections.defaultdict):
+            mapping.default_factory = extra
+        Base = collections.OrderedDict if isinstance(mapping, collections.OrderedDict) else dict
+        Base.update(mapping, [entry for entry in zip(keys, children, strict=True) if entry[1] is not UNBOUND])
+        return mapping
+    if base is collections.deque:
+        return cls(children, extra)
+    if base is set:
+        return set(extra)
+    if base is slice:
+        return slice(*children)
+    if base is BaseException:
+        args = tuple(children[len(keys) :])
+        value = (
+            cls(*args)
+            if cls.__module__ == "builtins"
+            else BaseException.__new__(cls, *args)
+            if issubclass(cls, Jump)
+            else cls.__new__(cls)
+        )
+        value.args = args
+        if isinstance(extra, Location):
+            with_traceback_at(value, extra)
+    else:
+        value = cls() if cls is types.SimpleNamespace else object.__new__(cls)
+    for name, child in zip(keys, children, strict=False):
+        if child is not UNBOUND and (name != "__cause__" or child is not None):
+            object.__setattr__(value, name, child)
+    return value
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any, is_leaf: Callable[[Any], bool] = lambda value: False) -> Any:
+    """Rebuilds only the containers and records in which something changed."""
+    parts = not is_leaf(value) and split(value, objects=False)
+    if not parts:
+        return function(value)
+    kind, children = parts
+    replaced = [map_leaves(function, child, is_leaf) for child in children]
+    return value if all(map(operator.is_, replaced, children)) else assemble(kind, replaced)
