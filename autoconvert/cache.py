@@ -68,7 +68,7 @@ class Variant:
     def find(self, call: Call) -> Entry | None:
         for entry in self.entries:
             is_exact = call.shapes == entry.shapes and not entry.fixed
-            if (is_exact or entry.accepts(call)) and entry.trace.holds():
+            if (is_exact or entry.accepts(call)) and entry.trace.holds(call):
                 return entry
         return None
 

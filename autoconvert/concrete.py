@@ -22,7 +22,7 @@ class ConcreteTrace:
 
     def __call__(self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
         call, key = self._dispatcher.keys(args, kwargs)
-        with tracing.run_for_others(target, self._dispatcher.settings.options, args, kwargs) as run:
+        with tracing.run_for_others(target, self._dispatcher.settings.options, args, kwargs, call.tensors) as run:
             tracer, checks = run.tracer, len(run.tracer.failures)
             result = run.for_library()
             has_effects = tracer.changed_outside() or tracer.variables_created or tracer.streams

@@ -38,8 +38,9 @@ class Dispatcher:
         self.reasons: list[str] = []
         #: The arguments of the traces so far, with specs for tensors, for `tf.saved_model.save`.
         self.signatures: dict[Any, Any] = {}
-        self._by_identity: dict[int, None] = {}
-        self._pinned: list[Any] = []
+        #: Containers that are passed as they are, by id, and whether NumPy values are too.
+        self._by_identity: dict[int, Any] = {}
+        self._keeps_arrays = False
         self._streak = 0
         self._has_warned = False
         #: Calls that read and write Python state take turns, so that no update is lost.
@@ -47,7 +48,7 @@ class Dispatcher:
         self._writes_state = False
 
     def keys(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Call, Any]:
-        call = Call(self._by_identity)
+        call = Call(self._by_identity, self._keeps_arrays)
         return call, (call.flatten(args), call.flatten([kwargs]) if kwargs else (), distribution_context())
 
     def call(self, function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
@@ -86,7 +87,27 @@ class Dispatcher:
         families = self.families
         return families.get(key) or remember(families, key, Family(call, lambda: families.pop(key, None)))
 
-    def trace(
+    def trace(self, *request: Any) -> tuple[Call, Entry]:
+        """NumPy arguments become tensors, unless the function turns out to need the arrays themselves."""
+        outcome = self._attempt(request)
+        if _has_failed(outcome) and self.keys(*request[1:3])[0].arrays:
+            try:
+                self._keeps_arrays = True
+                with_arrays = self._attempt(request)
+                outcome = outcome if _has_failed(with_arrays) else with_arrays
+            finally:
+                self._keeps_arrays = not _has_failed(outcome)
+        if isinstance(outcome, ConversionError):
+            raise outcome
+        return outcome
+
+    def _attempt(self, request: tuple) -> Any:
+        try:
+            return self._trace(*request)
+        except ConversionError as refusal:
+            return refusal
+
+    def _trace(
         self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any], shapes: list[Any] | None
     ) -> tuple[Call, Entry]:
         call, key = self.keys(args, kwargs)
@@ -117,9 +138,8 @@ class Dispatcher:
                 request, variant, exact_shapes=[*shapes, *call.shapes[len(shapes) :]] if shapes else call.shapes
             )
         except tracing.Aliased as aliased:
-            self._pinned.append(aliased.args[0])
-            self._by_identity[id(aliased.args[0])] = None
-            return self.trace(target, args, kwargs, shapes)
+            remember(self._by_identity, id(aliased.args[0]), aliased.args[0])
+            return self._trace(target, args, kwargs, shapes)
         fixed = {at: number for at, number in enumerate(call.numbers) if at not in request.loose}
         self._note_trace(_reason(family, call, failed) if self.trace_count else "the first call")
         family.written.update(write.path for write in now.writes)
@@ -164,6 +184,10 @@ class Dispatcher:
             )
 
 
+def _has_failed(outcome: Any) -> bool:
+    return isinstance(outcome, ConversionError) or outcome[1].trace.error is not None
+
+
 def _reason(family: Family, call: Call, failed: list[str]) -> str:
     latest = family.latest
     if failed:
@@ -179,5 +203,5 @@ def _reason(family: Family, call: Call, failed: list[str]) -> str:
     return (
         "the structure of its state changed: " + ", ".join(f"`{slot.path}`" for slot in family.state)
         if family.state
-        else "a gradient tape needed it"
+        else "a gradient tape needed it, or other arguments were one object or NumPy arrays"
     )

@@ -149,7 +149,7 @@ class Function(BaseFunction, Generic[P, R]):
             args, kwargs = tf_private.canonical_arguments(self, args, kwargs)
         target = self.converted()
         if current.tracer and (self._owner or current.tracer.is_outside(self)):
-            current.tracer.enter_shared(self._target)
+            current.tracer.explore(self._target)
         return (current.tracer.call(target) if current.tracer else target)(*args, **kwargs)
 
     def _trace_concretely(self, args: tuple, kwargs: dict[str, Any]) -> Any:

@@ -11,7 +11,7 @@ from .operators.base.values import UNBOUND
 from .operators.calls.output import kernels_reach
 from .operators.staging.forms import identical
 from .operators.state.keras_objects import settings_of
-from .operators.state.slots import Keys, Opaque, Slot
+from .operators.state.slots import Keys, Opaque, Setting, Slot
 from .operators.state.tracer import Tracer
 
 
@@ -42,7 +42,7 @@ class Guard(SlotReference):
     def __init__(self, slot: Slot, expected: Any, path: str, is_private: bool) -> None:
         super().__init__(slot, path)
         #: Whether an input of the graph could take the slot's place.
-        self.is_passable = not (is_private or isinstance(slot, (Keys, Opaque)))
+        self.is_passable = not (is_private or isinstance(slot, (Keys, Opaque, Setting)))
         self.read, self.same, self.expected = slot.read, slot.same, reference(expected)
         #: Functions, classes and modules are guarded too, but seldom change.
         self.is_notable = not (

@@ -48,16 +48,19 @@ _CONSTANTS = {value: Constant(value, repr(value)) for value in (True, False, Non
 class Call:
     """One call's inputs. A tensor's key is its dtype's number, and a Python number's is its type."""
 
-    __slots__ = ("containers", "numbers", "objects", "seen", "shapes", "tensors")
+    __slots__ = ("arrays", "containers", "keeps_arrays", "numbers", "objects", "seen", "shapes", "tensors")
 
-    def __init__(self, by_identity: dict[int, Any]) -> None:
+    def __init__(self, by_identity: dict[int, Any], keeps_arrays: bool) -> None:
         self.tensors: list[Tensor] = []
         self.shapes: list[Any] = []
+        #: The NumPy values that became tensors, by position. With `keeps_arrays` they are objects like any other.
+        self.arrays: dict[int, Any] = {}
+        self.keeps_arrays = keeps_arrays
         self.numbers: list[Any] = []
         self.objects: list[Any] = []
         #: The mutable containers, to which the function's changes are written back.
         self.containers: list[Any] = []
-        self.seen: dict[int, Any] = {**by_identity}
+        self.seen: dict[int, Any] = dict.fromkeys(by_identity)
 
     def flatten(self, values: Any) -> tuple:
         keys: list[Any] = []
@@ -87,7 +90,8 @@ class Call:
         return tuple(keys)
 
     def _flatten_other(self, value: Any) -> Any:
-        if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufcSU":
+        if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufcSU" and not self.keeps_arrays:
+            self.arrays[len(self.tensors)] = value
             return self.flatten([tf_private.eager_tensor(value)])[0]
         if type(value) is SymbolicTensor:
             self.tensors.append(value)

@@ -55,7 +55,11 @@ class Write(SlotReference):
 class Trace:
     program: Program
     guards: list[Any]
+    #: The test of `Arguments`, if the trace depends on more than its inputs show.
+    suits_arguments: Callable[..., bool] | None
     writes: list[Write]
+    #: The ids of the outside lists that are appended to, and not guarded.
+    logs: set[int]
     #: References to what `tf.Module` has put around the containers that are written.
     wrappers: list[Callable[[], Any]]
     #: The exception that the call ends with, where a check could not stand for it.
@@ -76,10 +80,12 @@ class Trace:
         self.plan = Plan(self.program, attributes, jit_compile)
         self._tests: list[Callable[[], bool]] = [guard.holds for guard in self.guards]
 
-    def holds(self) -> bool:
+    def holds(self, call: Call) -> bool:
         for test in self._tests:
             if not test():
                 return False
+        if self.suits_arguments and not self.suits_arguments(call.tensors, call.arrays):
+            return False
         return self.is_differentiable or not could_record()
 
     def run(self, call: Call, inputs: list[Tensor]) -> Any:

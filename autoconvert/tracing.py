@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -11,7 +11,7 @@ import tensorflow as tf
 from . import guards
 from .operators import boundary
 from .operators.base import tf_private
-from .operators.base.errors import Retrace, uninterrupted
+from .operators.base.errors import ConversionError, Retrace, uninterrupted
 from .operators.base.interpreter import compiler_settings
 from .operators.base.options import Options
 from .operators.base.tf_private import Tensor
@@ -23,6 +23,7 @@ from .operators.staging.branches import attempt, fail_at_once, is_exception
 from .operators.staging.forms import Form, snapshot
 from .operators.staging.joins import export
 from .operators.staging.transactions import Transaction, slot_snapshot
+from .operators.state.arguments import Arguments, sharing
 from .operators.state.slots import Keys, Opaque, Slot
 from .operators.state.tracer import Lessons, Tracer
 from .optimiser import Program
@@ -57,15 +58,26 @@ def trace(request: Request) -> tuple[Trace, Trace | None]:
     """The trace to run for this call, and the one to keep for later calls, if any."""
     lessons = Lessons()
     first, creator = _trace_until_learnt(request, lessons, local_variables=False)
-    if not first.creates_variables:
-        return first, first if first.is_reusable else None
-    # Variables that were made lazily are there now. If more are made, then every call makes its own.
-    second, _ = _trace_until_learnt(request, lessons, local_variables=False)
-    if second.creates_variables:
-        first = second = _trace_until_learnt(request, lessons, local_variables=True)[0]
-    elif creator.is_unsure:
-        raise unknown_initial_value()
-    return first, second if second.is_reusable else None
+    later, is_local = first, False
+    if first.creates_variables:
+        # Variables that were made lazily are there now. If more are made, then every call makes its own.
+        later, _ = _trace_until_learnt(request, lessons, local_variables=False)
+        if is_local := later.creates_variables:
+            first = later = _trace_until_learnt(request, lessons, local_variables=True)[0]
+        elif creator.is_unsure:
+            raise unknown_initial_value()
+    if later.is_reusable and later.logs and not _only_appends(request, lessons, later.logs, is_local):
+        lessons.read_lists |= later.logs
+        later, _ = _trace_until_learnt(request, lessons, is_local)
+    return first, later if later.is_reusable else None
+
+
+def _only_appends(request: Request, lessons: Lessons, logs: set[int], local_variables: bool) -> bool:
+    """Python's `+` and `*` read a list unseen, so trace once more with a mark in it that nothing can use."""
+    try:
+        return _trace_once(request, dataclasses.replace(lessons, logs=logs), local_variables)[0].error is None
+    except ConversionError:
+        return False
 
 
 def _trace_until_learnt(request: Request, lessons: Lessons, local_variables: bool) -> tuple[Trace, Creator]:
@@ -84,8 +96,9 @@ def _trace_once(request: Request, lessons: Lessons, local_variables: bool) -> tu
     tracer = Tracer(graph, lessons)
     tracer.notes = [] if request.is_explained else None
     with graph.as_default(), tf_private.xla_context(request.jit_compile), roots.tracing(tracer):
-        inputs, rebuilder = _stand_ins(request)
-        creator = Creator(tracer, dict(zip(map(id, inputs), request.call.tensors, strict=False)), local_variables)
+        inputs, rebuilder = _stand_ins(request, lessons)
+        tracer.arguments = Arguments(inputs, request.call.tensors, request.call.arrays)
+        creator = Creator(tracer, local_variables)
         args, kwargs, state = ([rebuilder.rebuild(key) for key in keys] for keys in request.keys)
         transaction = Transaction(tracer, [])
         try:
@@ -104,11 +117,13 @@ def _trace_once(request: Request, lessons: Lessons, local_variables: bool) -> tu
     return result, creator
 
 
-def _stand_ins(request: Request) -> tuple[list[Tensor], Rebuilder]:
+def _stand_ins(request: Request, lessons: Lessons) -> tuple[list[Tensor], Rebuilder]:
     call = request.call
     specs = [tf.TensorSpec(shape, tensor.dtype) for tensor, shape in zip(call.tensors, request.shapes, strict=True)]
     inputs = [tf_private.placeholder(spec, like) for spec, like in zip(specs, call.tensors, strict=True)]
-    remaining, numbers = iter(inputs[:]), list(call.numbers)
+    pairs = zip(sharing(call.tensors), inputs, strict=True)
+    remaining = iter([inputs[first] if id(call.tensors[first]) in lessons.shared else own for first, own in pairs])
+    numbers = list(call.numbers)
     for position in request.loose:
         kind = type(numbers[position])
         inputs.append(tf_private.placeholder(tf.TensorSpec([], DTYPES[kind])))
@@ -153,10 +168,11 @@ class ForeignRun:
 
 @contextlib.contextmanager
 def run_for_others(
-    target: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any]
+    target: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any], inputs: Sequence[Tensor] = ()
 ) -> Iterator[ForeignRun]:
     """Trace `target` as the whole of the default graph, which others will run."""
     with roots.foreign_trace(keep_tensors=False) as tracer:
+        tracer.arguments = Arguments(inputs, inputs)
         jump, value = run(tracer, target, options, args, kwargs)
         if is_exception(jump):
             raise jump
@@ -219,7 +235,9 @@ def finish(
         guards=guards.guards_of(
             tracer, lambda slot: slot in state or id(slot.owner) in positions, program.draws_random_numbers()
         ),
+        suits_arguments=tracer.arguments.test(),
         writes=writes,
+        logs=set(tracer.tails) - set(map(id, tracer.deferred.values())),
         wrappers=[guards.reference(wrapper) for wrapper in tracer.wrappers(slot.owner for slot in tracer.written)],
         load_jump=load_jump,
         load_result=load_result,

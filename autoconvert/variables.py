@@ -36,8 +36,8 @@ class Evaluator:
 class Creator:
     """Makes real variables, or with `local`, variables that live for one run of the graph."""
 
-    def __init__(self, tracer: Tracer, inputs: dict[int, Tensor], local: bool) -> None:
-        self._tracer, self._inputs, self._local = tracer, inputs, local
+    def __init__(self, tracer: Tracer, local: bool) -> None:
+        self._tracer, self._local = tracer, local
         #: A variable in a staged block began with a value that is not known, which will do only if it is local.
         self.is_unsure = False
 
@@ -47,7 +47,7 @@ class Creator:
             tensor = tf.convert_to_tensor(initial() if callable(initial) else initial, keywords.get("dtype"))
             shape = tensor.shape if keywords.get("shape") is None else tf.TensorShape(keywords["shape"])
             return tf_private.graph_variable(tensor, shape, keywords.get("trainable"), keywords.get("name"))
-        evaluator = Evaluator(dict(self._inputs))
+        evaluator = Evaluator(dict(self._tracer.arguments.values))
         if is_computed(initial):
             initial = tf.convert_to_tensor(initial, keywords.get("dtype"))
             with tf.init_scope():

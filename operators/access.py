@@ -36,8 +36,8 @@ from .datatypes.text import is_staged
 from .datatypes.truth import truth
 from .staging.branches import branch, raise_if
 from .staging.tensors import to_tensor
-from .state import keras_objects, volatile
-from .state.hidden_state import read_deeply, read_if_operand
+from .state import keras_objects, user_operators, volatile
+from .state.hidden_state import read_deeply, read_if_view
 from .state.slots import Attribute, Item, Shadowing, attribute_slot, contents_slot, variables_of
 from .state.tracer import Tracer, active, current
 
@@ -182,7 +182,7 @@ def get_attribute(owner: Any, name: str) -> Any:
         and name not in getattr(owner, "__dict__", ())
     )
     if slot and not is_data and (value := tracer.read(slot)) is not UNBOUND:
-        read_if_operand(tracer, value)
+        read_if_view(tracer, value)
         return _present(value, lambda: AttributeError(f"{kind.__name__!r} object has no attribute {name!r}"))
     if isinstance(descriptor, functools.cached_property) and is_users(descriptor.func):
         tracer.write(Attribute(owner, name), value := tracer.call(descriptor.func)(owner))
@@ -203,7 +203,8 @@ def entered(value: Any, path: str) -> Any:
 def _class_attribute(tracer: Tracer, cls: type, name: str) -> Any:
     for base in cls.__mro__:
         if name in base.__dict__:
-            return tracer.read(Attribute(base, name)) if is_users(base) else base.__dict__[name]
+            is_guarded = is_users(base) and name not in user_operators.NAMES
+            return tracer.read(Attribute(base, name)) if is_guarded else base.__dict__[name]
     return UNBOUND
 
 

@@ -130,7 +130,7 @@ def identical(left: Any, right: Any) -> Any:
         )
     if type(left) is Volatile:
         return left.value is right
-    return False
+    return active().arguments.are_one(left, right)
 
 
 def _is_merged(tensor: Any) -> bool:

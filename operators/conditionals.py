@@ -7,6 +7,7 @@ from .base.values import Weak
 from .datatypes.truth import truth
 from .staging.blocks import statement_variables
 from .staging.branches import branch, negation, raise_if
+from .state.notes import note
 from .state.tracer import active, current
 
 Thunk = Callable[[], Any]
@@ -31,7 +32,7 @@ def _if(test: Any, body: Thunk, rest: tuple, live: Any, where: Thunk | None = No
 
     condition = truth(test)
     if tracer := current.tracer:
-        tracer.note("if", isinstance(condition, Weak), at=where)
+        note(tracer, "if", isinstance(condition, Weak), at=where)
     if isinstance(condition, Weak):
         blocks = [block for clause in rest for block in (clause if isinstance(clause, tuple) else [clause])]
         branch(condition, body, orelse, statement_variables(active(), live, body, *blocks))

@@ -16,6 +16,7 @@ from .datatypes.truth import truth
 from .staging.blocks import Variables, statement_variables
 from .staging.branches import attempt, branch, distribute, is_none, resume
 from .staging.loops import stage_loop
+from .state.notes import note
 from .state.tracer import Tracer, active, current
 
 #: A loop that runs in Python may add ops to the graph for this many iterations.
@@ -238,4 +239,4 @@ class _Unrolling:
             )
 
     def note(self, construct: str, staged: bool) -> None:
-        self._tracer.note(construct, staged, self._count)
+        note(self._tracer, construct, staged, self._count)

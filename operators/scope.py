@@ -20,7 +20,7 @@ from .staging.blocks import Barrier, Block, Variables
 from .staging.branches import abandon_regions, as_jump, close_regions, fail_at_once, is_exception, resume
 from .staging.roots import changing_nothing, foreign_trace
 from .state.heap import Machinery
-from .state.hidden_state import read_if_operand
+from .state.hidden_state import read_if_view
 from .state.slots import Slot, variables_of
 from .state.tracer import Tracer, current
 
@@ -67,10 +67,10 @@ class FunctionScope(Machinery):
             if "self" in arguments:
                 tracer.enter(arguments["self"], "self")
             if self._uses:
-                tracer.enter_shared(self._uses)
+                tracer.explore(self._uses)
         for name, value in arguments.items():
             tracer.paths.setdefault(id(value), name)
-            read_if_operand(tracer, value if name != "self" else None)
+            read_if_view(tracer, value)
         if not self._is_root and self._from_library and _is_staged_by_library(tracer.blocks[-1]):
             stack.enter_context(changing_nothing(tracer, [self._uses, list(arguments.values())]))
         self.observe(tracer)
@@ -86,7 +86,7 @@ class FunctionScope(Machinery):
         for slot in self.shared:
             if slot.key is not None:
                 tracer.outside[id(slot.owner)] = slot.owner
-            read_if_operand(tracer, tracer.read(slot))
+            read_if_view(tracer, tracer.read(slot))
         tracer.watch(self.shared)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:

@@ -292,3 +292,35 @@ def test_result_key_order(jit):
         return {"top": top, "clipped": c(5) if top > 5 else top, "low": tf.reduce_min(values)}
 
     return [list(stats(c([1, 9])).values()), list(stats(c([2, 3])).values())]
+
+
+@agrees
+def test_arithmetic_operators_are_converted(jit):
+    settings = {"limit": 4.0}
+
+    class Clipped:
+        additions = 0
+
+        def __init__(self, value):
+            self.value = value
+
+        def __add__(self, other):
+            Clipped.additions += 1
+            total = self.value + other.value
+            return Clipped(total if total < settings["limit"] else c(settings["limit"]))
+
+        def __neg__(self):
+            return self if self.value > 2 else Clipped(-self.value)
+
+    start, original = Clipped(c(0.0)), Clipped.__add__
+
+    @jit
+    def f(xs):
+        total = start
+        for x in xs:
+            total += Clipped(x)
+        return (-(total + start)).value
+
+    results = [f(c([1.0, 0.5])), f(c([3.0, 3.0]))]
+    settings["limit"] = 5.0
+    return results, f(c([3.0, 3.0])), Clipped.additions, Clipped.__add__ is original

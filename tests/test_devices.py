@@ -5,11 +5,12 @@ import os
 import socket
 import subprocess
 import sys
+import types
 
 import pytest
 import tensorflow as tf
 from distributed_training import train
-from oracle import assert_same, c
+from oracle import agrees, assert_same, c
 
 from autoconvert import convert, explain
 
@@ -81,3 +82,20 @@ def test_two_workers():
         for worker in workers:
             worker.kill()
     assert_same(weights, [train(tf.distribute.get_strategy(), lambda f: f)] * 2)
+
+
+@agrees
+def test_state_that_replicas_use_is_guarded_and_written_back(jit):
+    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    settings = types.SimpleNamespace(scale=2.0, mode="idle")
+
+    def step(x):
+        settings.mode = "busy"
+        return x * settings.scale
+
+    f = jit(lambda x: strategy.reduce("SUM", strategy.run(step, (x,)), None))
+    first = f(c(1.0))
+    settings.scale, settings.mode = 3.0, "idle"
+    second = f(c(1.0))
+    settings.mode = "idle"
+    return first, second, f(c(1.0)), settings.mode

@@ -1,6 +1,7 @@
 """Python state that lasts from one call to the next."""
 
 import collections
+import contextvars
 import copy
 import dataclasses
 import tempfile
@@ -294,3 +295,54 @@ def test_object_that_the_call_replaces_is_returned(jit):
         return taken
 
     return type(take()).__name__, holder.current
+
+
+@agrees
+def test_log_that_is_also_read_by_an_operator(jit):
+    log = []
+
+    @jit
+    def f(x):
+        before = log + [x]
+        log.append(x)
+        return tf.add_n(before), len(log * 2)
+
+    return [f(c(n)) for n in (1, 2, 3)], log
+
+
+@agrees
+def test_context_variable(jit):
+    scale = contextvars.ContextVar("scale", default=1.0)
+    f = jit(lambda x: x * scale.get())
+    first = f(c(2.0))
+    scale.set(3.0)
+    return first, f(c(2.0))
+
+
+@agrees
+def test_global_setting_of_keras(jit):
+    f = jit(lambda x: keras.losses.binary_crossentropy(x, 1 - x) + keras.config.epsilon())
+    first, epsilon = f(c([1.0])), keras.config.epsilon()
+    keras.config.set_epsilon(0.1)
+    try:
+        return first, f(c([1.0]))
+    finally:
+        keras.config.set_epsilon(epsilon)
+
+
+@agrees
+def test_objects_in_an_outside_list_stay_the_same_objects(jit):
+    class Track:
+        def __init__(self, age):
+            self.age = age
+
+    oldest, newest = Track(5), Track(1)
+    tracks = [oldest, newest]
+
+    @jit
+    def f(x):
+        if x > 0:
+            tracks.pop(0)
+        return len(tracks)
+
+    return f(c(-1)), tracks[0] is oldest, f(c(1)), tracks[0] is newest

@@ -148,13 +148,15 @@ def _len(value: Any) -> Any:
 
 @_replaces(isinstance)
 def _isinstance(value: Any, kinds: Any) -> bool:
-    return issubclass(_type(value), kinds) if isinstance(value, Staged) else isinstance(value, kinds)
+    if isinstance(value, Staged):
+        return issubclass(_type(value), kinds)
+    return isinstance(active().arguments.original(value), kinds)
 
 
 @_replaces(type)
 def _type(value: Any, *rest: Any) -> type:
     if rest or not isinstance(value, Staged):
-        return type(value, *rest)
+        return type(active().arguments.original(value), *rest)
     return value.kind if type(value) is Weak else range if type(value) is StagedRange else tf.TensorShape
 
 

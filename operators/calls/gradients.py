@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base import tf_private
-from ..base.errors import ConversionError
+from ..base.errors import ConversionError, Retrace
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
 from ..base.values import Choice, is_variable
 from ..graphs.ordering import program_order
@@ -92,9 +92,21 @@ def _simplified(paths: Paths) -> Paths:
     return frozenset(path for path in paths if not any(other < path for other in paths))
 
 
+def _require_one_input(source: Any) -> None:
+    """The gradient for a tensor that is passed twice is the sum over both uses."""
+    tracer = active()
+    value = tracer.arguments.original(source)
+    passed = tracer.arguments.values.values() if value is not source else ()
+    if sum(other is value for other in passed) > 1 and id(value) not in tracer.lessons.shared:
+        tracer.lessons.shared.add(id(value))
+        raise Retrace("One tensor is passed twice.")
+
+
 def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
     """Call `gradient`, and give None for a source on the paths where the target does not depend on it."""
     graph = tf_private.default_graph()
+    for source in tf.nest.flatten(sources):
+        _require_one_input(source)
     targets = [tensor for tensor in tf.nest.flatten(target) if type(tensor) is SymbolicTensor and tensor.graph is graph]
     if not (targets and any(map(tf_private.subgraphs, graph.get_operations()))):
         return gradient(target, sources, *args, **kwargs)

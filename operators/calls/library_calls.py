@@ -21,7 +21,7 @@ from ..datatypes import lists
 from ..datatypes.arithmetic import on_options
 from ..staging.roots import barrier
 from ..state import keras_objects, structures, volatile
-from ..state.hidden_state import read_deeply
+from ..state.hidden_state import read_deeply, read_settings
 from ..state.slots import Slot, contents_slot
 from ..state.structures import map_leaves
 from ..state.tracer import Tracer, active
@@ -90,6 +90,7 @@ def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], takes_tenso
     """The trace depends on all that the function is given. Returns the leaves of that."""
     owner = getattr(function, "__self__", function)
     keras_objects.watch(tracer, owner)
+    read_settings(tracer, function)
     leaves = list(_leaves(tracer, arguments))
     if function is not id and getattr(function, "__name__", "") not in ("__init__", "callable"):
         for value in arguments if takes_tensors or isinstance(owner, (list, dict)) else [*arguments, owner]:

@@ -166,6 +166,7 @@ def _call_builtin(builtin: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwargs: Any) -> Any:
+    tracer.meet(cls)
     if Rows in map(type, args) or not isinstance(cls.__init__, types.FunctionType):
         return call_library(cls, args, kwargs)
     instance = cls.__new__(cls) if cls.__new__ is object.__new__ else cls.__new__(cls, *args, **kwargs)

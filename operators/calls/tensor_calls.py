@@ -23,6 +23,9 @@ from ..state.tracer import Tracer, current
 
 def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[str, Any], is_staged: bool) -> Any:
     package = package_of(function)
+    if function is tf.is_tensor:
+        (value,) = *args, *kwargs.values()
+        return not isinstance(value, Staged) and tf.is_tensor(tracer.arguments.original(value))
     if is_staged or function is tf.constant or function is tf.unstack:
         if (special := _SPECIAL.get(id(function))) and (result := special(*args, **kwargs)) is not NotImplemented:
             return result
@@ -43,6 +46,8 @@ def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[s
 
 def _as_eager_result(tracer: Tracer, function: Any, result: Any) -> Any:
     """Eagerly `assign` returns the variable and `tf.print` returns None. TensorFlow 1 needs the op, to run it."""
+    if tracer.arguments.is_array(result):
+        return tf.identity(result)
     settled = tf_private.settled(result)
     if not tf_private.orders_stateful_ops(tracer.graph):
         return (
@@ -173,5 +178,4 @@ _SPECIAL: dict[int, Callable[..., Any]] = {
     id(tf.cast): _cast,
     id(tf.unstack): _unstack,
     id(tf.ragged.stack): _ragged,
-    id(tf.is_tensor): lambda value: False if isinstance(value, Staged) else NotImplemented,
 }

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from ..base.errors import ConversionError, Retrace, cannot_store_in_array
 from ..base.jumps import Unwind
-from ..base.tf_private import unwrapped
+from ..base.tf_private import SymbolicTensor, unwrapped
 from ..base.values import (
     DEAD,
     UNBOUND,
@@ -107,10 +107,14 @@ def inplace(target: Any, symbol: str, value: Any) -> Any:
     """`target += value` and its like, which may change `target` itself."""
     name = f"__i{SYMBOLS[symbol[:-1]]}__"
     tracer = current.tracer
+    if tracer and type(target) is SymbolicTensor and isinstance(tracer.arguments.original(target), np.ndarray):
+        # An array gives way to a tensor, and is otherwise changed in place.
+        if not is_tensor(value) or isinstance(tracer.arguments.original(value), np.ndarray):
+            raise cannot_store_in_array()
     if tracer and not isinstance(target, (tf.Tensor, int, float, Weak)):
         if type(target) is Choice:
             return on_options(target, lambda option: inplace(option, symbol, value))
-        if method := tracer.special_method(target, name) or tracer.special_method(target, name.replace("__i", "__")):
+        if method := tracer.special_method(target, name):
             if (result := method(value)) is not NotImplemented:
                 return result
         elif isinstance(target, (list, collections.deque)) and symbol == "+=":

@@ -12,6 +12,7 @@ from ..base.errors import ConversionError, too_deep
 from ..base.tf_private import Tensor, is_graph_array
 from ..base.values import DEAD, UNBOUND, Weak, holds, weak
 from ..graphs.subgraphs import LoopGraph
+from ..state.notes import note_carries
 from ..state.slots import Contents, Flow, Slot
 from ..state.tracer import Tracer, active, current
 from .blocks import Variables
@@ -187,8 +188,11 @@ class _Loop:
             tracer.merge(slot, form.build(tensors, built))
         self._remember()
         shown = [(slot, form) for slot, form in self.forms.items() if form.specs and slot.name != ""]
-        tracer.note_carries(
-            lambda: {tracer.path(slot): "TensorArray" if type(slot) is Flow else describe(form) for slot, form in shown}
+        note_carries(
+            tracer,
+            lambda: {
+                tracer.path(slot): "TensorArray" if type(slot) is Flow else describe(form) for slot, form in shown
+            },
         )
         return jump_form.build(tensors, built)
 

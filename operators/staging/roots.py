@@ -13,6 +13,13 @@ from .blocks import Barrier, Block
 from .forms import identical
 from .transactions import Transaction, is_blank
 
+#: The tracer that began each graph which is being built, in any thread.
+_OWNERS: dict[int, Tracer] = {}
+
+
+def _owner_of(graph: Any) -> Tracer | None:
+    return _OWNERS.get(id(graph)) or (_owner_of(graph.outer_graph) if graph.building_function else None)
+
 
 @contextlib.contextmanager
 def tracing(tracer: Tracer) -> Iterator[Tracer]:
@@ -25,6 +32,7 @@ def tracing(tracer: Tracer) -> Iterator[Tracer]:
     previous, current.tracer = current.tracer, tracer
     try:
         tracer.blocks.append(Block())
+        _OWNERS.setdefault(id(tracer.graph), tracer)
         with (
             compiler_settings(),
             contextlib.nullcontext() if tracer.is_ours else tf_private.creating_variables(tracer.graph, record),
@@ -34,6 +42,8 @@ def tracing(tracer: Tracer) -> Iterator[Tracer]:
         for subgraph in list(tracer.subgraphs)[:1]:
             subgraph.suspend()
         current.tracer = previous
+        if _OWNERS.get(id(tracer.graph)) is tracer:
+            del _OWNERS[id(tracer.graph)]
         for clean_up in reversed(tracer.cleanups):
             clean_up()
 
@@ -45,6 +55,7 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
     The graph's tensors may stay in that state only if the code that builds the graph goes on after us.
     """
     tracer = Tracer(tf_private.default_graph())
+    owner = _owner_of(tracer.graph)
     with tracing(tracer):
         transaction = Transaction(tracer, [])
         try:
@@ -58,6 +69,8 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
                 transaction.take_back_tensors()
             for wrapper in tracer.wrappers(slot.owner for slot in tracer.written):
                 tf_private.accept_changes(wrapper)
+            if owner:
+                owner.take_over(tracer)
         except (ConversionError, KeyboardInterrupt):
             uninterrupted(tracer.restore)
             raise

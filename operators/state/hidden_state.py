@@ -1,20 +1,23 @@
 """Unconverted code may read any part of an object that it is given, so the trace depends on all of it."""
 
 import collections
+import contextvars
 import functools
 import gc
 import io
 import itertools
+import operator
+import sys
 import types
 from typing import Any
 
 import tensorflow as tf
 
-from ..base.libraries import is_users
+from ..base.libraries import is_users, package_of
 from ..base.tf_private import unwrapped
-from ..base.values import is_composite
+from ..base.values import UNBOUND, is_composite
 from . import heap, keras_objects
-from .slots import Names, attribute_names, attribute_slot
+from .slots import Names, Setting, attribute_names, attribute_slot
 from .tracer import Tracer
 
 _VIEWS: tuple[type, ...] = (
@@ -26,26 +29,29 @@ _VIEWS: tuple[type, ...] = (
 )
 #: The attributes in which `tf.Module` keeps its own records.
 _BOOKKEEPING = ("_self_", "_name", "_scope_", "_tf_")
+_CONTEXT_VALUE = operator.methodcaller("get", UNBOUND)
+_KERAS_SETTINGS = {name: operator.methodcaller(name) for name in ("epsilon", "floatx", "image_data_format")}
 _UNSEEN = (*heap.LEAVES, io.IOBase, types.FunctionType, types.MethodType)
-#: Python calls these on the user's objects with no operator of ours in between.
-_OPERATORS = [
-    f"__{name}__"
-    for name in "add radd sub rsub mul rmul truediv matmul pow neg and or array float index tf_tensor".split()
-]
 
 
-def read_if_operand(tracer: Tracer, value: Any) -> None:
-    """Call on an outside value that converted code has just loaded."""
-    if isinstance(value, _VIEWS[:-1]) or _has_operators(value):
+def read_if_view(tracer: Tracer, value: Any) -> None:
+    """Call on a value that converted code has just loaded. A view shows a dict that the code never names."""
+    if isinstance(value, _VIEWS[:-1]):
         read_deeply(tracer, value)
 
 
-def _has_operators(value: Any) -> bool:
-    return (
-        is_users(value)
-        and not isinstance(value, type)
-        and any(name in vars(base) for base in type(value).__mro__ if is_users(base) for name in _OPERATORS)
-    )
+def read_settings(tracer: Tracer, function: Any) -> None:
+    """The trace depends on the global settings that a call of a library's `function` may consult."""
+    slots = []
+    if type(variable := getattr(function, "__self__", None)) is contextvars.ContextVar:
+        slots = [Setting(variable, _CONTEXT_VALUE, variable.name)]
+    elif (package := package_of(function)) in ("keras", "tf_keras"):
+        slots = [
+            Setting(sys.modules[package].backend, query, f"{package}.backend.{name}()")
+            for name, query in _KERAS_SETTINGS.items()
+        ]
+    for slot in slots:
+        tracer.enter(tracer.reads.setdefault(slot, slot.get()), tracer.path(slot))
 
 
 def _class_defaults(cls: type) -> list[str]:

@@ -203,6 +203,16 @@ class Names(Keys):
         )
 
 
+class Setting(Slot):
+    """What the function `key` says of a library's own state. It is only read."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return key(owner)
+
+
 class Opaque(Slot):
     """The contents of a set or an array, which can be restored but not put in a graph."""
 

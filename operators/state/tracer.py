@@ -2,6 +2,7 @@
 
 import array
 import dataclasses
+import itertools
 import threading
 import types
 from collections.abc import Callable, Iterable
@@ -12,13 +13,16 @@ import numpy as np
 from ..base.errors import ConversionError, Location, Retrace, needs_value, user_location
 from ..base.libraries import is_users
 from ..base.tf_private import Graph, default_graph, is_wrapper, unwrapped
-from ..base.values import UNBOUND, has_unsure_keys
-from . import heap
+from ..base.values import UNBOUND, Staged, has_unsure_keys
+from . import heap, user_operators
+from .arguments import Arguments
 from .identities import Identities
-from .slots import Attribute, Contents, Item, Keys, Opaque, Slot, contents_slot
+from .slots import Attribute, Contents, Item, Keys, Opaque, Setting, Slot, contents_slot
 
 #: The value that each slot had when a staged block, or the trace, began.
 Journal = dict[Slot, Any]
+#: Stands in a log for the items of earlier calls.
+_EARLIER = Staged()
 
 
 @dataclasses.dataclass
@@ -31,6 +35,10 @@ class Lessons:
     collected: set[Any] = dataclasses.field(default_factory=set)
     #: Ids of outside lists that are read as well as appended to.
     read_lists: set[int] = dataclasses.field(default_factory=set)
+    #: Ids of those that seem to be only appended to. They get a mark, which shows up in any copy.
+    logs: set[int] = dataclasses.field(default_factory=set)
+    #: Ids of tensors that are passed more than once, and must be one input for a gradient tape to see that.
+    shared: set[int] = dataclasses.field(default_factory=set)
     #: Loops that advance a Python iterator, and so have to be unrolled.
     unrolled: set[Any] = dataclasses.field(default_factory=set)
     #: Lines that take an item from a staged list, and whose item is then changed in place.
@@ -38,17 +46,6 @@ class Lessons:
 
     def count(self) -> int:
         return sum(map(len, vars(self).values()))
-
-
-@dataclasses.dataclass
-class Note:
-    """One decision, for `explain`."""
-
-    location: Location
-    construct: str
-    staged: bool
-    unrolled: int = 0
-    carries: dict[str, str] | None = None
 
 
 class Tracer(heap.Machinery):
@@ -61,6 +58,7 @@ class Tracer(heap.Machinery):
         #: Objects that were there before the call, by id, and how the user reached some of them.
         self.outside: dict[int, Any] = {}
         self.paths: dict[int, str] = {}
+        self.arguments = Arguments()
         #: Outside slots on whose first value the trace depends, and those that it assigned, with the line.
         self.reads: dict[Slot, Any] = {}
         self.written: dict[Slot, Location] = {}
@@ -73,6 +71,7 @@ class Tracer(heap.Machinery):
         #: For an outside list that is only appended to, the slot of its new items.
         self.tails: dict[int, Slot] = {}
         self._loaded: dict[int, Any] = {}
+        self._classes: set[type] = set()
         self._originals: Journal = {}
 
         self.identities = Identities(self.paths)
@@ -96,7 +95,7 @@ class Tracer(heap.Machinery):
         self.streams: dict[str, bool] = {}
         self.deferred: dict[Any, list] = {}
         self.cleanups: list[Callable[[], None]] = []
-        self.notes: list[Note] | None = None
+        self.notes: list[Any] | None = None
 
     # Outside state
 
@@ -106,7 +105,7 @@ class Tracer(heap.Machinery):
         if id(value) not in self.outside or id(value) not in self.paths:
             self.paths[id(value)] = path
         if id(value) not in self.outside:
-            heap.explore([value], self.outside)
+            self.explore(value)
         if id(value) not in self._loaded and isinstance(value, (list, tuple, set, np.ndarray, bytearray, array.array)):
             # Operators like `+` read these with no help from us.
             self._loaded[id(value)] = value
@@ -115,14 +114,33 @@ class Tracer(heap.Machinery):
             elif not _is_flat(value):
                 for position, item in enumerate(value):
                     self.enter(item, f"{path}[{position}]")
+            if id(value) in self.lessons.logs:
+                self._mark(value)
 
-    def enter_shared(self, function: Any) -> None:
-        """Note that the cells of `function` were there before the call."""
-        heap.explore([function], self.outside)
+    def explore(self, value: Any) -> None:
+        """As `enter`, for a value that the code has not loaded, such as a function with its cells."""
+        known = len(self.outside)
+        heap.explore([value], self.outside)
+        for cls in set(map(type, itertools.islice(reversed(self.outside.values()), len(self.outside) - known))):
+            self.meet(cls)
+
+    def meet(self, cls: type) -> None:
+        """Instances of `cls` take part in the trace, so Python may call its special methods."""
+        if cls in self._classes or not is_users(cls):
+            return
+        self._classes.add(cls)
+        if self.is_outside(cls):
+            self.explore([member for base in filter(is_users, cls.__mro__) for member in vars(base).values()])
+        user_operators.intercept(cls, _converted, self.cleanups)
+
+    def _mark(self, log: Any) -> None:
+        self._originals[Contents(log, len(log) or False)] = ()
+        log.append(_EARLIER)
+        self.tails[id(log)] = Contents(log, len(log))
 
     def substitute(self, slot: Slot, stand_in: Any, path: str) -> None:
         """Put an input of the graph in an outside slot, until `restore`."""
-        heap.explore([slot.owner] if slot.name is None else [], self.outside)
+        self.explore(slot.owner if slot.name is None else None)
         self.outside[id(slot.owner)] = slot.owner
         self._originals[slot] = slot.get()
         slot.set(stand_in)
@@ -178,6 +196,8 @@ class Tracer(heap.Machinery):
         container = unwrapped(container)
         self.identities.check_current(container)
         if id(container) not in self.outside:
+            if self.lessons.logs and type(container) is list and any(item is _EARLIER for item in container):
+                raise needs_value("the earlier items of a list")
             return
         if isinstance(container, dict):
             if Keys(container) not in self.reads:
@@ -254,13 +274,29 @@ class Tracer(heap.Machinery):
 
     def changed_outside(self) -> list[Slot]:
         """The outside slots that the call has assigned so far."""
-        unseen = (slot for slot in self.reads if (slot.name or type(slot) is Opaque) and slot not in self.written)
+        unseen = (slot for slot in self.reads if _is_assigned_unseen(slot) and slot not in self.written)
         return [*self.written, *(slot for slot in unseen if not slot.same(slot.get(), self.reads[slot]))]
 
     def can_write_back(self) -> bool:
         """Whether the default graph is ours, or one of our own branches and loops."""
         graphs = (getattr(block, "graph", None) for block in self.blocks)
         return self.is_ours and all(graph is None or graph is default_graph() for graph in graphs)
+
+    def take_over(self, other: "Tracer") -> None:
+        """Answer for the state that another thread used in building our graph, as the replicas of a strategy do."""
+        changes = {slot: slot.get() for slot in other.changed_outside()}
+        other.restore()
+        for slot in other.reads:
+            if slot.name and slot.key:
+                self.outside[id(slot.owner)] = slot.owner
+            if type(slot) is Keys:
+                self.read_contents(slot.owner)
+            else:
+                self.read(slot)
+        for slot, value in changes.items():
+            self.write(slot, value)
+        self.private |= other.private
+        self.settings = other.settings | self.settings
 
     def forget(self, slot: Slot) -> None:
         """Make the slot's present value the one that the call began with."""
@@ -280,18 +316,15 @@ class Tracer(heap.Machinery):
             return self.call(types.MethodType(method, value))
         return None
 
-    def note(self, construct: str, staged: bool, unrolled: int = 0, at: Any = None) -> None:
-        """`at` is a function on the statement's line, if that is not the line that is running."""
-        if self.notes is not None and self.scopes[-1].is_users:
-            location = user_location()
-            location = location._replace(lineno=at.__code__.co_firstlineno) if at else location
-            self.notes.append(Note(location, construct, staged, unrolled))
 
-    def note_carries(self, carries: Callable[[], dict[str, str]]) -> None:
-        here = self.notes and user_location()
-        for note in self.notes or ():
-            if note.staged and note.construct != "if" and note.location == here:
-                note.carries = carries()
+def _converted(function: Any) -> Any:
+    """Other threads, and code that runs after the function has returned, get the original."""
+    return current.tracer.call(function) if current.tracer and current.tracer.scopes else function
+
+
+def _is_assigned_unseen(slot: Slot) -> bool:
+    """Variables are assigned, and arrays changed, with no operator of ours in between."""
+    return type(slot) is Opaque or (bool(slot.name) and type(slot) is not Setting)
 
 
 def _is_flat(items: Iterable[Any]) -> bool:
