@@ -74,9 +74,9 @@ class Loaders:
                 return lambda outputs, call: loaders[peek(outputs[at]).item()](outputs, call)
             case Sequential():
                 return self._sequence_loader(form, as_tensors)
-            case Array(dtype=dtype, dynamic=dynamic, element_shape=shape):
+            case Array(kind=kind, element_shape=shape):
                 at = self._take(1)
-                return lambda outputs, call: _eager_array(outputs[at], dtype, dynamic, shape)
+                return lambda outputs, call: _eager_array(outputs[at], kind, shape)
         return self._constant(form.value, as_tensors)  # type: ignore
 
     def _constant(self, value: Any, as_tensors: bool) -> Loader:
@@ -147,8 +147,8 @@ def _unstacked(column: Tensor, spec: tf.TensorSpec, length: int) -> list[Tensor]
     return [tf.raw_ops.TensorListGetItem(index=position, **options) for position in range(length)]
 
 
-def _eager_array(flow: Tensor, dtype: tf.DType, dynamic: bool, shape: tf.TensorShape) -> tf.TensorArray:
+def _eager_array(flow: Tensor, kind: Any, shape: tf.TensorShape) -> tf.TensorArray:
     length = int(tf.raw_ops.TensorListLength(input_handle=flow))
-    array = tf.TensorArray(dtype, length, dynamic_size=dynamic, element_shape=shape)
-    tf_private.eager_items(array)[:] = _unstacked(flow, tf.TensorSpec(shape, dtype), length)
+    array = tf.TensorArray(**kind._asdict(), size=length, element_shape=shape, clear_after_read=False)
+    tf_private.eager_items(array)[:] = _unstacked(flow, tf.TensorSpec(shape, kind.dtype), length)
     return array

@@ -100,7 +100,8 @@ class Call:
         if is_composite(value):
             return Parts(tf_private.type_spec(value), self.flatten(tf.nest.flatten(value, expand_composites=True)))
         if isinstance(value, tf.TensorArray):
-            spec = (value.dtype, bool(value.dynamic_size), None, value.element_shape)
+            self.containers.append(value)
+            spec = (tf_private.array_kind(value), None, value.element_shape)
             return Parts(spec, self.flatten([tf_private.eager_flow(value)]))
         container = tf_private.unwrapped(value)
         position = self.seen.get(id(container), -1)
@@ -158,9 +159,11 @@ class Rebuilder:
         if type(key) is Parts:
             parts = list(map(self.rebuild, key.parts))
             if self._as_specs:
+                self.containers += [None] * isinstance(key.spec, tuple)
                 return key.spec
             if isinstance(key.spec, tuple):
-                return tf_private.graph_array(*key.spec, *parts)
+                self.containers.append(tf_private.graph_array(*key.spec, *parts))
+                return self.containers[-1]
             return tf.nest.pack_sequence_as(key.spec, parts, expand_composites=True)
         kind, position = structures.Kind(*key[0]), len(self.containers)
         self.containers += [None] * kind.is_mutable

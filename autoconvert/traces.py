@@ -77,6 +77,7 @@ class Trace:
 
     def prepare(self, attributes: dict[str, Any], jit_compile: bool | None) -> None:
         self.captures = tf_private.captured_inputs(self.program.graph)
+        self._defers = bool(self.program.graph.deferred_external_captures)
         self.plan = Plan(self.program, attributes, jit_compile)
         self._tests: list[Callable[[], bool]] = [guard.holds for guard in self.guards]
 
@@ -90,10 +91,8 @@ class Trace:
 
     def run(self, call: Call, inputs: list[Tensor]) -> Any:
         try:
-            if could_record():
-                outputs = self.plan.recorded.call_recorded(inputs + self.captures)
-            else:
-                outputs = self.plan.run(inputs + self.captures, call.shapes)
+            inputs = inputs + (tf_private.captured_inputs(self.program.graph) if self._defers else self.captures)
+            outputs = self.plan.run_recorded(inputs) if could_record() else self.plan.run(inputs, call.shapes)
         except tf.errors.OpError as error:
             failure: Any = self._explain(error)
         else:

@@ -25,7 +25,7 @@ class Evaluator:
             outer = next((outer for outer, inner in op.graph.captures if inner is tensor), None)
             if outer is not None:
                 return self.value_of(outer) if type(outer) is SymbolicTensor else outer
-            if op.type == "Placeholder" or tf_private.subgraphs(op):
+            if op.type == "Placeholder" or op.type.endswith(("If", "While", "Case")):
                 self.has_guessed = True
                 return tf.zeros([size or 1 for size in tensor.shape or ()], tensor.dtype)
             outputs = tf_private.run_op(op, [self.value_of(operand) for operand in op.inputs])
@@ -46,7 +46,7 @@ class Creator:
         if self._local:
             tensor = tf.convert_to_tensor(initial() if callable(initial) else initial, keywords.get("dtype"))
             shape = tensor.shape if keywords.get("shape") is None else tf.TensorShape(keywords["shape"])
-            return tf_private.graph_variable(tensor, shape, keywords.get("trainable"), keywords.get("name"))
+            return tf_private.graph_variable(tensor, shape, *map(keywords.get, ("trainable", "name", "constraint")))
         evaluator = Evaluator(dict(self._tracer.arguments.values))
         if is_computed(initial):
             initial = tf.convert_to_tensor(initial, keywords.get("dtype"))

@@ -99,3 +99,10 @@ def test_state_that_replicas_use_is_guarded_and_written_back(jit):
     second = f(c(1.0))
     settings.mode = "idle"
     return first, second, f(c(1.0)), settings.mode
+
+
+@agrees
+def test_each_replica_and_each_strategy_has_its_own_trace(jit):
+    f = jit(lambda x: x + tf.distribute.get_replica_context().replica_id_in_sync_group)
+    strategies = (tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"][:count]) for count in (2, 1))
+    return [strategy.experimental_local_results(strategy.run(lambda: f(c(10)))) for strategy in strategies]

@@ -54,6 +54,53 @@ def test_elementwise(name):
         agree_when_compiled(apply, [(c([x]), c([y])) for x, y in pairs])
 
 
+STEPS = [
+    tf.abs, tf.exp, tf.square, tf.sqrt, tf.math.log, tf.math.rsqrt, tf.math.reciprocal, tf.negative,
+    lambda x: x * x, lambda x: x**3, lambda x: x**0.5, lambda x: x * 1e30, lambda x: x + 1e8, lambda x: x - 1e8,
+    lambda x: x / 1e-25, lambda x: x * 0, lambda x: 1 / x, lambda x: tf.cast(x >= 0, x.dtype),
+    lambda x: x - tf.fill([100], 1e8), lambda x: x / x[1], lambda x: x * x[2],
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("first", STEPS)
+def test_no_pair_of_ops_is_simplified(first):
+    x = c(np.resize([41.0, 1e-25, 1e30, 1e-30, *FLOATS], 100), tf.float32)
+    function = lambda x: [second(first(x)) for second in STEPS]
+    assert explain(function, x).compiled == "all"
+    np.testing.assert_allclose(convert(function)(x), function(x), rtol=1e-3)
+
+
+def test_quotients_are_exact():
+    def f(x, y):
+        return x // 41.0, x // y, tf.floor(x / y), tf.floor(tf.math.divide_no_nan(x, 41.0))
+
+    agree_when_compiled(f, [(41.0 * tf.range(50.0), c([41.0]))])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.math.top_k(x[0], 2, sorted=False)[1],
+        lambda x: tf.argsort(x[0] * [0.0, -0.0, 0.0]),
+        lambda x: tf.argmax(x[0] * [-np.inf, tf.float32.min, -np.inf]),
+        lambda x: tf.one_hot(tf.cast(x[0], tf.uint8), 300),
+        lambda x: tf.linalg.cholesky(x[:1, :1] * 0),
+        lambda x: tf.linalg.band_part(x, 5, 0),
+        lambda x: tf.gather(x, [[0], [1]], batch_dims=1),
+        lambda x: tf.tensor_scatter_nd_update(x[0], [[0], [1]], x[0, 0]),
+        lambda x: raw.MaxPool(input=x[..., None, None], ksize=[2, 1, 1, 1], strides=[1] * 4, padding="VALID"),
+        lambda x: gradient(lambda x, i: tf.nn.max_pool2d(image(x), 2, 1, "SAME"))(x, 0),
+    ],
+)
+def test_attributes_and_shapes_on_which_xla_differs(function):
+    assert_agrees(function, (c(ORDINARY),))
+
+
+def test_dtype_without_a_kernel():
+    with pytest.raises(tf.errors.OpError):
+        convert(tf.tensor_scatter_nd_sub)(c([True, False]), c([[0], [1]]), c([True, True]))
+
+
 def gradient(function):
     def of(x, i):
         with tf.GradientTape() as tape:
@@ -87,13 +134,14 @@ def grown(x, i):
         tf.reduce_max(cache, 1),
         tf.argmin(cache),
         tf.gather(cache, i - 1),
+        tf.gather(cache, [2, 0], axis=1),
         tf.gather(x, tf.range(i) % 3),
     )
 
 
 def array(x, i):
     items = tf.TensorArray(tf.float32, size=3, clear_after_read=False).unstack(x).write(i % 3, x[0])
-    return items.read((2 - i) % 3), items.stack(), items.size()
+    return items.read((2 - i) % 3), items.stack(), items.size(), items.concat()
 
 
 #: Functions of a 3 by 3 matrix and an index.
@@ -161,6 +209,22 @@ OTHERS = {
     "avg_pool": gradient(lambda x, i: tf.nn.avg_pool2d(image(x), 2, 1, "SAME")),
     "cholesky": lambda x, i: tf.linalg.band_part(tf.linalg.cholesky(x), -1, 0),
     "triangular_solve": lambda x, i: tf.linalg.triangular_solve(x, tf.ones([3, 1])),
+    "inverse": lambda x, i: [
+        tf.linalg.inv(x),
+        tf.linalg.solve(x, tf.ones([3, 2]), adjoint=True),
+        *tf.linalg.slogdet(x - 2),
+    ],
+    "random": lambda x, i: [
+        *(
+            draw([5], [i, 3], dtype=dtype)
+            for draw in (tf.random.stateless_uniform, tf.random.stateless_normal)
+            for dtype in (tf.float32, tf.float64)
+        ),
+        tf.random.split(tf.cast([i, 2], tf.int64) * 2**40),
+        tf.bitcast(i, tf.uint8),
+    ],
+    "integers": lambda x, i: tf.random.stateless_uniform([3], [1, i], 0, i, tf.int32),
+    "categorical": lambda x, i: tf.random.stateless_categorical(x, 3, [i, 1]),
     "list": listed,
     "padded": grown,
     "array": array,

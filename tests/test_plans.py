@@ -1,5 +1,7 @@
 """What the optimiser compiles, and when."""
 
+import contextlib
+
 import pytest
 import tensorflow as tf
 from oracle import assert_agrees, assert_same, c
@@ -94,7 +96,7 @@ def test_independent_iterations_are_vectorised_with_their_checks(compile_at_once
     ("function", "op"),
     [
         (lambda x: x @ x, "MatMul"),
-        (lambda x: x + tf.random.uniform([]), "RandomUniform"),
+        (lambda x: x + tf.random.gamma([], 2.0), "RandomGamma"),
         (lambda x: x[x > 0], "Where"),
     ],
 )
@@ -125,3 +127,63 @@ def test_square_and_its_gradient_need_no_power():
 
     graph = assert_agrees(f, (c([-3.0, 0.0, 0.5]),)).get_concrete_function(tf.ones(3)).graph
     assert [op.outputs[0].consumers() for op in graph.get_operations() if op.type == "Pow"] == [[], []]
+
+
+def test_one_long_call_is_compiled_at_once():
+    def f(n):
+        total = 0.0
+        for i in tf.range(n):
+            total += tf.cast(i % 2, tf.float32)
+        return total
+
+    converted = convert(f)
+    assert converted(c(10)) == 5 and not regions(converted)
+    assert converted(c(1_000_000)) == 500_000 and regions(converted)
+
+
+def test_dataset_loop_is_compiled_for_its_usual_batch(compile_at_once):
+    def f(dataset):
+        total = 0.0
+        for batch in dataset:
+            total += smooth(tf.reshape(batch, [-1]))
+        return total
+
+    rows = tf.data.Dataset.from_tensor_slices(tf.sin(tf.range(70.0)))
+    assert regions(assert_agrees(f, (rows.batch(32),), (rows.batch(32),), (rows.batch(9),)))
+
+
+def walk(x, index):
+    for _ in tf.range(3):
+        x += tf.random.normal([2]) if tf.random.uniform([]) > 0.5 else tf.random.uniform([2])
+    return x[index], tf.random.uniform([], 0, 99, tf.int32), tf.random.categorical([x], 2)
+
+
+def test_random_stream_is_the_same_on_every_plan(compile_at_once):
+    def draws(**options):
+        f, results = convert(walk, **options), []
+        for call, x in enumerate([0.0, 0.0, float("inf"), 0.0, 0.0, 0.0]):
+            if call % 5 == 0:
+                tf.random.set_seed(3)
+            with tf.GradientTape() if call == 3 else contextlib.nullcontext():
+                results.append(f(tf.fill([2], x), c(1)))
+        return f, results
+
+    compiled, results = draws()
+    assert regions(compiled) and compiled.history.fallbacks() == 1
+    assert_same(draws(jit_compile=False)[1], results)
+    assert_same(results[0], results[5])
+    assert len({float(results[call][0]) for call in (0, 1, 3, 4)}) == 4
+
+
+def test_generator_and_seeded_ops_give_eagers_numbers(compile_at_once):
+    def draws(decorate):
+        tf.random.set_seed(5)
+        generator = tf.random.Generator.from_seed(1)
+        f = decorate(
+            lambda: [generator.normal([3]), generator.uniform([], 0, 9, tf.int32), tf.random.normal([3], seed=2)]
+        )
+        return f, [f() for _ in range(3)]
+
+    converted, results = draws(convert)
+    assert regions(converted)
+    assert_same(draws(lambda function: function)[1], results)

@@ -327,3 +327,36 @@ def test_shape_and_range_cross_branches_and_are_returned():
         return shape[0], list(span), shape, span
 
     assert_agrees(f, (c(1),), (c(3),))
+
+
+@pytest.mark.parametrize("size", [2, 3, 5])
+def test_tensor_array_does_not_grow_by_unstack_or_scatter(size):
+    assert_agrees(lambda x: tf.TensorArray(tf.float32, size).unstack(x).size(), (tf.ones(3),))
+    assert_agrees(lambda at: tf.TensorArray(tf.float32, size).scatter(at, [1.0]).read(3), (c([3]),))
+
+
+@agrees
+def test_tensor_array_keeps_its_settings_across_calls(jit):
+    array = tf.TensorArray(tf.float32, 2, infer_shape=False, clear_after_read=False)
+    result = jit(lambda array, x: array.write(0, x).write(1, x[:1]))(array, c([1.0, 2.0]))
+    return result.read(0), array.read(0), array.read(0), array.read(1)
+
+
+@agrees
+def test_tensor_array_argument_that_is_filled_call_by_call(jit):
+    array, write = tf.TensorArray(tf.float32, 3), jit(lambda array, at, x: array.write(at, x))
+    for at in (0, 2):
+        write(array, c(at), c([1.0, 2.0]) + at)
+    return array.stack()
+
+
+@agrees
+def test_keras_schedule_and_dtype_policy_can_be_replaced(jit):
+    weight, optimizer, layer = tf.Variable(0.0), keras.optimizers.SGD(1.0), keras.layers.Activation("relu")
+    optimizer.build([weight])
+    step = jit(lambda gradient: optimizer.apply([gradient], [weight]))
+    apply = jit(lambda x: layer(x))
+    step(c(1.0)), apply(c([1.0])), apply(c([1.0]))
+    optimizer.learning_rate, layer.dtype_policy = keras.optimizers.schedules.ExponentialDecay(100.0, 1, 1.0), "float64"
+    step(c(1.0))
+    return weight, apply(c([1.0]))

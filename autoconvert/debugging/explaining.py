@@ -131,7 +131,7 @@ def _statements(trace: Trace, regions: list[Any]) -> list[Statement]:
     compiled = places(op for region in regions for op in all_operations(region.ops))
     bodies = [body for region in regions for body in region.emitter.vectorised]
     vectorised = places(
-        op for op in trace.program.all_operations() if any(graph in bodies for graph in inner_graphs(op))
+        op for op in trace.plan.program.all_operations() if any(graph in bodies for graph in inner_graphs(op))
     )
     statements: dict[Any, Statement] = {}
     for note in trace.notes or ():

@@ -97,8 +97,11 @@ class WrappedFunction(tf_private.PrunedFunction):
             for position, pair in enumerate(zip(args, self.specs, strict=True))
             for tensor in _tensors(*pair, position)
         ]
-        if tf_private.could_record() or not tf.executing_eagerly():
+        if not tf.executing_eagerly():
             return self._call_flat(inputs, self.captured_inputs)
+        if tf_private.could_record():
+            with tf_private.exact_arithmetic():
+                return self._call_flat(inputs, self.captured_inputs)
         function, captures = self._direct
         outputs = function(inputs + captures)
         return outputs[0] if isinstance(self.structured_outputs, tf.Tensor) else self.function_type.pack_output(outputs)

@@ -2,13 +2,19 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
 
 from ..operators.base.tf_private import Operation, Tensor
-from .program import BRANCHES, LOOPS, Program, inner_graphs
+from .program import BRANCHES, LOOPS, Program, counter_of, inner_graphs, names
 from .table import ALIASES, PRODUCTS
 
 #: What TensorFlow's executor spends on a call, and on an op, beside the kernels' own work.
 CALL, OP = 20.0, 1.0
+#: What a compile takes, and takes more for each op.
+COMPILE, COMPILE_OP = 150_000.0, 2_000.0
 _ELEMENT, _MULTIPLY_ADD = 0.0002, 0.00005
 #: The iterations of a loop that has not been counted.
 GUESSED_TRIPS = 16
@@ -21,36 +27,58 @@ class Cost:
     products: float = 0.0
     #: The most elements in one tensor.
     largest: int = 0
+    #: The product that takes the longest, and its time.
+    heaviest: Operation = None
+    _heaviest_time: float = 0.0
 
     def add(self, op: Operation, inputs: list[Tensor], outputs: list[Tensor], repeats: int) -> None:
         elements = max((tensor.shape.num_elements() for tensor in outputs), default=0)
         self.largest = max(self.largest, elements)
         self.overhead += repeats * (OP + elements * _ELEMENT)
-        if op.type in PRODUCTS or op.type == "Einsum":
-            # For a product of matrices, each of the three sizes occurs in two of the three shapes.
-            volume = (elements * math.prod(tensor.shape.num_elements() for tensor in inputs)) ** 0.5
-            batch = math.prod(outputs[0].shape[:-2]) ** 0.5 if op.type != "Einsum" else 1
-            self.products += repeats * volume / max(batch, 1) * _MULTIPLY_ADD
-        elif op.type.startswith("Conv2D"):
-            # Whichever of the three ops it is, it has a filter, and an image with the output's channels.
-            kernel, image = {"Conv2D": (1, 2), "Conv2DBackpropInput": (1, 2), "Conv2DBackpropFilter": (3, 2)}[op.type]
-            tensors = [*inputs, *outputs]
-            self.products += (
-                repeats * math.prod(tensors[kernel].shape[:-1]) * tensors[image].shape.num_elements() * _MULTIPLY_ADD
-            )
+        time = repeats * _multiply_adds(op, inputs, outputs) * _MULTIPLY_ADD
+        self.products += time
+        if time > self._heaviest_time:
+            self.heaviest, self._heaviest_time = op, time
 
     def is_kernel_bound(self) -> bool:
         return self.products > self.overhead + CALL
+
+
+def _multiply_adds(op: Operation, inputs: list[Tensor], outputs: list[Tensor]) -> float:
+    tensors = [*inputs, *outputs]
+    if op.type in PRODUCTS or op.type == "Einsum":
+        # For a product of matrices, each of the three sizes occurs in two of the three shapes.
+        batch = math.prod(outputs[0].shape[:-2]) if op.type != "Einsum" else 1
+        return (math.prod(tensor.shape.num_elements() for tensor in tensors) / max(batch, 1)) ** 0.5
+    if op.type.startswith("Conv2D"):
+        # Whichever of the three ops it is, it has a filter, and an image with the output's channels.
+        kernel = tensors[3 if op.type == "Conv2DBackpropFilter" else 1]
+        return math.prod(kernel.shape[:-1]) * tensors[2].shape.num_elements()
+    return 0
+
+
+def trips(loop: Operation, value_of: Callable[[Tensor], Any] = tf.get_static_value) -> int | None:
+    """The iterations of a loop that counts to its end, if `value_of` knows the bounds."""
+    body = inner_graphs(loop)[-1:]
+    if not (body and (counter := counter_of(body[0]))):
+        return None
+    outer = dict(zip(names(body[0].inputs), loop.inputs, strict=True))
+    start, step, stop = bounds = [value_of(outer.get(tensor.name, tensor)) for tensor in counter[1:]]
+    return (
+        None
+        if any(bound is None for bound in bounds) or step <= 0
+        else max(math.ceil((float(stop) - float(start)) / step), 0)
+    )
 
 
 def executor_time(ops: list[Operation], per_element: float = _ELEMENT) -> float:
     """The time that compiling might save. `per_element` is the part that fusing large tensors would."""
     total = 0.0
     for op in ops:
-        inner = [executor_time(Program.of(graph).live_operations(), per_element) for graph in inner_graphs(op)]
         if op.type in LOOPS:
-            total += GUESSED_TRIPS * iteration_time(op)
+            total += (GUESSED_TRIPS if (count := trips(op)) is None else count) * iteration_time(op)
         elif op.type not in ALIASES and op.type != "Const":
+            inner = [executor_time(Program.of(graph).live_operations(), per_element) for graph in inner_graphs(op)]
             total += per_element * sum(tensor.shape.num_elements() or 0 for tensor in op.outputs[:1]) * (not inner)
             total += OP + (max(inner, default=0) + OP * len(op.inputs) if op.type in BRANCHES else sum(inner))
     return total

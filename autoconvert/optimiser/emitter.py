@@ -1,8 +1,6 @@
 """Rewrites ops into a graph for XLA that has no effects and cannot fail. It computes a flag instead."""
 
 import contextlib
-import functools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,17 +9,13 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Graph, Operation, Tensor
-from . import table
+from . import algebra, table
 from .costs import GUESSED_TRIPS, Cost
-from .program import BRANCHES, Program, always_fails, constant_of, inner_graphs, names, needed
+from .kernels import check_accepted, folded
+from .program import BRANCHES, Program, always_fails, inner_graphs, names, needed
 from .rules import RULES
 from .values import Handle, Unsupported, dense, is_known
 
-#: Ops on constants of at most this many elements are done while compiling, so that shapes are known.
-_FOLDED_ELEMENTS = 64
-_EXPANDING = frozenset(
-    ["Fill", "Range", "Tile", "BroadcastTo", "OneHot", "Pad", "PadV2", "ScatterNd", "UnsortedSegmentSum"]
-)
 _KNOWN = (
     table.ELEMENTWISE | table.ALIASES | table.FOLDED | set(table.STRUCTURAL) | set(RULES) | {"Const", "Assert", "NoOp"}
 )
@@ -52,7 +46,7 @@ def obstacle(op: Operation) -> Operation | None:
     return None
 
 
-_CARRIED = table.DTYPES | {tf.variant, tf.resource}
+_CARRIED = table.STORED_DTYPES | {tf.variant, tf.resource}
 
 
 class Emitter:
@@ -134,9 +128,7 @@ class Emitter:
                 results = self._emit(op, [bound[tensor.name] for tensor in _operands(op)])
             except ValueError as error:
                 # These shapes are wrong for the op, which the plain graph will report if it gets there.
-                refusal = Unsupported(str(error))
-                refusal.op = refusal.cause = op
-                raise refusal from error
+                raise Unsupported(str(error), op) from error
             except Unsupported as refusal:
                 refusal.op, refusal.cause = op, refusal.cause or op
                 raise
@@ -145,15 +137,13 @@ class Emitter:
 
     def _emit(self, op: Operation, values: list[Any]) -> Sequence[Any]:
         kind = op.type
-        if kind == "Const":
-            return [constant_of(op.outputs[0])]
         if kind in table.ALIASES:
             return values
         if kind == "Assert":
             self.flag_if(not values[0] if is_known(values[0]) else ~dense(values[0]))
             return []
-        if (folded := _folded(op, values)) is not None:
-            return folded
+        if (constants := folded(op, values)) is not None:
+            return constants
         for rule in RULES.get(kind, ()):
             if (results := rule(self, op, *values)) is not NotImplemented:
                 return results
@@ -166,36 +156,29 @@ class Emitter:
         return self.checked_copy(op, values)
 
     def checked_copy(self, op: Operation, values: Sequence[Any]) -> list[Tensor]:
-        inputs = [self.opaque(value) if op.type in table.REGROUPED else dense(value) for value in values]
+        inputs = list(map(dense, values))
         if any(0 in tensor.shape for tensor in inputs) and op.type in (*table.CHECKS, "Mean"):
             raise Unsupported("its operand is empty")
+        outputs = self.copy(op, values)
         if check := table.CHECKS.get(op.type):
             self.flag_if(check(op, *inputs))
-        outputs = self.copy(op, inputs)
-        if op.type in table.KEEP_ZERO:
-            return [tf.where(tf.equal(inputs[1], 0), inputs[1], outputs[0])]
-        if op.type in table.LOSE_NAN and outputs[0].dtype.is_floating:
-            unsure = [
-                tensor
-                for tensor, value in zip(inputs, values, strict=True)
-                if not is_known(value) or np.isnan(value).any()
-            ]
-            return [
-                functools.reduce(
-                    lambda result, tensor: tf.where(tf.math.is_nan(tensor), tensor, result), unsure, outputs[0]
-                )
-            ]
+        if check := table.RESULT_CHECKS.get(op.type):
+            self.flag_if(check(op, *outputs))
         return outputs
 
     def copy(self, op: Operation, values: Sequence[Any]) -> list[Tensor]:
-        inputs = list(map(dense, values))
-        if any(tensor.dtype not in table.DTYPES for tensor in (*inputs, *op.outputs)):
+        inputs = algebra.operands(op, values)
+        dtypes = table.STORED_DTYPES if table.moves_bits(op) else table.DTYPES
+        if any(tensor.dtype not in dtypes for tensor in (*inputs, *op.outputs)):
             raise Unsupported("XLA's version of it has not been checked for this dtype")
+        if (is_allowed := table.LIMITS.get(op.type)) and not is_allowed(op, *inputs):
+            raise Unsupported("XLA's version of it differs for these attributes or sizes")
         outputs = tf_private.copy_op(op, inputs)
         if not all(tensor.shape.is_fully_defined() for tensor in outputs):
             raise Unsupported("its shape depends on values")
+        check_accepted(op, [value if is_known(value) else tensor for value, tensor in zip(values, inputs, strict=True)])
         self.cost.add(op, inputs, outputs, GUESSED_TRIPS**self.loop_depth)
-        return outputs
+        return [algebra.result(op, values, inputs, output) for output in outputs]
 
     def block(self, data: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -> Tensor:
         """A slice of fixed sizes. Only a gather can be vectorised, but a dynamic slice is the quicker."""
@@ -206,11 +189,6 @@ class Emitter:
                 data = tf.gather(data, tf.clip_by_value(start, 0, data.shape[axis] - size) + tf.range(size), axis=axis)
         return data
 
-    def opaque(self, value: Any) -> Tensor:
-        """The tensor of `value`. If that is a float constant, XLA cannot see it."""
-        tensor = dense(value)
-        return tf_private.optimisation_barrier(tensor) if is_known(value) and tensor.dtype.is_floating else tensor
-
 
 def _static_test(condition: Tensor) -> Any:
     """The value of a check on constants, such as that of `x[0]`."""
@@ -218,24 +196,5 @@ def _static_test(condition: Tensor) -> Any:
     if op.type in ("Const", "Less", "Greater", "GreaterEqual", "Equal", "NotEqual", "LogicalOr", "Cast"):
         operands = [_static_test(tensor) for tensor in op.inputs]
         if all(operand is not None for operand in operands):
-            return (_folded(op, operands) or [None])[0]
+            return (folded(op, operands) or [None])[0]
     return None
-
-
-def _folded(op: Operation, values: Sequence[Any]) -> list[Any] | None:
-    """TensorFlow's own kernel does the folding, so the answer is eager's."""
-    if op.type == "Const":
-        return [constant_of(op.outputs[0])]
-    is_pure = op.type in table.ELEMENTWISE or op.type in table.STRUCTURAL or op.type in table.FOLDED
-    if not (is_pure and all(is_known(value) and np.size(value) <= _FOLDED_ELEMENTS for value in values)):
-        return None
-    if op.type in _EXPANDING and math.prod(float(np.abs(value).clip(1).prod()) for value in values) > _FOLDED_ELEMENTS:
-        return None
-    with tf.init_scope():
-        try:
-            return [
-                tensor.numpy() for tensor in tf_private.run_op(op, [tf_private.eager_tensor(value) for value in values])
-            ]
-        except tf.errors.OpError:
-            # Its check will set the flag, if the op is reached.
-            return None

@@ -3,17 +3,18 @@
 Each region is followed by a branch on its flag, which runs the region's plain ops instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
-from ..operators.graphs import subgraphs
 from . import costs
+from .batches import BatchShapes, reads_batch
+from .copying import Copier, unless
 from .emitter import obstacle
-from .program import BRANCHES, LOOPS, Program, constant_of, inner_graphs, is_invariant, names
+from .kernels import folded
+from .program import Program, constant_of, inner_graphs, names
 from .regions import KernelBound, Region, can_enter
 from .values import Unsupported
 
@@ -23,28 +24,66 @@ _WORTHWHILE = 120 * costs.OP
 _MOST_REFUSALS = 12
 
 
-class Partition:
-    def __init__(self, room: int) -> None:
-        self._room, self._attempts = room, 0
+class Specialiser(Copier):
+    """Computes shapes while copying, so that later ops have fixed ones."""
+
+    def copy_op(self, op: Operation, inputs: list[Tensor]) -> list[Tensor]:
+        values: Any = None
+        if op.type in ("Shape", "ShapeN") and all(tensor.shape.is_fully_defined() for tensor in inputs):
+            values = [tensor.shape.as_list() for tensor in inputs]
+        elif (
+            inputs and not op.device and all(tensor.op.type == "Const" and tensor.dtype.is_integer for tensor in inputs)
+        ):
+            values = folded(op, list(map(constant_of, inputs)))
+        if values is None:
+            return super().copy_op(op, inputs)
+        return [tf.constant(value, output.dtype) for value, output in zip(values, op.outputs, strict=True)]
+
+
+class Partition(Specialiser):
+    def __init__(self, room: int, batches: BatchShapes) -> None:
+        self._room, self._batches, self._attempts = room, batches, 0
+        self._plain = Specialiser()
         self.regions: list[Region] = []
         #: Why ops were left out: the op that is the cause, and the reason.
         self.refusals: list[tuple[Operation, str]] = []
 
-    def copy(self, program: Program, values: Sequence[Tensor]) -> list[Tensor]:
+    def looks_inside(self, op: Operation) -> bool:
+        parts = (Program.of(graph).live_operations() for graph in inner_graphs(op))
+        return self._attempts <= _MOST_REFUSALS and any(map(_is_worthwhile, parts))
+
+    def copy(self, program: Program, values: Any) -> list[Tensor]:
         bound = dict(zip(names(program.inputs), values, strict=True))
-        pending = program.live_operations()
-        order = _Order(program, pending)
+        ops = program.live_operations()
+        at = next((at for at, op in enumerate(ops) if reads_batch(op) and _is_worthwhile(ops[at:])), None)
+        if at is None:
+            return self._in_waves(program, ops, bound)
+        self._in_waves(program, ops[: at + 1], bound, later=ops[at + 1 :])
+
+        def rest(batch: list[Tensor], is_usual: bool) -> list[Tensor]:
+            local = bound | dict(zip(names(ops[at].outputs), batch, strict=True))
+            if is_usual:
+                return self._in_waves(program, ops[at + 1 :], local)
+            self._plain.copy_ops(ops[at + 1 :], local)
+            return [local[tensor.name] for tensor in program.outputs]
+
+        return self._batches.branch(ops[at], [bound[tensor.name] for tensor in ops[at].outputs], rest)
+
+    def _in_waves(self, program: Program, pending: list[Operation], bound: dict[str, Tensor], later: Any = ()) -> Any:
+        """Take turns between all that can be compiled now, and all that cannot."""
+        order = _Order(program, [*pending, *later])
         refused = {op for op in pending if self._is_obstacle(op)}
+
+        def is_fit(op: Operation) -> bool:
+            return op not in refused and all(can_enter(bound[name]) for name in names(op.inputs) if name in bound)
+
         while pending:
-            wave = order.ready(
-                pending,
-                lambda op: op not in refused and all(can_enter(bound[t.name]) for t in op.inputs if t.name in bound),
-            )
+            wave = order.ready(pending, is_fit)
             try:
-                if costs.executor_time(wave, per_element=0) >= _WORTHWHILE:
-                    self._compile(wave, order.read_after(wave, pending), bound)
+                if _is_worthwhile(wave):
+                    self._compile(wave, order.read_after(wave, [*pending, *later]), bound)
                 else:
-                    self._copy_ops(wave, bound, look_inside=False)
+                    self._plain.copy_ops(wave, bound)
             except Unsupported as refusal:
                 self._attempts += 1
                 self.refusals.append((refusal.cause or wave[0], str(refusal)))
@@ -52,16 +91,13 @@ class Partition:
                 refused.update(wave if gives_up else [refusal.op])
                 continue
             pending = _without(pending, wave)
-            wave = (
-                order.ready(
-                    pending,
-                    lambda op: op in refused or not all(can_enter(bound[t.name]) for t in op.inputs if t.name in bound),
-                )
-                or pending[: not wave]
-            )
-            self._copy_ops(wave, bound, look_inside=self._attempts <= _MOST_REFUSALS)
-            pending = _without(pending, wave)
-        return [bound[tensor.name] for tensor in program.outputs]
+            # An op that is copied at once shows whether those after it get fixed shapes.
+            pending = _without(pending, order.ready(pending, lambda op: not is_fit(op) and self._copied(op, bound)))
+        return [bound.get(tensor.name) for tensor in program.outputs]
+
+    def _copied(self, op: Operation, bound: dict[str, Tensor]) -> bool:
+        self.copy_ops([op], bound)
+        return True
 
     def _is_obstacle(self, op: Operation) -> bool:
         if cause := obstacle(op):
@@ -69,86 +105,54 @@ class Partition:
         return cause is not None or any(tensor.dtype == tf.string for tensor in op.outputs)
 
     def _compile(self, ops: list[Operation], outputs: list[Tensor], bound: dict[str, Tensor]) -> None:
-        sources = {tensor.name: bound[tensor.name] for op in ops for tensor in op.inputs if tensor.name in bound}
-        examples = {key: _static_or(tensor) for key, tensor in sources.items()}
-        constants = [tensor for tensor in outputs if tensor.op.type == "Const"]
-        outputs = [tensor for tensor in outputs if tensor.op.type != "Const"]
-        region = Region(ops, examples, outputs, self._room)
+        sources = {name: bound[name] for op in ops for name in names(op.inputs) if name in bound}
+        examples = {
+            name: tensor if (value := constant_of(tensor)) is None else value for name, tensor in sources.items()
+        }
+        region = Region(ops, examples, outputs, self._room, keeps_constants=True)
         region.check_compiles()
         self.regions.append(region)
         results = region.function.call_in_graph([tensor for key, tensor in sources.items() if examples[key] is tensor])
 
         def plainly() -> list[Tensor]:
             local = dict(bound)
-            self._copy_ops(ops, local, look_inside=False)
-            return [local[tensor.name] for tensor in outputs]
+            self._plain.copy_ops(ops, local)
+            return [local[tensor.name] for tensor in region.outputs]
 
-        values = (
-            _if(results[-1], plainly, lambda: region.decode(results)) if region.has_flag else region.decode(results)
+        decoded = (
+            unless(results[-1], plainly, lambda: region.decode(results)) if region.has_flag else region.decode(results)
         )
-        bound.update(zip(names(outputs), values, strict=True))
-        self._copy_ops([tensor.op for tensor in constants], bound, look_inside=False)
+        bound.update(zip(names(region.outputs), decoded, strict=True))
+        bound.update({tensor.name: tf.constant(value, tensor.dtype) for tensor, value in region.constants})
 
-    def _copy_ops(self, ops: Sequence[Operation], bound: dict[str, Tensor], look_inside: bool) -> None:
-        for op in ops:
-            inputs = [bound[tensor.name] for tensor in op.inputs]
-            inner = [Program.of(graph) for graph in inner_graphs(op)] if look_inside and not op.device else []
-            is_promising = (
-                len(inner) == 2 and max(costs.executor_time(part.live_operations(), 0) for part in inner) >= _WORTHWHILE
-            )
-            if is_promising and op.type in LOOPS:
-                outputs = self._loop(op, *inner, inputs)  # type: ignore
-            elif is_promising and op.type in BRANCHES and inputs[0].dtype == tf.bool and inputs[0].shape.rank == 0:
-                outputs = _if(inputs[0], *(lambda arm=arm: self.copy(arm, inputs[1:]) for arm in inner))  # noqa: B023
-            else:
-                outputs = tf_private.copy_op(op, inputs)
-            for original, output in zip(op.outputs, outputs, strict=True):
-                if original.dtype in (tf.variant, tf.resource):
-                    tf_private.copy_handle_data(original, output)
-                elif output.shape.is_compatible_with(original.shape):
-                    output.set_shape(original.shape)
-            bound.update(zip(names(op.outputs), outputs, strict=True))
 
-    def _loop(self, op: Operation, cond: Program, body: Program, inputs: list[Tensor]) -> list[Tensor]:
-        carried = [at for at in range(len(inputs)) if not is_invariant(body.graph, at)]
-        graph, values = subgraphs.LoopGraph(), list(inputs)
-        specs = [tf.TensorSpec(body.inputs[at].shape, inputs[at].dtype) for at in carried]
-        for at, tensor in zip(carried, graph.carry(specs, [inputs[at] for at in carried]), strict=True):
-            values[at] = tensor
-        (go_on,) = self.copy(cond, inputs)
-        with graph.graph.as_default():
-            outputs = self.copy(body, values)
-            graph.finish(self.copy(cond, outputs)[0], [outputs[at] for at in carried])
-        for at, tensor in zip(carried, graph.emit(go_on, op.get_attr("parallel_iterations")), strict=True):
-            values[at] = tensor
-        return values
+def _is_worthwhile(ops: list[Operation]) -> bool:
+    return costs.executor_time(ops, per_element=0) >= _WORTHWHILE
 
 
 class _Order:
     """Which ops must run before which: data, and control edges even through ops that are left out."""
 
     def __init__(self, program: Program, live: list[Operation]) -> None:
-        self._outputs, kept = program.outputs, set(live)
-        self._before: dict[Operation, set[Operation]] = {}
-        for op in program.graph.get_operations():
-            direct = {*op.control_inputs, *(tensor.op for tensor in op.inputs)}
-            self._before[op] = direct
-        self._kept = kept
+        self._outputs, self._kept = program.outputs, set(live)
+        self._before = {
+            op: {*op.control_inputs, *(tensor.op for tensor in op.inputs)} for op in program.graph.get_operations()
+        }
 
-    def ready(self, pending: list[Operation], wanted: Any) -> list[Operation]:
+    def ready(self, pending: list[Operation], wanted: Callable[[Operation], bool]) -> list[Operation]:
         """The wanted ops that wait for no pending op but each other."""
         waiting, wave = set(pending), []
+        memo: dict[Operation, bool] = {}
 
-        def is_blocked(op: Operation, memo: dict[Operation, bool]) -> bool:
+        def is_blocked(op: Operation) -> bool:
             if op in self._kept:
                 return op in waiting
             if op not in memo:
-                memo[op] = any(is_blocked(earlier, memo) for earlier in self._before[op])
+                memo[op] = any(map(is_blocked, self._before[op]))
             return memo[op]
 
-        memo: dict[Operation, bool] = {}
         for op in pending:
-            if not any(is_blocked(earlier, memo) for earlier in self._before[op]) and wanted(op):
+            if not any(map(is_blocked, self._before[op])) and wanted(op):
                 wave.append(op)
                 waiting.remove(op)
         return wave
@@ -162,12 +166,3 @@ class _Order:
 def _without(ops: list[Operation], removed: list[Operation]) -> list[Operation]:
     gone = set(removed)
     return [op for op in ops if op not in gone]
-
-
-def _static_or(tensor: Tensor) -> Any:
-    constant = constant_of(tensor)
-    return tensor if constant is None else constant
-
-
-def _if(condition: Tensor, *arms: Any) -> list[Tensor]:
-    return subgraphs.emit_if(condition, subgraphs.new_arms(), lambda at: arms[at]())

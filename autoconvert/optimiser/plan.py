@@ -11,14 +11,15 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.interpreter import compiler_settings
-from ..operators.base.tf_private import FlatFunction, Operation, Tensor, eager_context, eager_tensor, peek
-from ..operators.graphs import subgraphs
+from ..operators.base.tf_private import FlatFunction, Operation, Tensor, eager_context, peek
 from . import costs
-from .emitter import needed_by_xla, obstacle
+from .batches import BatchShapes
 from .partition import Partition
-from .program import LOOPS, Program, constant_of
-from .regions import KernelBound, Padding, Region, can_enter
+from .program import LOOPS, Program, draws_random_numbers, names
+from .regions import KernelBound, Region
+from .streams import Streams
 from .values import Unsupported
+from .whole import DECLINED, Whole, padded_shape, varying_axes
 
 #: Microseconds of the executor's overhead, after which a program is compiled.
 HOT = 0.0 if os.environ.get("AUTOCONVERT_COMPILE") == "always" else 10_000.0
@@ -43,54 +44,85 @@ class Version:
     is_whole: bool = False
     #: Fallbacks, less a share of the calls that needed none.
     debt: float = 0.0
+    batches: BatchShapes = dataclasses.field(default_factory=BatchShapes)
 
 
 class Plan:
     def __init__(self, program: Program, attributes: dict[str, Any], jit_compile: bool | None) -> None:
-        self._program, self._attributes = program, attributes
+        self._streams = Streams() if not jit_compile and program.draws_random_numbers() else None
+        self.program = self._streams.whole(program, program.inputs) if self._streams else program
+        self._states = tf_private.captured_inputs(self.program.graph) if self._streams else []
+        self._attributes = attributes
         self._optimises = jit_compile is None and not attributes
         self._versions: dict[Any, Version] = {}
         self._lock = threading.Lock()
         self._room = _LEAST_ROOM
         #: For each input, the axis whose size varies from call to call, as long as padding it works.
-        self._padded = _varying_axes(program)
+        self._padded = varying_axes(self.program)
         self.fallbacks = 0
         self.refusals: list[tuple[Operation, str]] = []
 
     def _function(self, outputs: list[Tensor]) -> FlatFunction:
-        with tf_private.with_signature(self._program.graph, self._program.inputs, outputs) as graph:
+        with tf_private.with_signature(self.program.graph, self.program.inputs, outputs) as graph:
             return FlatFunction(graph, self._attributes)
 
     @functools.cached_property
-    def recorded(self) -> FlatFunction:
-        """The graph that gradient tapes see."""
-        return self._function(self._program.outputs)
+    def _recorded(self) -> FlatFunction:
+        return self._function(self.program.outputs)
+
+    @functools.cached_property
+    def _size(self) -> int:
+        return sum(1 for _ in self.program.all_operations())
 
     @functools.cached_property
     @compiler_settings()
-    def _plain(self) -> tuple[FlatFunction, float, list[float]]:
-        """The plain graph, which also returns its loops' counters; its overhead; and that of each loop's iteration."""
-        ops = self._program.live_operations() if self._optimises else []
-        loops = [
-            op for op in ops if op.type in LOOPS and op.outputs[0].dtype == tf.int32 and op.outputs[0].shape.rank == 0
-        ]
-        if not loops:
-            return self.recorded, costs.CALL + costs.executor_time(ops), []
-        function = self._function(self._program.outputs + [loop.outputs[0] for loop in loops])
-        return (
-            function,
-            costs.CALL + costs.executor_time([op for op in ops if op not in loops]),
-            list(map(costs.iteration_time, loops)),
-        )
+    def _ops(self) -> list[Operation]:
+        return self.program.live_operations() if self._optimises else []
+
+    @functools.cached_property
+    @compiler_settings()
+    def _loops(self) -> dict[Operation, float]:
+        """The outermost loops that have a counter, with the overhead of one iteration."""
+        loops = (op for op in self._ops if op.type in LOOPS)
+        return {
+            op: costs.iteration_time(op)
+            for op in loops
+            if op.outputs[0].dtype == tf.int32 and op.outputs[0].shape.rank == 0
+        }
+
+    @functools.cached_property
+    @compiler_settings()
+    def _plain(self) -> tuple[FlatFunction, float]:
+        """The plain graph, which also returns the counters of those loops, and the overhead outside them."""
+        counters = [loop.outputs[0] for loop in self._loops]
+        function = self._function(self.program.outputs + counters) if counters else self._recorded
+        return function, costs.CALL + costs.executor_time([op for op in self._ops if op not in self._loops])
+
+    def _with_streams(self, inputs: list[Tensor]) -> list[Tensor]:
+        if self._streams:
+            self._streams.rewind_if_seeded()
+        return inputs + self._states
+
+    def run_recorded(self, inputs: list[Tensor]) -> list[Tensor]:
+        """Gradient tapes see the plain graph."""
+        return self._recorded.call_recorded(self._with_streams(inputs))
 
     def run(self, inputs: list[Tensor], shapes: list[Any]) -> list[Tensor]:
+        if self._streams:
+            inputs = self._with_streams(inputs)
         key = eager_context().device_name, *(self._buckets(shapes) if self._padded else shapes)
         version = self._versions.get(key)
         if version is None or not version.is_settled:
             version = self._prepare(key, inputs)
-        if version.runner is None:
+        if (runner := version.runner) is None:
             return self._run_plainly(version, inputs)
-        outputs = version.runner(inputs)
+        try:
+            outputs = runner(inputs)
+        except DECLINED as error:
+            if not version.is_whole:
+                raise
+            self.refusals.append((version.regions[0].ops[0], error.message))
+            version.runner = outputs = None
         if outputs is not None:
             version.debt *= 0.9
             return outputs
@@ -100,12 +132,12 @@ class Plan:
         return outputs
 
     def _run_plainly(self, version: Version, inputs: list[Tensor]) -> list[Tensor]:
-        function, overhead, iterations = self._plain
+        function, overhead = self._plain
         outputs = function(inputs) or []
-        for iteration in reversed(iterations):
+        for iteration in reversed(self._loops.values()):
             trips = int(peek(outputs.pop()))
             overhead += trips * iteration
-            self._room = max(self._room, min(_power_of_two(trips), _MOST_ROOM))
+            self._make_room(trips)
         version.heat += overhead
         return outputs
 
@@ -125,8 +157,7 @@ class Plan:
         """Lengths of one order share a compiled version."""
         buckets = list(shapes)
         for position, axis in self._padded.items():
-            shape = shapes[position]
-            buckets[position] = (*shape[:axis], _capacity(shape[axis]), *shape[axis + 1 :])
+            buckets[position] = padded_shape(shapes[position], axis)
         return buckets
 
     def _prepare(self, key: Any, inputs: list[Tensor]) -> Version:
@@ -137,152 +168,67 @@ class Plan:
             # The few buckets warm up together, but each exact shape has to earn its own compile.
             heat = sum(other.heat for other in self._versions.values()) if self._padded else version.heat
             is_allowed = self._optimises and sum(other.is_settled for other in self._versions.values()) < _MOST_VERSIONS
-            if is_allowed and not version.is_settled and heat >= HOT:
-                self.compile(version, inputs)
+            if is_allowed and not version.is_settled:
+                # A larger program takes longer to compile.
+                if version.runner or heat >= HOT * max(1, self._size / 1000) or self._is_long(inputs):
+                    self._compile(version, inputs)
             return version
 
+    def _is_long(self, inputs: list[Tensor]) -> bool:
+        """Whether the loops of this one call will outlast a compile."""
+        given = dict(zip(names(self.program.inputs), inputs, strict=True))
+
+        def value_of(tensor: Tensor) -> Any:
+            while tensor.op.type in ("Cast", "Identity"):
+                tensor = tensor.op.inputs[0]
+            return peek(given[tensor.name]) if tensor.name in given else tf.get_static_value(tensor)
+
+        counts = {loop: costs.trips(loop, value_of) or 0 for loop in self._loops}
+        self._make_room(max(counts.values(), default=0))
+        time = sum(counts[loop] * iteration for loop, iteration in self._loops.items())
+        return time > costs.COMPILE + costs.COMPILE_OP * self._size
+
+    def _make_room(self, trips: int) -> None:
+        self._room = max(self._room, min(1 << max(trips - 1, 0).bit_length(), _MOST_ROOM))
+
     @compiler_settings()
-    def compile(self, version: Version, inputs: list[Tensor]) -> None:
-        program = self._program
-        if program.draws_random_numbers():
-            # A copy of a random op would start its stream again.
+    def _compile(self, version: Version, inputs: list[Tensor]) -> None:
+        if drawing := [op for op in self.program.all_operations() if draws_random_numbers(op)]:
+            # A copy would start its stream again.
             self._optimises = False
-            self.refusals = [
-                (op, "its stream of numbers belongs to its kernel")
-                for op in program.all_operations()
-                if "seed2" in op.node_def.attr
-            ]
+            self.refusals = [(op, "its stream of numbers belongs to its kernel") for op in drawing]
             return
-        ops = program.live_operations()
+        version.is_settled = True
         try:
-            if any(map(obstacle, needed_by_xla(ops, program.outputs))) or not all(map(can_enter, inputs)):
-                raise Unsupported
-            region = Region(
-                ops, self._examples(inputs), program.outputs, max([self._room, *self._capacities(inputs).values()])
-            )
-            version.runner, version.regions = self._whole(region, version, self._capacities(inputs)), [region]
-            version.is_whole = True
+            whole = Whole(self.program, inputs, self._padded, self._room)
+            version.runner, version.regions, version.is_whole = whole.run, [whole.region], True
         except KernelBound as refusal:
-            self.refusals = [
-                (
-                    next(
-                        op
-                        for op in program.all_operations()
-                        if "MatMul" in op.type or op.type.startswith(("Einsum", "Conv"))
-                    ),
-                    str(refusal),
-                )
-            ]
+            self.refusals = [(refusal.op, str(refusal))]
         except Unsupported:
             if self._padded:
-                self._padded, self._versions = {}, {}
-                return
-            self._compile_parts(version, inputs)
-        version.is_settled = True
-
-    def _capacities(self, inputs: list[Tensor]) -> dict[int, int]:
-        return {position: _capacity(inputs[position].shape[axis]) for position, axis in self._padded.items()}
-
-    def _examples(self, inputs: list[Tensor]) -> dict[Any, Any]:
-        examples: list[Any] = [
-            value if (constant := constant_of(tensor)) is None else constant
-            for tensor, value in zip(self._program.inputs, inputs, strict=True)
-        ]
-        for position, capacity in self._capacities(inputs).items():
-            axis, shape = self._padded[position], inputs[position].shape.as_list()
-            examples[position] = Padding(
-                tf.TensorSpec([*shape[:axis], capacity, *shape[axis + 1 :]], inputs[position].dtype), axis
-            )
-        return {tensor.name: example for tensor, example in zip(self._program.inputs, examples, strict=True)}
-
-    def _whole(self, region: Region, version: Version, capacities: dict[int, int]) -> Runner:
-        passed = [position for position, tensor in enumerate(self._program.inputs) if tensor.op.type != "Const"]
-        is_direct = len(passed) == len(self._program.inputs) and not capacities
-        function, axes = region.function, dict(self._padded)
-
-        def arguments(inputs: list[Tensor]) -> list[Tensor]:
-            if not capacities:
-                return [inputs[at] for at in passed]
-            return [
-                tensor
-                for at in passed
-                for tensor in (_pad(inputs[at], axes[at], capacities[at]) if at in axes else [inputs[at]])
-            ]
-
-        def run(inputs: list[Tensor]) -> list[Tensor] | None:
-            try:
-                outputs = function(inputs if is_direct else arguments(inputs)) or []
-            except (
-                tf.errors.InvalidArgumentError,
-                tf.errors.UnimplementedError,
-                tf.errors.InternalError,
-                tf.errors.NotFoundError,
-            ) as error:
-                # Compiled code cannot fail, so XLA has declined to compile it, or to use a variable on another device.
-                self.refusals.append((region.ops[0], error.message))
-                version.runner = None
-                return None
-            if region.has_flag and peek(outputs.pop()):
-                return None
-            return outputs if region.is_dense else region.decode(outputs)
-
-        return run
+                self._padded, self._versions, version.is_settled = {}, {}, False
+            else:
+                self._compile_parts(version, inputs)
 
     def _compile_parts(self, version: Version, inputs: list[Tensor]) -> None:
-        partition, graph = Partition(4 * self._room), tf_private.FuncGraph(self._program.graph.name)
-        with graph.as_default():
-            placeholders = [tf_private.placeholder(tf.TensorSpec(value.shape, value.dtype), value) for value in inputs]
-            constants = map(constant_of, self._program.inputs)
-            values = [
-                tensor if constant is None else tf.constant(constant, tensor.dtype)
-                for tensor, constant in zip(placeholders, constants, strict=True)
-            ]
-            try:
-                subgraphs.finish(graph, placeholders, partition.copy(self._program, values))
-            except ValueError:
-                # These shapes are wrong for some op, which the plain graph will report if it gets there.
-                return
-        self.refusals = partition.refusals
-        if partition.regions:
-            function = FlatFunction(graph, {})
-            version.runner, version.regions = lambda inputs: function(inputs) or [], partition.regions
+        version.batches.is_watching = False
+        partition = Partition(4 * self._room, version.batches)
+        try:
+            graph = partition.whole(self.program, inputs).graph
+        except ValueError:
+            # These shapes are wrong for some op, which the plain graph will report if it gets there.
+            version.runner = None
+            return
+        function, captures = FlatFunction(graph, {}), tf_private.captured_inputs(graph)
+        version.runner, version.regions = lambda inputs: function(inputs + captures) or [], partition.regions
+        version.is_settled, self.refusals = not version.batches.is_watching, partition.refusals
 
     def preview(self, inputs: list[Tensor]) -> tuple[list[Region], bool]:
         """The regions that frequent calls on these inputs would get, and whether one of them is the whole program."""
         version = Version()
         while self._optimises and not version.is_settled:
-            self.compile(version, inputs)
+            self._compile(version, inputs + self._states)
         return version.regions, version.is_whole
 
     def regions(self) -> list[Region]:
         return [region for version in self._versions.values() if version.runner for region in version.regions]
-
-
-def _varying_axes(program: Program) -> dict[int, int]:
-    """Padding pays where a loop walks the axis, and costs where whole-tensor ops would work on the padding too."""
-    unknown = {
-        at: [axis for axis, size in enumerate(tensor.shape) if size is None]
-        for at, tensor in enumerate(program.inputs)
-        if tensor.shape.rank
-    }
-    if any(len(axes) > 1 for axes in unknown.values()) or not any(op.type in LOOPS for op in program.all_operations()):
-        return {}
-    return {at: axes[0] for at, axes in unknown.items() if axes}
-
-
-def _power_of_two(count: int) -> int:
-    return 1 << max(count - 1, 0).bit_length()
-
-
-def _capacity(length: int) -> int:
-    """128, then 512, 2048 and so on."""
-    capacity = 128
-    while capacity < length:
-        capacity *= 4
-    return capacity
-
-
-def _pad(tensor: Tensor, axis: int, capacity: int) -> list[Tensor]:
-    shape = tf_private.shape_tuple(tensor)
-    paddings = tuple((0, (capacity - size) * (at == axis)) for at, size in enumerate(shape))
-    return [tf_private.eager_op("Pad", tensor, paddings), eager_tensor(shape[axis])]

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +13,8 @@ from ..operators.graphs.ordering import changes_state, program_order
 
 BRANCHES, LOOPS = ("If", "StatelessIf"), ("While", "StatelessWhile")
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+#: Every staged loop's variables begin with a counter and a limit, and then comes its condition.
+CONDITION = 2
 
 
 @dataclasses.dataclass
@@ -37,13 +40,18 @@ class Program:
         return None
 
     def draws_random_numbers(self) -> bool:
-        return any(tf_private.is_stateful(op) and "seed2" in op.node_def.attr for op in self.all_operations())
+        return any(map(draws_random_numbers, self.all_operations()))
 
     def live_operations(self) -> list[Operation]:
         """The ops that the outputs or an effect need, in program order."""
         ops = program_order(self.graph)
         inputs = {tensor.op for tensor in self.inputs}
         return [op for op in needed(ops, self.outputs, lambda op: op.inputs) if op not in inputs]
+
+
+def draws_random_numbers(op: Operation) -> bool:
+    """Whether the op's kernel keeps a stream of random numbers."""
+    return tf_private.is_stateful(op) and "seed2" in op.node_def.attr
 
 
 def all_operations(ops: Iterable[Operation]) -> Iterator[Operation]:
@@ -76,12 +84,40 @@ def inner_graphs(op: Operation) -> list[Graph]:
     return tf_private.subgraphs(op) if op.type in BRANCHES + LOOPS else []
 
 
+def source(tensor: Tensor) -> Tensor:
+    while tensor.op.type == "Identity":
+        tensor = tensor.op.inputs[0]
+    return tensor
+
+
 def is_invariant(body: Graph, position: int) -> bool:
     """Whether a loop passes its variable at `position` on unchanged."""
-    output = body.outputs[position]
-    while output is not body.inputs[position] and output.op.type == "Identity":
-        output = output.op.inputs[0]
-    return output is body.inputs[position]
+    return source(body.outputs[position]) is body.inputs[position]
+
+
+class Counter(NamedTuple):
+    """The variable of a loop that is `while index < stop: ...; index += step`, and its position."""
+
+    position: int
+    index: Tensor  # type: ignore[assignment]
+    step: Tensor
+    stop: Tensor
+
+
+def counter_of(body: Graph) -> Counter | None:
+    test = source(body.outputs[CONDITION]).op if len(body.outputs) > CONDITION else None
+    if test is None or test.type != "Less" or (addition := test.inputs[0].op).type != "AddV2":
+        return None
+    positions = {tensor.name: at for at, tensor in enumerate(body.inputs)}
+    (index, step), stop = addition.inputs, test.inputs[1]
+    if (
+        index.name not in positions
+        or source(body.outputs[positions[index.name]]).op is not addition
+        or test.outputs[0].shape.rank != 0
+    ):
+        return None
+    is_fixed = all(is_invariant(body, positions[tensor.name]) for tensor in (step, stop) if tensor.name in positions)
+    return Counter(positions[index.name], index, step, stop) if is_fixed else None
 
 
 def constant_of(tensor: Tensor) -> np.ndarray | None:

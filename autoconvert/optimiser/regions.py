@@ -23,8 +23,18 @@ class Padding:
 
 
 class Region:
-    def __init__(self, ops: Sequence[Operation], inputs: dict[str, Any], outputs: Sequence[Tensor], room: int) -> None:
-        """`inputs` gives each tensor that the ops read, by its name, as a constant, a `Padding` or an example."""
+    def __init__(
+        self,
+        ops: Sequence[Operation],
+        inputs: dict[str, Any],
+        outputs: Sequence[Tensor],
+        room: int,
+        keeps_constants: bool = False,
+    ) -> None:
+        """`inputs` gives each tensor that the ops read, by its name, as a constant, a `Padding` or an example.
+
+        With `keeps_constants`, the outputs that are known while compiling are `constants`, and not the function's.
+        """
         self.emitter = emitter = Emitter(room)
         self.ops, self.room = ops, room
         graph = tf_private.FuncGraph("compiled")
@@ -35,25 +45,21 @@ class Region:
             before = dict(emitter.variables)
             values = emitter.run_ops(ops, bound, outputs)
             if emitter.cost.is_kernel_bound():
-                raise KernelBound("its time goes to matrix products, which TensorFlow's kernels do as well")
-            self._layouts = list(map(layouts.layout_of, values))
-            for output, layout in zip(outputs, self._layouts, strict=True):
-                if (
-                    layout is None
-                    or layout.kind not in (tf.Tensor, Padded, Buffer)
-                    or layout.shape is None
-                    or layout.dtype not in table.DTYPES
-                ):
-                    refusal = Unsupported("its result cannot leave XLA")
-                    refusal.op = refusal.cause = output.op
-                    raise refusal
+                raise KernelBound(
+                    "its time goes to matrix products, which TensorFlow's kernels do as well", emitter.cost.heaviest
+                )
+            pairs = list(zip(outputs, values, strict=True))
+            self.constants = [pair for pair in pairs if keeps_constants and is_known(pair[1])]
+            pairs = [pair for pair in pairs if not (keeps_constants and is_known(pair[1]))]
+            self.outputs, values = [output for output, _ in pairs], [value for _, value in pairs]
+            self._layouts = [_leaving_layout(*pair) for pair in pairs]
             tensors = [
                 tensor for pair in zip(values, self._layouts, strict=True) for tensor in layouts.tensors_of(*pair)
             ]
             self.has_flag = emitter.flag is not False
             self._store(before)
             subgraphs.finish(graph, self._placeholders, [*tensors, dense(emitter.flag)] if self.has_flag else tensors)
-        self.is_dense = all(layout.kind is tf.Tensor for layout in self._layouts)  # type: ignore
+        self.is_dense = all(layout.kind is tf.Tensor for layout in self._layouts)
         self.function = tf_private.FlatFunction(graph, tf_private.XLA_ATTRIBUTES)
 
     def _input(self, example: Any) -> Any:
@@ -113,13 +119,20 @@ class KernelBound(Unsupported):
     pass
 
 
+def _leaving_layout(output: Tensor, value: Any) -> layouts.Layout:
+    layout = layouts.layout_of(value)
+    if layout is None or layout.kind not in (tf.Tensor, Padded, Buffer) or layout.shape is None:
+        raise Unsupported("its result cannot leave XLA", output.op)
+    return layout
+
+
 def can_enter(example: Any) -> bool:
     """Whether a region can take this tensor as an input."""
     if example.dtype == tf.resource:
         # A variable that the graph itself creates has no value yet.
         is_input = type(example) is tf_private.EagerTensor or example.op.type == "Placeholder"
         example = tf_private.variable_spec(example) if is_input else None
-    return example is not None and example.dtype in table.DTYPES and example.shape.is_fully_defined()
+    return example is not None and example.dtype in table.STORED_DTYPES and example.shape.is_fully_defined()
 
 
 def _plain(value: Any) -> Tensor:

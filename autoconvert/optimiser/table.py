@@ -13,6 +13,8 @@ from ..operators.base.tf_private import Operation, Tensor
 
 #: XLA computes narrower floats with extra precision, and its complex functions have other branch cuts.
 DTYPES = frozenset([tf.float32, tf.float64, tf.int32, tf.int64, tf.uint8, tf.bool])
+#: The keys and counters of random generators are not computed with.
+STORED_DTYPES = DTYPES | {tf.uint32, tf.uint64}
 
 ELEMENTWISE = frozenset(
     """Abs Add AddN AddV2 Acos Asin Atan Atan2 BitwiseAnd BitwiseOr BitwiseXor Cast Ceil Cos Cosh DivNoNan Elu
@@ -24,6 +26,8 @@ ELEMENTWISE = frozenset(
 )
 REDUCTIONS = frozenset(["All", "Any", "ArgMax", "ArgMin", "Max", "Mean", "Min", "Prod", "Sum"])
 PRODUCTS = frozenset(["MatMul", "BatchMatMulV2", "BatchMatMulV3"])
+_PIVOTING = ["LogMatrixDeterminant", "MatrixInverse", "MatrixSolve"]
+SOLVERS = frozenset(["Cholesky", "MatrixTriangularSolve", *_PIVOTING])
 ALIASES = frozenset(["Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "PlaceholderWithDefault"])
 #: The other ops, each with the positions of the operands that XLA needs as constants.
 STRUCTURAL: dict[str, tuple[int, ...]] = {
@@ -41,7 +45,8 @@ STRUCTURAL: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(["MatrixBandPart", "Roll", "Slice", "SplitV", "MatrixDiagV3"], (1, 2)),
     **dict.fromkeys(["GatherV2", "ScatterNd", "UnsortedSegmentSum", "MatrixSetDiagV3"], (2,)),
     **dict.fromkeys(["Fill", "Split"], (0,)),
-    **dict.fromkeys(["Conv2D", "MaxPool", "MaxPoolGrad", "AvgPool", "Cholesky", "MatrixTriangularSolve"], ()),
+    **dict.fromkeys(["Conv2D", "MaxPool", "MaxPoolGrad", "AvgPool", *SOLVERS], ()),
+    "Bitcast": (),
     **dict.fromkeys(["Conv2DBackpropInput", "AvgPoolGrad"], (0,)),
     "Conv2DBackpropFilter": (1,),
     "ConcatV2": (-1,),
@@ -65,6 +70,29 @@ def _any_nan(op: Operation, tensor: Tensor, *others: Any) -> Tensor | None:
 def _not_finite(op: Operation, *tensors: Tensor) -> Tensor | None:
     flags = [tf.reduce_any(~tf.math.is_finite(tensor)) for tensor in tensors if tensor.dtype.is_floating]
     return tf.stack(flags) if flags else None
+
+
+def _first_not_finite(op: Operation, gradient: Tensor, features: Tensor) -> Tensor | None:
+    return _not_finite(op, gradient)
+
+
+def _nan_or_limit(op: Operation, tensor: Tensor, axis: Tensor) -> Tensor | None:
+    """The kernel starts its search from the dtype's finite limit."""
+    return tf.math.is_nan(tensor) | tf.equal(tf.abs(tensor), tensor.dtype.max) if tensor.dtype.is_floating else None
+
+
+def _ill_conditioned(op: Operation, matrix: Tensor, *others: Tensor) -> Tensor:
+    """XLA uses another factorisation, whose rounding errors such a matrix magnifies, and raises for no singular one."""
+    inverse = tf.linalg.inv(matrix)
+    first, second = (tf.reduce_sum(tf.square(part), [-2, -1]) for part in (matrix, inverse))
+    return tf.reduce_any(~(first * second < (1e6 if matrix.dtype == tf.float32 else 1e16))) | _not_finite(
+        op, matrix, *others
+    )
+
+
+def _is_small(op: Operation, matrix: Tensor, *others: Tensor) -> bool:
+    """XLA factorises with a loop over the columns, which only small matrices make up for."""
+    return matrix.shape[-1] <= 16
 
 
 def _division(op: Operation, dividend: Tensor, divisor: Tensor) -> Tensor | None:
@@ -110,17 +138,22 @@ def _scatter_update(op: Operation, tensor: Tensor, indices: Tensor, updates: Ten
 
 
 CHECKS: dict[str, Check] = {
-    **dict.fromkeys(["ArgMax", "ArgMin", "Max", "Min", "TopKV2", "MaxPool", "MaxPoolGrad"], _any_nan),
-    **dict.fromkeys(["CheckNumerics", "SoftmaxCrossEntropyWithLogits", "EluGrad"], _not_finite),
+    **dict.fromkeys(["Max", "Min", "TopKV2"], _any_nan),
+    **dict.fromkeys(["ArgMax", "ArgMin"], _nan_or_limit),
+    **dict.fromkeys(["CheckNumerics", "EluGrad", "MaxPool", "MaxPoolGrad"], _not_finite),
+    "Conv2D": lambda op, image, kernel: _not_finite(op, kernel),
+    "Conv2DBackpropInput": lambda op, sizes, kernel, gradient: _not_finite(op, kernel),
+    **dict.fromkeys(_PIVOTING, _ill_conditioned),
+    "Erf": lambda op, tensor: _not_finite(op, tensor) if tensor.dtype == tf.float64 else None,
     **dict.fromkeys(["FloorDiv", "FloorMod"], _division),
     **dict.fromkeys(["LeftShift", "RightShift"], _shift),
     **dict.fromkeys(["GatherNd", "TensorScatterAdd", "TensorScatterSub"], _outside_nd),
     "TensorScatterUpdate": _scatter_update,
-    **dict.fromkeys(["ReluGrad", "Relu6Grad"], lambda op, gradient, features: _not_finite(op, gradient)),
-    "Cholesky": lambda op, matrix: _not_finite(op, tf.linalg.cholesky(matrix)),
+    **dict.fromkeys(["ReluGrad", "Relu6Grad"], _first_not_finite),
     "MatrixTriangularSolve": lambda op, matrix, sides: (
         tf.reduce_any(tf.equal(tf.linalg.diag_part(matrix), 0)) | _not_finite(op, matrix, sides)
     ),
+    "SoftmaxCrossEntropyWithLogits": lambda op, logits, labels: _not_finite(op, 2 * logits, labels),
     "Pow": _power,
     "Cast": _cast,
     "GatherV2": lambda op, tensor, indices, axis: outside(indices, tensor.shape[int(tf.get_static_value(axis))]),
@@ -130,9 +163,21 @@ CHECKS: dict[str, Check] = {
         tf.reduce_any(outside(labels, logits.shape[-1])) | _not_finite(op, logits)[0]  # type: ignore
     ),
 }
-#: XLA may lose a NaN in these, so the compiled graph puts it back.
-LOSE_NAN = frozenset(["Maximum", "Minimum", "Relu", "Relu6", "Sign"])
-#: TensorFlow's kernels give 0 for a zero gradient, even where the derivative is infinite.
-KEEP_ZERO = frozenset(["SqrtGrad", "RsqrtGrad", "ReciprocalGrad"])
-#: XLA regroups these around a constant operand, as in `(x + C) - C`, unless it cannot see the constant.
-REGROUPED = frozenset(["Add", "AddV2", "Sub", "RealDiv"])
+#: Checks of an op's outputs.
+RESULT_CHECKS: dict[str, Check] = {
+    "MatrixTriangularSolve": _not_finite,
+    "Cholesky": lambda op, factor: tf.reduce_any(tf.linalg.diag_part(factor) <= 0) | _not_finite(op, factor),
+}
+#: Whether the op may be compiled at all, given its attributes and the shapes of its operands.
+LIMITS: dict[str, Callable[..., bool]] = {
+    "TopKV2": lambda op, *operands: op.get_attr("sorted"),
+    "MaxPoolGrad": lambda op, *operands: op.get_attr("padding") == b"VALID",
+    "OneHot": lambda op, indices, *others: indices.dtype != tf.uint8,
+    **dict.fromkeys(_PIVOTING, _is_small),
+}
+
+
+def moves_bits(op: Operation) -> bool:
+    """Whether the op may have any of the stored dtypes."""
+    is_integer_cast = op.type == "Cast" and op.inputs[0].dtype.is_integer and op.outputs[0].dtype.is_integer
+    return is_integer_cast or op.type in ("Bitcast", "SplitV", "StridedSlice")

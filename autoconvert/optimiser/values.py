@@ -15,8 +15,9 @@ from ..operators.base.tf_private import Operation, Tensor
 class Unsupported(Exception):
     """XLA cannot run this with eager's results. `op` is the outermost op that holds the cause."""
 
-    op: Operation = None
-    cause: Operation = None
+    def __init__(self, reason: str = "", op: Operation = None) -> None:
+        super().__init__(reason)
+        self.op = self.cause = op
 
 
 @dataclasses.dataclass
@@ -42,7 +43,7 @@ class Padded:
     def masked(self, filler: Any) -> Tensor:
         shape = [size if axis == self.axis else 1 for axis, size in enumerate(self.data.shape)]
         is_real = tf.reshape(tf.range(self.capacity), shape) < self.length
-        return tf.where(is_real, self.data, tf.constant(filler, self.data.dtype))
+        return tf.where(is_real, self.data, np.array(filler, self.data.dtype.as_numpy_dtype))
 
 
 @dataclasses.dataclass
@@ -87,6 +88,12 @@ def known(value: Any) -> Any:
     if not is_known(value):
         raise Unsupported("its shape depends on values")
     return np.asarray(value).tolist()
+
+
+def sizes_of(value: Any) -> list[Any]:
+    if isinstance(value, Padded):
+        return [value.length if axis == value.axis else size for axis, size in enumerate(value.data.shape)]
+    return list(np.shape(value) if is_known(value) else dense(value).shape)
 
 
 def items_of(value: Any) -> list[Any]:

@@ -45,6 +45,7 @@ def raised_at(error: BaseException) -> Location:
 
 def made_at(op: Any) -> Location | None:
     """The innermost line of the user's that was running when `op` was added to its graph."""
+    op = getattr(op, "copied_from", op)
     frames = [frame for frame in op.traceback or () if is_users_file(frame.filename)]
     return Location(frames[-1].filename, frames[-1].lineno, frames[-1].name) if frames else None
 

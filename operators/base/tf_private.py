@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import itertools
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -203,11 +204,23 @@ def creating_variables(graph: Graph, creator: Callable[..., Any]) -> Iterator[No
         yield
 
 
-def graph_variable(initial: Tensor, shape: tf.TensorShape, trainable: bool | None, name: str | None) -> tf.Variable:
+def graph_variable(
+    initial: Tensor, shape: tf.TensorShape, trainable: bool | None, name: str | None = None, constraint: Any = None
+) -> tf.Variable:
     """A variable that exists for one run of the default graph."""
     variable = _variable(shape, initial.dtype, trainable, name or "Variable", ANONYMOUS)
+    variable._constraint = constraint
     tf.raw_ops.AssignVariableOp(resource=variable.handle, value=initial)
     return variable
+
+
+def hidden_variable(initial: np.ndarray) -> Tensor:
+    """The handle of a variable that no creator, strategy or tape knows of."""
+    with tf.init_scope():
+        value = eager_tensor(initial)
+        handle = resource_variable_ops.eager_safe_variable_handle(value, value.shape, None, "hidden", False)
+        tf.raw_ops.AssignVariableOp(resource=handle, value=value)
+    return handle
 
 
 def named_variable(like: Tensor, trainable: bool | None, name: str) -> tf.Variable:
@@ -268,11 +281,12 @@ class FlatFunction:
         is_compiled = bool(attributes.get("_XlaMustCompile"))
         name = f"__inference_{graph.name}_{ops.uid()}"
         self._function = atomic_function.from_func_graph(name, graph, attributes)
-        self._name, self._count = name, len(graph.outputs)
+        self._name, self._count, self._attributes = name, len(graph.outputs), attributes
         self._context = context.context()
         self._context.ensure_initialized()
-        self._call_options = _without_reassociation(self._context.function_call_options)
-        self._options = () if is_compiled else tuple(itertools.chain(*self._call_options.as_attrs().items()))
+        with exact_arithmetic():
+            options = () if is_compiled else self._context.function_call_options.as_attrs().items()
+        self._options = tuple(itertools.chain(*options))
         self._differentiable: Any = None
 
     def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
@@ -288,13 +302,14 @@ class FlatFunction:
         """An op of the function's own name goes straight to XLA, where a `PartitionedCall` changes threads."""
         graph = default_graph()
         graph._add_function_recursive(self._function)
-        attributes = {name: AttrValue(b=True) for name in XLA_ATTRIBUTES}
+        attributes = {name: AttrValue(b=True) for name in self._attributes}
         signature = self._function.cached_definition.signature
         outputs = list(
             graph._create_op_internal(self._name, inputs, attrs=attributes, name="compiled", op_def=signature).outputs
         )
         for output, original in zip(outputs, self._function.graph.outputs, strict=True):
             output.set_shape(original.shape)
+            copy_handle_data(original, output)
         return outputs
 
     def lower(self, inputs: list[Tensor], stage: str = "hlo") -> str:
@@ -306,19 +321,28 @@ class FlatFunction:
         """Call where a gradient tape can see it."""
         if self._differentiable is None:
             self._differentiable = concrete_function.ConcreteFunction(self._function)
-        saved, self._context.function_call_options = self._context.function_call_options, self._call_options
-        try:
+        with exact_arithmetic():
             return tf.nest.flatten(self._differentiable._call_flat(inputs, [])) if self._count else self(inputs) or []
-        finally:
-            self._context.function_call_options = saved
 
 
-def _without_reassociation(options: Any) -> Any:
+@contextlib.contextmanager
+def exact_arithmetic() -> Iterator[None]:
     """Two of Grappler's passes regroup floating-point arithmetic: they turn `(x + C) - C` into `x`."""
-    config = tf.compat.v1.ConfigProto.FromString(options.config_proto_serialized)
+    eager = context.context()
+    saved = eager.function_call_options
+    try:
+        eager.function_call_options = _exact_options(saved.executor_type, saved.config_proto_serialized)
+        yield
+    finally:
+        eager.function_call_options = saved
+
+
+@functools.lru_cache(maxsize=16)
+def _exact_options(executor: str | None, serialised: bytes) -> Any:
+    config = tf.compat.v1.ConfigProto.FromString(serialised)
     rewrites = config.graph_options.rewrite_options
     rewrites.constant_folding = rewrites.arithmetic_optimization = rewrites.OFF
-    return context.FunctionCallOptions(options.executor_type, config)
+    return context.FunctionCallOptions(executor, config)
 
 
 @contextlib.contextmanager
@@ -335,7 +359,10 @@ def with_signature(graph: Graph, inputs: list[Tensor], outputs: list[Tensor]) ->
 def distribution_context() -> Any:
     """What a trace made under a strategy's scope depends on."""
     stack = default_graph()._distribution_strategy_stack
-    return stack and (id(stack[-1].strategy), stack[-1].replica_context is None) or None
+    if not stack:
+        return None
+    # Each replica runs on a device of its own.
+    return weakref.ref(stack[-1].strategy), stack[-1].replica_context is None, context.context().device_name
 
 
 @contextlib.contextmanager
@@ -350,6 +377,11 @@ def running_functions_eagerly() -> Iterator[None]:
 
 def random_seed() -> int | None:
     return context.global_seed()
+
+
+def random_seeding() -> Any:
+    """An object that each call of `tf.random.set_seed` replaces."""
+    return getattr(context.context(), "_rng", None)
 
 
 def annotate(error: tf.errors.OpError, text: str) -> None:
@@ -381,7 +413,10 @@ def run_op(op: Operation, inputs: list[Tensor]) -> list[Tensor]:
     """Run one graph op eagerly."""
     if op.type == "Const":
         return [eager_tensor(tf.make_ndarray(op.get_attr("value")), op.outputs[0].dtype)]
-    attributes = [item for attr in op.op_def.attr for item in (attr.name, op.get_attr(attr.name))]
+    attributes = []
+    for attribute in op.op_def.attr:
+        value = op.get_attr(attribute.name)
+        attributes += [attribute.name, tf.TensorShape(value) if attribute.type == "shape" else value]
     eager = context.context()
     return pywrap_tfe.TFE_Py_Execute(
         eager._handle, eager.device_name, op.type, inputs, tuple(attributes), len(op.outputs)
@@ -418,7 +453,11 @@ def flow_of(array: tf.TensorArray) -> Tensor:
 
 
 def set_flow(array: tf.TensorArray, flow: Tensor) -> None:
-    array._implementation._flow = flow
+    if is_graph_array(array):
+        array._implementation._flow = flow
+    else:
+        positions = range(int(list_ops.tensor_list_length(flow)))
+        eager_items(array)[:] = [list_ops.tensor_list_get_item(flow, at, array.dtype) for at in positions]
 
 
 def is_graph_array(array: tf.TensorArray) -> bool:
@@ -438,9 +477,25 @@ def eager_flow(array: tf.TensorArray) -> Tensor:
     return flow
 
 
-def graph_array(dtype: tf.DType, dynamic: bool, size: int | None, element_shape: tf.TensorShape, flow: Tensor) -> Any:
+class ArrayKind(NamedTuple):
+    """What a `TensorArray` keeps for life, under the names of its constructor."""
+
+    dtype: tf.DType
+    dynamic_size: bool
+    infer_shape: bool
+
+
+def array_kind(array: tf.TensorArray) -> ArrayKind:
+    return ArrayKind(array.dtype, bool(array.dynamic_size), bool(array._infer_shape))
+
+
+def forget_size(array: tf.TensorArray) -> None:
+    array._implementation._size = None
+
+
+def graph_array(kind: ArrayKind, size: int | None, element_shape: tf.TensorShape, flow: Tensor) -> Any:
     array = object.__new__(tf.TensorArray)
-    inner = array._implementation = tensor_array_ops._GraphTensorArrayV2(dtype, dynamic_size=dynamic, flow=flow)
+    inner = array._implementation = tensor_array_ops._GraphTensorArrayV2(**kind._asdict(), flow=flow)
     inner._size, inner._element_shape = size, [element_shape]
     return array
 

@@ -13,8 +13,9 @@ from ..base import tf_private
 from ..base.values import UNBOUND, Choice, Weak, has_rows, has_unsure_keys
 from ..comparisons import compare
 from ..datatypes import lists, text
+from ..datatypes.truth import truth
 from ..iteration import each_item
-from ..staging.branches import branch, distribute
+from ..staging.branches import branch, distribute, raise_if
 from ..state import volatile
 from ..state.slots import Contents, Flow, Item, contents_slot
 from ..state.tracer import Tracer, active
@@ -161,6 +162,20 @@ def _join(separator: str, source: Any) -> Any:
 _STRING: dict[str, Callable[..., Any]] = {"format": text.format_method, "join": _join}
 
 
+def _check_fits(array: tf.TensorArray, name: str, operand: Any) -> None:
+    """A graph's array would grow. Eagerly it raises, and after `unstack` has as many items as it was given."""
+    if name == "scatter":
+        is_outside = tf.reduce_any(tf.cast(operand, tf.int32) >= array.size())
+        return raise_if(
+            truth(is_outside), lambda: tf.errors.OutOfRangeError(None, None, "An index is past the array's end.")
+        )
+    count, size = active().call(len)(operand), tf_private.static_size(array)
+    if type(count) is not int or count != size:
+        limit = lists.weak_int(array.size()) if size is None else size
+        raise_if(count > limit, lambda: ValueError("There are more tensors to unstack than the array holds."))
+        tf_private.forget_size(array)
+
+
 def tensor_array_method(array: tf.TensorArray, name: str, call: Callable[..., Any]) -> Callable[..., Any]:
     """Eagerly an array is written in place, and takes an index of any integer type."""
 
@@ -168,6 +183,8 @@ def tensor_array_method(array: tf.TensorArray, name: str, call: Callable[..., An
         active().identities.check_current(array)
         if name in ("read", "write") and args and not isinstance(args[0], int):
             args = (lists.index_tensor(args[0]), *args[1:])
+        if name in ("unstack", "scatter") and not array.dynamic_size:
+            _check_fits(array, name, args[0] if args else kwargs["value" if name == "unstack" else "indices"])
         result = call(*args, **kwargs)
         if not isinstance(result, tf.TensorArray) or name == "identity":
             return result

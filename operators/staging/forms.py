@@ -155,7 +155,7 @@ class Local(Form):
         return [value.value.read_value()]
 
     def build(self, tensors: Iterator[Tensor], built: dict) -> Any:
-        return tf_private.graph_variable(next(tensors), self.shape, self.trainable, None)
+        return tf_private.graph_variable(next(tensors), self.shape, self.trainable)
 
     def _covers(self, value: Form) -> bool:
         return widen(value).layout == self.layout
@@ -258,8 +258,7 @@ class Struct(Mutable):
 class Array(Mutable):
     """A `tf.TensorArray`."""
 
-    dtype: tf.DType
-    dynamic: bool
+    kind: Any
     size: int | None
     element_shape: tf.TensorShape
     flow: Tensor = None
@@ -272,13 +271,13 @@ class Array(Mutable):
         return [value.flow]
 
     def blanks(self) -> list[Tensor]:
-        return [_empty_column(tf.TensorSpec(self.element_shape, self.dtype)) for _ in self.specs]
+        return [_empty_column(tf.TensorSpec(self.element_shape, self.kind.dtype)) for _ in self.specs]
 
     def _build(self, tensors: Iterator[Tensor], built: dict) -> Any:
-        return tf_private.graph_array(self.dtype, self.dynamic, self.size, self.element_shape, next(tensors))
+        return tf_private.graph_array(self.kind, self.size, self.element_shape, next(tensors))
 
     def _covers_contents(self, value: Form) -> bool:
-        if not (isinstance(value, Array) and (value.dtype, value.dynamic) == (self.dtype, self.dynamic)):
+        if not (isinstance(value, Array) and value.kind == self.kind):
             return False
         return self.size in (None, value.size) and value.element_shape.is_compatible_with(self.element_shape)
 
@@ -374,9 +373,7 @@ def snapshot(value: Any, within: tuple[int, ...] = ()) -> Form:
         return Union(options, value.index) if len(options) > 1 else next(iter(options.values()))
     if isinstance(value, tf.TensorArray) and tf_private.is_graph_array(value):
         size, flow = tf_private.static_size(value), tf_private.flow_of(value)
-        return Array(
-            value.dtype, bool(value.dynamic_size), size, value.element_shape, flow, origin=value, sources=(value,)
-        )
+        return Array(tf_private.array_kind(value), size, value.element_shape, flow, origin=value, sources=(value,))
     is_outside = current.tracer is not None and id(value) in current.tracer.outside
     parts = id(value) not in within and structures.split(value, objects=not is_outside)
     if not parts:

@@ -126,10 +126,10 @@ def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form |
 
 
 def _unify_contents(first: Any, second: Any, path: str | None, distinct: int) -> Mutable | None:
-    if isinstance(first, Array) or isinstance(second, Array):
-        return _unify_arrays(first, second)
     if first.kind != second.kind:
         return None
+    if isinstance(first, Array):
+        return _unify_arrays(first, second)
     is_fixed = all(isinstance(form, Struct) and not any(map(is_rows, form.children)) for form in (first, second))
     if is_fixed and len(first.children) == len(second.children):
         pairs = enumerate(zip(first.children, second.children, strict=True))
@@ -143,13 +143,11 @@ def _unify_contents(first: Any, second: Any, path: str | None, distinct: int) ->
     return Sequential(first.kind, anonymous(element))
 
 
-def _unify_arrays(first: Any, second: Any) -> Array | None:
-    if not (type(first) is type(second) and (first.dtype, first.dynamic) == (second.dtype, second.dynamic)):
-        return None
+def _unify_arrays(first: Array, second: Array) -> Array:
     one, other = first.element_shape, second.element_shape
     # An array that has not been written yet knows less about its elements, not something else.
     shape = other if one.rank is None else one if other.rank is None else one.most_specific_common_supertype([other])
-    return Array(first.dtype, first.dynamic, first.size if first.size == second.size else None, shape)
+    return Array(first.kind, first.size if first.size == second.size else None, shape)
 
 
 def anonymous(form: Form) -> Form:

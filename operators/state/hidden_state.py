@@ -7,6 +7,7 @@ import gc
 import io
 import itertools
 import operator
+import re
 import sys
 import types
 from typing import Any
@@ -28,7 +29,7 @@ _VIEWS: tuple[type, ...] = (
     functools.partial,
 )
 #: The attributes in which `tf.Module` keeps its own records.
-_BOOKKEEPING = ("_self_", "_name", "_scope_", "_tf_")
+_BOOKKEEPING = re.compile(r"_self_.*|_name|_name_scope|_scope_name|_tf_api_names.*")
 _CONTEXT_VALUE = operator.methodcaller("get", UNBOUND)
 _KERAS_SETTINGS = {name: operator.methodcaller(name) for name in ("epsilon", "floatx", "image_data_format")}
 _UNSEEN = (*heap.LEAVES, io.IOBase, types.FunctionType, types.MethodType)
@@ -81,7 +82,9 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
         tracer.read_contents(value)
         children = list(value.values() if isinstance(value, dict) else value)
     elif names := [
-        name for name in attribute_names(value) + _class_defaults(type(value)) if not name.startswith(_BOOKKEEPING)
+        name
+        for name in attribute_names(value) + _class_defaults(type(value))
+        if not (isinstance(value, tf.Module) and _BOOKKEEPING.fullmatch(name))
     ]:
         is_private = is_private or not (is_users(value) or type(value) in (types.SimpleNamespace, tf.Module))
         if isinstance(value, tf.Module):

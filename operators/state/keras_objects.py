@@ -44,16 +44,21 @@ def watch(tracer: Tracer, value: Any) -> bool:
         if issubclass(type(member), kinds):
             tracer.settings[id(member)] = member, settings_of(member)
             _convert_hooks(tracer, member)
-            if hasattr(type(member), "add") and vars(member).get("built"):
-                # A `Sequential` can be given more layers.
-                tracer.private.add(layers := Attribute(member, "_functional"))
-                tracer.read(layers)
+            # An optimiser can be given a schedule, and a `Sequential` more layers.
+            is_sequential = hasattr(type(member), "add") and vars(member).get("built")
+            for name in ["_learning_rate"] * ("_learning_rate" in vars(member)) + ["_functional"] * bool(is_sequential):
+                tracer.private.add(slot := Attribute(member, name))
+                tracer.read(slot)
     return True
 
 
 def settings_of(member: Any) -> dict[str, Any]:
-    public = ((name, value) for name, value in vars(member).items() if name == "_trainable" or not name.startswith("_"))
-    return {name: value for name, value in public if type(value) in _SETTING_TYPES and name != "name"}
+    return {
+        name: value
+        for name, value in vars(member).items()
+        if name in ("_trainable", "_dtype_policy")
+        or (type(value) in _SETTING_TYPES and not name.startswith("_") and name != "name")
+    }
 
 
 def _convert_hooks(tracer: Tracer, member: Any) -> None:

@@ -98,7 +98,8 @@ def pop(emitter: Any, op: Operation, items: Any, shape: Any) -> Any:
     buffer = _buffer(items)
     last = buffer.length - 1
     emitter.flag_if(dense(last) < 0)
-    return [dataclasses.replace(buffer, length=last), _read(emitter, buffer, last, shape)]
+    item = _read(emitter, buffer, last, shape)
+    return [_write(buffer, last, tf.zeros_like(item), last), item]
 
 
 @rule("TensorListGetItem")
@@ -134,6 +135,17 @@ def stack(emitter: Any, op: Operation, items: Any, shape: Any) -> Any:
         # TensorFlow's kernel fails if no item tells it the shape.
         emitter.flag_if(tf.equal(buffer.length, 0))
     return [Padded(data, 0, buffer.length)]
+
+
+@rule("TensorListConcatV2")
+def concatenate(emitter: Any, op: Operation, items: Any, shape: Any, leading: Any) -> Any:
+    buffer = _buffer(items)
+    data = _data(buffer, shape)
+    if data.shape.rank < 2 or op.outputs[1].consumers():
+        raise Unsupported("the lengths of its items are used")
+    emitter.flag_if(tf.equal(buffer.length, 0))
+    rows, length = tf.reshape(data, [data.shape[0] * data.shape[1], *data.shape[2:]]), buffer.length * data.shape[1]
+    return [rows[:length] if is_known(length) else Padded(rows, 0, length), None]
 
 
 @rule("ZerosLike")

@@ -9,17 +9,11 @@ import tensorflow as tf
 from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation
 from ..table import outside
-from ..values import Dims, Padded, Unsupported, dense, grown, int32, is_known, items_of, known
+from ..values import Dims, Padded, Unsupported, dense, grown, int32, is_known, items_of, known, sizes_of
 from .registry import rule
 
 #: A slice of unknown length costs as much as its whole axis, so only short axes are worth it.
 _LONGEST_PADDED_SLICE = 1024
-
-
-def _sizes(value: Any) -> list[Any]:
-    if isinstance(value, Padded):
-        return [value.length if axis == value.axis else size for axis, size in enumerate(value.data.shape)]
-    return list(np.shape(value) if is_known(value) else dense(value).shape)
 
 
 def _vector(items: list[Any], dtype: tf.DType) -> Any:
@@ -32,18 +26,18 @@ def _scalar(item: Any, dtype: tf.DType) -> Any:
 
 @rule("Shape", "ShapeN")
 def shape(emitter: Any, op: Operation, *values: Any) -> Any:
-    return [_vector(_sizes(value), op.outputs[0].dtype) for value in values]
+    return [_vector(sizes_of(value), op.outputs[0].dtype) for value in values]
 
 
 @rule("Size", "Rank")
 def size(emitter: Any, op: Operation, value: Any) -> Any:
-    return [_scalar(math.prod(_sizes(value)) if op.type == "Size" else len(_sizes(value)), op.outputs[0].dtype)]
+    return [_scalar(math.prod(sizes_of(value)) if op.type == "Size" else len(sizes_of(value)), op.outputs[0].dtype)]
 
 
 @rule("Pack")
 def pack(emitter: Any, op: Operation, *values: Any) -> Any:
     dtype = op.outputs[0].dtype
-    return [_vector(list(values), dtype)] if dtype.is_integer and not any(map(_sizes, values)) else NotImplemented
+    return [_vector(list(values), dtype)] if dtype.is_integer and not any(map(sizes_of, values)) else NotImplemented
 
 
 @rule("Add", "AddV2", "Sub")
@@ -53,8 +47,8 @@ def offset(emitter: Any, op: Operation, left: Any, right: Any) -> Any:
         op.outputs[0].dtype.is_integer
         and isinstance(left, tf.Tensor)
         and is_known(right)
-        and not _sizes(left)
-        and not _sizes(right)
+        and not sizes_of(left)
+        and not sizes_of(right)
     ):
         return NotImplemented
     (result,) = emitter.copy(op, [left, right])
@@ -140,12 +134,12 @@ def _clamped(bound: Any, length: Any) -> Any:
 def strided_slice(emitter: Any, op: Operation, value: Any, *bounds: Any) -> Any:
     if all(map(is_known, bounds)) and not isinstance(value, (Padded, Dims)):
         return NotImplemented
-    parts = _subscript(op, len(_sizes(value)), *bounds)
+    parts = _subscript(op, len(sizes_of(value)), *bounds)
     if isinstance(value, Dims) and all(map(is_known, bounds)) and len(parts) == 1:
         picked = value.items[parts[0]]
         return [_vector(picked, value.dtype) if isinstance(picked, list) else _scalar(picked, value.dtype)]
     data = value.data if isinstance(value, Padded) else dense(value)
-    starts, extents, within, lengths = _window(emitter, parts, _sizes(value), data.shape)
+    starts, extents, within, lengths = _window(emitter, parts, sizes_of(value), data.shape)
     if len(lengths) > 1 or 0 in data.shape:
         raise Unsupported("the length of its slice varies")
     for source_axis, _ in lengths.values():

@@ -8,7 +8,7 @@ import tensorflow as tf
 from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation
 from ..table import CHECKS, ELEMENTWISE, PRODUCTS, REDUCTIONS, outside
-from ..values import Padded, Unsupported, dense, grown, int32, is_known, known
+from ..values import Padded, Unsupported, dense, grown, int32, is_known, known, sizes_of
 from .registry import rule
 
 
@@ -37,6 +37,8 @@ def _aligned(emitter: Any, values: list[Padded]) -> list[Padded]:
 def elementwise(emitter: Any, op: Operation, *values: Any) -> Any:
     if not (padded := _padded(values)):
         return NotImplemented
+    if op.type == "BiasAdd" and op.get_attr("data_format") != b"NHWC":
+        raise Unsupported("it combines an axis of varying size with another")
     from_end = padded[0].axis - _rank(padded[0])
     for value in values:
         fits = (
@@ -125,6 +127,8 @@ def reduction(emitter: Any, op: Operation, value: Any, axes: Any) -> Any:
     if not isinstance(value, Padded):
         return NotImplemented
     dtype, reduced = value.data.dtype, {axis % _rank(value) for axis in np.ravel(known(axes))}
+    if dtype == tf.bool and op.type.startswith("Arg"):
+        raise Unsupported("it searches booleans along an axis of varying size")
     neutral: Any = {"Sum": 0, "Mean": 0, "Any": False, "All": True, "Prod": 1}.get(op.type)
     if neutral is None:
         neutral = _lowest(dtype) if "Max" in op.type else np.inf if dtype.is_floating else dtype.max
@@ -159,11 +163,14 @@ def gather(emitter: Any, op: Operation, value: Any, indices: Any, axis: Any) -> 
     if not _padded([value, indices]) or op.get_attr("batch_dims"):
         return NotImplemented
     along = known(axis) % _rank(value)
-    if isinstance(value, Padded) and value.axis != along:
-        raise Unsupported("it gathers across an axis of varying size")
+    is_across = isinstance(value, Padded) and value.axis != along
+    if is_across and isinstance(indices, Padded):
+        raise Unsupported("it combines an axis of varying size with another")
     positions = indices.masked(0) if isinstance(indices, Padded) else dense(indices)
-    emitter.flag_if(outside(positions, value.length if isinstance(value, Padded) else dense(value).shape[along]))
+    emitter.flag_if(outside(positions, sizes_of(value)[along]))
     (result,) = emitter.copy(op, [_data(value), positions, axis])
+    if is_across:
+        return [Padded(result, value.axis + (positions.shape.rank - 1) * (along < value.axis), value.length)]
     return [Padded(result, along + indices.axis, indices.length) if isinstance(indices, Padded) else result]
 
 
@@ -173,5 +180,5 @@ def range_(emitter: Any, op: Operation, start: Any, stop: Any, step: Any) -> Any
     if all(map(is_known, (start, stop, step))) or not dtype.is_integer or known(step) != 1:
         return NotImplemented
     capacity, length = emitter.room(), int32(dense(stop) - dense(start))
-    emitter.flag_if(outside(length, capacity + 1))
+    emitter.flag_if(outside(length, capacity + 1) | (dense(stop) < dense(start)))
     return [Padded(dense(start) + tf.range(capacity, dtype=dtype), 0, length)]

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from ...operators.base.tf_private import Operation, Tensor
+from ..algebra import opaque
 from ..table import CHECKS, outside
 from ..values import Handle, Unsupported, dense
 from .registry import rule
@@ -14,7 +15,7 @@ from .registry import rule
 _LARGEST_SCATTERED = 2**16
 
 
-def _value(emitter: Any, handle: Any) -> Tensor:
+def value_of(emitter: Any, handle: Any) -> Tensor:
     if not isinstance(handle, Handle):
         raise Unsupported("its variable is chosen while the graph runs")
     return emitter.variables[handle]
@@ -22,17 +23,17 @@ def _value(emitter: Any, handle: Any) -> Tensor:
 
 @rule("ReadVariableOp")
 def read(emitter: Any, op: Operation, handle: Any) -> Any:
-    return [_value(emitter, handle)]
+    return [value_of(emitter, handle)]
 
 
 @rule("VariableShape")
 def shape(emitter: Any, op: Operation, handle: Any) -> Any:
-    return [np.array(_value(emitter, handle).shape.as_list(), op.outputs[0].dtype.as_numpy_dtype)]
+    return [np.array(value_of(emitter, handle).shape.as_list(), op.outputs[0].dtype.as_numpy_dtype)]
 
 
 @rule("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
 def assign(emitter: Any, op: Operation, handle: Any, value: Any) -> Any:
-    old, new = _value(emitter, handle), emitter.opaque(value)
+    old, new = value_of(emitter, handle), opaque(value)
     if new.shape != old.shape:
         raise Unsupported("it changes a variable's shape")
     emitter.variables[handle] = old + new if "Add" in op.type else old - new if "Sub" in op.type else new
@@ -41,7 +42,7 @@ def assign(emitter: Any, op: Operation, handle: Any, value: Any) -> Any:
 
 @rule("ResourceGather")
 def gather(emitter: Any, op: Operation, handle: Any, indices: Any) -> Any:
-    table, batch = _value(emitter, handle), op.get_attr("batch_dims")
+    table, batch = value_of(emitter, handle), op.get_attr("batch_dims")
     emitter.flag_if(outside(dense(indices), table.shape[batch]))
     return [tf.gather(table, dense(indices), axis=batch, batch_dims=batch)]
 
@@ -55,15 +56,19 @@ def gather(emitter: Any, op: Operation, handle: Any, indices: Any) -> Any:
     "ResourceScatterNdUpdate",
 )
 def scatter(emitter: Any, op: Operation, handle: Any, indices: Any, updates: Any) -> Any:
-    table = _value(emitter, handle)
+    table = value_of(emitter, handle)
     if table.shape.num_elements() > _LARGEST_SCATTERED:
         raise Unsupported("it updates a few rows of a large variable")
     indices, updates = dense(indices) if "Nd" in op.type else dense(indices)[..., None], dense(updates)
+    if "Nd" in op.type and (indices.shape.rank == 1 or not updates.shape.rank):
+        raise Unsupported("TensorFlow's kernel reads its operands in another way")
     if indices.shape.rank == 1:
         indices, updates = indices[None], updates[None] if updates.shape.rank else updates
     if not updates.shape.rank:
         updates = tf.broadcast_to(updates, indices.shape[:-1] + table.shape[indices.shape[-1] :])
     kind = "TensorScatter" + op.type.removeprefix("ResourceScatter").removeprefix("Nd")
+    if table.dtype == tf.bool and not kind.endswith("Update"):
+        raise Unsupported("TensorFlow's kernel rejects it")
     emitter.flag_if(CHECKS[kind](op, table, indices, updates))
     emitter.variables[handle] = getattr(tf.raw_ops, kind)(tensor=table, indices=indices, updates=updates)
     return []

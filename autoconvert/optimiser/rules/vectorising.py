@@ -12,62 +12,30 @@ import tensorflow as tf
 
 from ...operators.base.tf_private import Tensor
 from ...operators.graphs.ordering import changes_state
-from ..program import LOOPS, Program, is_invariant
+from ..program import CONDITION, LOOPS, Program, counter_of, is_invariant, names, source
 from ..values import Buffer, Unsupported, dense, is_known
 
 #: All iterations' intermediate values exist at once, so together they may have at most this many elements.
 _MOST_ELEMENTS = 2**22
-#: Every staged loop begins with a counter, a limit and its condition.
-_OWN = 3
 
 
-def _source(tensor: Tensor) -> Tensor:
-    while tensor.op.type == "Identity":
-        tensor = tensor.op.inputs[0]
-    return tensor
-
-
-def _value(tensor: Tensor, body: Program, values: Sequence[Any]) -> Any:
-    """The value of a constant, or of a loop variable that never changes."""
-    position = next((at for at, candidate in enumerate(body.inputs) if candidate is tensor), None)
-    return (
-        tf.get_static_value(tensor)
-        if position is None
-        else values[position]
-        if is_invariant(body.graph, position)
-        else None
-    )
-
-
-def _counted(body: Program, values: Sequence[Any]) -> tuple[int, int] | None:
-    """The position of the index, and its stop, if the loop is `while i < stop: ...; i += 1` from 0."""
-    test = _source(body.outputs[_OWN - 1]).op
-    step = test.inputs[0].op if test.type == "Less" else None
-    if step is None or step.type != "AddV2" or _value(step.inputs[1], body, values) != np.int32(1):
+def _counted(cond: Program, body: Program, values: Sequence[Any]) -> tuple[int, int] | None:
+    """The position of the index, and its stop, if the loop counts from 0 in steps of 1."""
+    if not (counter := counter_of(body.graph)) or source(cond.outputs[0]) is not cond.inputs[CONDITION]:
         return None
-    position = next((at for at, tensor in enumerate(body.inputs) if tensor is step.inputs[0]), None)
-    stop = _value(test.inputs[1], body, values)
-    if (
-        position is None
-        or _source(body.outputs[position]).op is not step
-        or not (is_known(stop) and is_known(values[position]))
-    ):
-        return None
-    starts = is_known(values[_OWN - 1]) and values[_OWN - 1] and values[position] == 0
-    return (position, int(stop)) if starts else None
+    bound = dict(zip(names(body.inputs), values, strict=True))
+    start, step, stop = (bound.get(tensor.name, tf.get_static_value(tensor)) for tensor in counter[1:])
+    is_plain = all(map(is_known, (start, step, stop, values[CONDITION]))) and counter.index.dtype.is_integer
+    return (counter.position, int(stop)) if is_plain and values[CONDITION] and start == 0 and step == 1 else None
 
 
 def vectorised(emitter: Any, cond: Program, body: Program, values: Sequence[Any]) -> list[Any] | None:
     """The loop's outputs, or None if it has to stay a loop."""
-    if (
-        len(values) <= _OWN
-        or _source(cond.outputs[0]) is not cond.inputs[_OWN - 1]
-        or not (counted := _counted(body, values))
-    ):
+    if not (counted := _counted(cond, body, values)):
         return None
     position, count = counted
-    lists = [at for at in range(_OWN, len(values)) if at != position and not is_invariant(body.graph, at)]
-    writes = [_source(body.outputs[at]).op for at in lists]
+    lists = [at for at in range(CONDITION + 1, len(values)) if at != position and not is_invariant(body.graph, at)]
+    writes = [source(body.outputs[at]).op for at in lists]
     for at, write in zip(lists, writes, strict=True):
         is_own_item = write.type == "TensorListSetItem" and write.inputs[1] is body.inputs[position]
         is_unread = is_own_item and write.inputs[0] is body.inputs[at] and len(body.inputs[at].consumers()) == 1

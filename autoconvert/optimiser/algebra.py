@@ -1,0 +1,62 @@
+"""Keeps XLA from using identities that hold for real numbers but not for floats.
+
+It would regroup `(x + C) - C`, multiply by a reciprocal to divide, and take `abs(x) >= 0` to be true of NaN.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..operators.base import tf_private
+from ..operators.base.tf_private import Operation, Tensor
+from .values import dense, is_known
+
+_DIVISIONS = frozenset(["RealDiv", "FloorDiv", "DivNoNan", "Xdivy"])
+#: XLA rewrites an op that uses the result of one of these.
+_RECOGNISED = frozenset("Abs Exp Pow RealDiv Reciprocal Rsqrt Sqrt Square SquaredDifference".split())
+#: XLA may lose a NaN in these.
+_LOSE_NAN = frozenset(["Maximum", "Minimum", "Relu", "Relu6", "Sign"])
+#: TensorFlow's kernels give 0 for a zero gradient, even where the derivative is infinite.
+_KEEP_ZERO = frozenset(["SqrtGrad", "RsqrtGrad", "ReciprocalGrad"])
+
+
+def opaque(value: Any) -> Tensor:
+    """The tensor of `value`. If that is a float constant, XLA cannot see it."""
+    tensor = dense(value)
+    return tf_private.optimisation_barrier(tensor) if is_known(value) and tensor.dtype.is_floating else tensor
+
+
+def operands(op: Operation, values: Sequence[Any]) -> list[Tensor]:
+    if op.type == "Pow" and is_known(values[1]) and np.all(values[1] % 1 == 0):
+        # A whole power may well become a product.
+        return [opaque(values[0]), dense(values[1])]
+    if op.type == "RealDiv" and is_known(values[1]) and np.all(np.isin(values[1], 2.0 ** np.arange(1, 32))):
+        # Its reciprocal is exact.
+        return [opaque(values[0]), dense(values[1])]
+    tensors = list(map(opaque, values))
+    if op.type in _DIVISIONS and tensors[1].dtype.is_floating:
+        # This divisor gives the same quotients, and is never a broadcast.
+        tensors[1] = tf.where(tf.math.is_nan(tensors[0]), -tensors[1], tensors[1])
+    if op.type == "TopKV2" and tensors[0].dtype.is_floating:
+        # XLA sorts -0.0 below 0.0.
+        tensors[0] = tf.where(tf.equal(tensors[0], 0), tf.zeros([], tensors[0].dtype), tensors[0])
+    return tensors
+
+
+def result(op: Operation, values: Sequence[Any], inputs: Sequence[Tensor], output: Tensor) -> Tensor:
+    if not output.dtype.is_floating:
+        return output
+    if op.type in _KEEP_ZERO:
+        return tf.where(tf.equal(inputs[1], 0), inputs[1], output)
+    if op.type in _LOSE_NAN:
+        unsure = [
+            tensor for tensor, value in zip(inputs, values, strict=True) if not is_known(value) or np.isnan(value).any()
+        ]
+        return functools.reduce(lambda kept, tensor: tf.where(tf.math.is_nan(tensor), tensor, kept), unsure, output)
+    if op.type in _RECOGNISED or (op.type == "Mul" and values[0] is values[1]):
+        # Unlike a barrier, this is fused with its neighbours.
+        return tf.where(tf.math.is_nan(output), tf.constant(np.nan, output.dtype), output)
+    return output

@@ -1,0 +1,75 @@
+"""Moves the state of each random op out of its kernel and into a variable, so that all plans share one stream."""
+
+import secrets
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..operators.base import tf_private
+from ..operators.base.tf_private import Operation, Tensor
+from .copying import Copier
+from .program import all_operations, draws_random_numbers
+
+#: These give the numbers of the stateful op, which counts in the same way.
+_STATELESS = {
+    "RandomUniform": tf.raw_ops.StatelessRandomUniformV2,
+    "RandomStandardNormal": tf.raw_ops.StatelessRandomNormalV2,
+    "TruncatedNormal": tf.raw_ops.StatelessTruncatedNormalV2,
+}
+_PHILOX = 1
+
+
+class Streams(Copier):
+    def __init__(self) -> None:
+        #: For each op, its variable, and the counter and key that it starts from.
+        self._states: dict[Operation, tuple[Tensor, np.ndarray]] = {}
+        self._seeding = tf_private.random_seeding()
+
+    def rewind_if_seeded(self) -> None:
+        """`tf.random.set_seed` starts every stream again."""
+        if self._seeding is not tf_private.random_seeding():
+            self._seeding = tf_private.random_seeding()
+            for handle, start in self._states.values():
+                tf.raw_ops.AssignVariableOp(resource=handle, value=start)
+
+    def looks_inside(self, op: Operation) -> bool:
+        return any(map(draws_random_numbers, all_operations([op])))
+
+    def copy_op(self, op: Operation, inputs: list[Tensor]) -> list[Tensor]:
+        if op.device:
+            return super().copy_op(op, inputs)
+        if op.type in _STATELESS:
+            return [_STATELESS[op.type](shape=inputs[0], dtype=op.outputs[0].dtype, **self._generator(op, inputs[0]))]
+        if op.type == "RandomUniformInt":
+            shape, low, high = inputs
+            return [
+                tf.raw_ops.StatelessRandomUniformIntV2(
+                    shape=shape, minval=low, maxval=high, **self._generator(op, shape)
+                )
+            ]
+        if op.type == "RandomShuffle":
+            return [tf.raw_ops.StatelessShuffle(value=inputs[0], **self._generator(op, tf.shape(inputs[0])))]
+        if op.type == "Multinomial":
+            (logits, count), state = inputs, self._advance(op, 1)
+            seed = state[:2] + state[1:] * [0, 2**32]
+            return [
+                tf.raw_ops.StatelessMultinomial(
+                    logits=logits, num_samples=count, seed=seed, output_dtype=op.outputs[0].dtype
+                )
+            ]
+        return super().copy_op(op, inputs)
+
+    def _generator(self, op: Operation, shape: Tensor) -> dict[str, Any]:
+        sizes = tf.get_static_value(shape)
+        count = tf.reduce_prod(tf.cast(shape, tf.int64)) if sizes is None else abs(int(sizes.prod()))
+        counter, key = tf.split(tf.bitcast(self._advance(op, count), tf.uint64), [2, 1])
+        return {"key": key, "counter": counter, "alg": _PHILOX}
+
+    def _advance(self, op: Operation, count: Any) -> Tensor:
+        if op not in self._states:
+            seeds = [op.get_attr("seed2"), op.get_attr("seed")]
+            start = np.array([0, *(seeds if any(seeds) else [secrets.randbits(63) for _ in seeds])], np.int64)
+            self._states[op] = tf_private.hidden_variable(start), start
+        delta = tf.constant(count, tf.uint64) if isinstance(count, int) else tf.cast(count, tf.uint64)
+        return tf.raw_ops.RngReadAndSkip(resource=self._states[op][0], alg=_PHILOX, delta=delta)

@@ -1,0 +1,78 @@
+"""Compiles a program as one region. Inputs of ever-new lengths are padded, so that they share a few compiles."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from ..operators.base import tf_private
+from ..operators.base.tf_private import Tensor, eager_tensor, peek
+from .emitter import needed_by_xla, obstacle
+from .program import LOOPS, Program, constant_of, names
+from .regions import Padding, Region, can_enter
+from .values import Unsupported
+
+#: Compiled code cannot fail, so with these XLA has declined to compile it, or to use a variable on another device.
+DECLINED = (
+    tf.errors.InvalidArgumentError,
+    tf.errors.UnimplementedError,
+    tf.errors.InternalError,
+    tf.errors.NotFoundError,
+)
+
+
+class Whole:
+    def __init__(self, program: Program, inputs: list[Tensor], axes: dict[int, int], room: int) -> None:
+        """`axes` has the axis to pad, by the input's position. Raises `Unsupported`."""
+        ops = program.live_operations()
+        if any(map(obstacle, needed_by_xla(ops, program.outputs))) or not all(map(can_enter, inputs)):
+            raise Unsupported
+        examples: list[Any] = list(inputs)
+        self._paddings = {}
+        for at, axis in axes.items():
+            shape = padded_shape(tuple(inputs[at].shape), axis)
+            examples[at] = self._paddings[at] = Padding(tf.TensorSpec(shape, inputs[at].dtype), axis)
+            room = max(room, shape[axis])
+        constants = {at: value for at, value in enumerate(map(constant_of, program.inputs)) if value is not None}
+        examples = [constants.get(at, example) for at, example in enumerate(examples)]
+        self.region = Region(ops, dict(zip(names(program.inputs), examples, strict=True)), program.outputs, room)
+        self._passed = [at for at in range(len(inputs)) if at not in constants] if constants or axes else None
+
+    def run(self, inputs: list[Tensor]) -> list[Tensor] | None:
+        """The outputs, or None if the plain graph has to be run instead."""
+        region, paddings = self.region, self._paddings
+        if paddings:
+            inputs = [part for at in self._passed or () for part in _padded(inputs[at], paddings.get(at))]
+        elif self._passed is not None:
+            inputs = [inputs[at] for at in self._passed]
+        outputs = region.function(inputs) or []
+        if region.has_flag and peek(outputs.pop()):
+            return None
+        return outputs if region.is_dense else region.decode(outputs)
+
+
+def varying_axes(program: Program) -> dict[int, int]:
+    """Padding pays where a loop walks the axis, and costs where whole-tensor ops would work on the padding too."""
+    unknown = {
+        at: [axis for axis, size in enumerate(tensor.shape) if size is None]
+        for at, tensor in enumerate(program.inputs)
+        if tensor.shape.rank
+    }
+    if any(len(axes) > 1 for axes in unknown.values()) or not any(op.type in LOOPS for op in program.all_operations()):
+        return {}
+    return {at: axes[0] for at, axes in unknown.items() if axes}
+
+
+def padded_shape(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    """The axis grows to 128, or 512, 2048 and so on."""
+    capacity = 128
+    while capacity < shape[axis]:
+        capacity *= 4
+    return (*shape[:axis], capacity, *shape[axis + 1 :])
+
+
+def _padded(tensor: Tensor, padding: Padding | None) -> list[Tensor]:
+    if padding is None:
+        return [tensor]
+    shape = tf_private.shape_tuple(tensor)
+    margins = tuple((0, full - size) for full, size in zip(padded_shape(shape, padding.axis), shape, strict=True))
+    return [tf_private.eager_op("Pad", tensor, margins), eager_tensor(shape[padding.axis])]
