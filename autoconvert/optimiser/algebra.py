@@ -12,11 +12,16 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
+from .program import inner_graphs
+from .table import ALIASES
 from .values import dense, is_known
 
 _DIVISIONS = frozenset(["RealDiv", "FloorDiv", "DivNoNan", "Xdivy"])
-#: XLA rewrites an op that uses the result of one of these.
+#: XLA rewrites one of the second set, such as a logarithm, if its operand comes from one of the first.
 _RECOGNISED = frozenset("Abs Exp Pow RealDiv Reciprocal Rsqrt Sqrt Square SquaredDifference".split())
+_REWRITTEN = frozenset("Abs Log Pow RealDiv Reciprocal Rsqrt Sqrt Square".split())
+#: It sees through these.
+_TRANSPARENT = ALIASES | {"BroadcastTo", "ExpandDims", "Reshape", "Squeeze", "Transpose"}
 #: XLA may lose a NaN in these.
 _LOSE_NAN = frozenset(["Maximum", "Minimum", "Relu", "Relu6", "Sign"])
 #: TensorFlow's kernels give 0 for a zero gradient, even where the derivative is infinite.
@@ -46,6 +51,20 @@ def operands(op: Operation, values: Sequence[Any]) -> list[Tensor]:
     return tensors
 
 
+def _tempts(tensor: Tensor, kind: str) -> bool:
+    """Whether XLA might rewrite an op that uses `tensor`, which an op of this kind made."""
+
+    def tempts(user: Operation) -> bool:
+        if user.type in _TRANSPARENT:
+            return any(_tempts(output, kind) for output in user.outputs)
+        if user.type == "Mul":
+            return all(operand.op.type in _TRANSPARENT | {kind} for operand in user.inputs)
+        return user.type in _REWRITTEN or bool(inner_graphs(user))
+
+    # The user of a branch's or a function's result is not known here.
+    return any(map(tempts, tensor.consumers())) or any(tensor is output for output in tensor.graph.outputs)
+
+
 def result(op: Operation, values: Sequence[Any], inputs: Sequence[Tensor], output: Tensor) -> Tensor:
     if not output.dtype.is_floating:
         return output
@@ -56,7 +75,9 @@ def result(op: Operation, values: Sequence[Any], inputs: Sequence[Tensor], outpu
             tensor for tensor, value in zip(inputs, values, strict=True) if not is_known(value) or np.isnan(value).any()
         ]
         return functools.reduce(lambda kept, tensor: tf.where(tf.math.is_nan(tensor), tensor, kept), unsure, output)
-    if op.type in _RECOGNISED or (op.type == "Mul" and values[0] is values[1]):
+    if op.type in ("OnesLike", "ZerosLike"):
+        return tf.fill(output.shape, opaque(np.array(op.type == "OnesLike", output.dtype.as_numpy_dtype)))
+    if (op.type in _RECOGNISED or (op.type == "Mul" and values[0] is values[1])) and _tempts(op.outputs[0], op.type):
         # Unlike a barrier, this is fused with its neighbours.
         return tf.where(tf.math.is_nan(output), tf.constant(np.nan, output.dtype), output)
     return output

@@ -15,6 +15,8 @@ from .table import ALIASES, PRODUCTS
 CALL, OP = 20.0, 1.0
 #: What a compile takes, and takes more for each op.
 COMPILE, COMPILE_OP = 150_000.0, 2_000.0
+#: To make one random number.
+DRAW = 0.01
 _ELEMENT, _MULTIPLY_ADD = 0.0002, 0.00005
 #: The iterations of a loop that has not been counted.
 GUESSED_TRIPS = 16
@@ -22,12 +24,12 @@ GUESSED_TRIPS = 16
 
 @dataclasses.dataclass
 class Cost:
-    #: The time that XLA saves, by fusing ops, and the time in matrix products, where its kernels are no better.
+    #: The time that XLA saves, by fusing ops, and the time in products and random numbers, where its kernels are no better.
     overhead: float = 0.0
-    products: float = 0.0
+    kernels: float = 0.0
     #: The most elements in one tensor.
     largest: int = 0
-    #: The product that takes the longest, and its time.
+    #: Which of those takes the longest, and its time.
     heaviest: Operation = None
     _heaviest_time: float = 0.0
 
@@ -35,13 +37,15 @@ class Cost:
         elements = max((tensor.shape.num_elements() for tensor in outputs), default=0)
         self.largest = max(self.largest, elements)
         self.overhead += repeats * (OP + elements * _ELEMENT)
-        time = repeats * _multiply_adds(op, inputs, outputs) * _MULTIPLY_ADD
-        self.products += time
+        self.add_kernel(op, repeats * _multiply_adds(op, inputs, outputs) * _MULTIPLY_ADD)
+
+    def add_kernel(self, op: Operation, time: float) -> None:
+        self.kernels += time
         if time > self._heaviest_time:
             self.heaviest, self._heaviest_time = op, time
 
     def is_kernel_bound(self) -> bool:
-        return self.products > self.overhead + CALL
+        return self.kernels > self.overhead + CALL
 
 
 def _multiply_adds(op: Operation, inputs: list[Tensor], outputs: list[Tensor]) -> float:

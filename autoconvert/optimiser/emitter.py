@@ -68,6 +68,10 @@ class Emitter:
         return self._room
 
     @property
+    def repeats(self) -> int:
+        return GUESSED_TRIPS**self.loop_depth
+
+    @property
     def state(self) -> list[Any]:
         return [np.False_ if self.flag is False else self.flag, *self.variables.values()]
 
@@ -177,7 +181,7 @@ class Emitter:
         if not all(tensor.shape.is_fully_defined() for tensor in outputs):
             raise Unsupported("its shape depends on values")
         check_accepted(op, [value if is_known(value) else tensor for value, tensor in zip(values, inputs, strict=True)])
-        self.cost.add(op, inputs, outputs, GUESSED_TRIPS**self.loop_depth)
+        self.cost.add(op, inputs, outputs, self.repeats)
         return [algebra.result(op, values, inputs, output) for output in outputs]
 
     def block(self, data: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -> Tensor:

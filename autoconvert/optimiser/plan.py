@@ -219,8 +219,10 @@ class Plan:
             # These shapes are wrong for some op, which the plain graph will report if it gets there.
             version.runner = None
             return
-        function, captures = FlatFunction(graph, {}), tf_private.captured_inputs(graph)
-        version.runner, version.regions = lambda inputs: function(inputs + captures) or [], partition.regions
+        version.runner, version.regions = None, partition.regions
+        if partition.regions or version.batches.is_watching:
+            function, captures = FlatFunction(graph, {}), tf_private.captured_inputs(graph)
+            version.runner = lambda inputs: function(inputs + captures) or []
         version.is_settled, self.refusals = not version.batches.is_watching, partition.refusals
 
     def preview(self, inputs: list[Tensor]) -> tuple[list[Region], bool]:

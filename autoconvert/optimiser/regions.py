@@ -46,7 +46,7 @@ class Region:
             values = emitter.run_ops(ops, bound, outputs)
             if emitter.cost.is_kernel_bound():
                 raise KernelBound(
-                    "its time goes to matrix products, which TensorFlow's kernels do as well", emitter.cost.heaviest
+                    "most of the time goes to large ops, which TensorFlow's kernels do as well", emitter.cost.heaviest
                 )
             pairs = list(zip(outputs, values, strict=True))
             self.constants = [pair for pair in pairs if keeps_constants and is_known(pair[1])]

@@ -76,6 +76,10 @@ def _first_not_finite(op: Operation, gradient: Tensor, features: Tensor) -> Tens
     return _not_finite(op, gradient)
 
 
+def _filter_not_finite(op: Operation, *operands: Tensor) -> Tensor | None:
+    return _not_finite(op, operands[1])
+
+
 def _nan_or_limit(op: Operation, tensor: Tensor, axis: Tensor) -> Tensor | None:
     """The kernel starts its search from the dtype's finite limit."""
     return tf.math.is_nan(tensor) | tf.equal(tf.abs(tensor), tensor.dtype.max) if tensor.dtype.is_floating else None
@@ -141,8 +145,7 @@ CHECKS: dict[str, Check] = {
     **dict.fromkeys(["Max", "Min", "TopKV2"], _any_nan),
     **dict.fromkeys(["ArgMax", "ArgMin"], _nan_or_limit),
     **dict.fromkeys(["CheckNumerics", "EluGrad", "MaxPool", "MaxPoolGrad"], _not_finite),
-    "Conv2D": lambda op, image, kernel: _not_finite(op, kernel),
-    "Conv2DBackpropInput": lambda op, sizes, kernel, gradient: _not_finite(op, kernel),
+    **dict.fromkeys(["Conv2D", "Conv2DBackpropInput"], _filter_not_finite),
     **dict.fromkeys(_PIVOTING, _ill_conditioned),
     "Erf": lambda op, tensor: _not_finite(op, tensor) if tensor.dtype == tf.float64 else None,
     **dict.fromkeys(["FloorDiv", "FloorMod"], _division),
@@ -166,7 +169,7 @@ CHECKS: dict[str, Check] = {
 #: Checks of an op's outputs.
 RESULT_CHECKS: dict[str, Check] = {
     "MatrixTriangularSolve": _not_finite,
-    "Cholesky": lambda op, factor: tf.reduce_any(tf.linalg.diag_part(factor) <= 0) | _not_finite(op, factor),
+    "Cholesky": lambda op, factor: ~tf.math.is_finite(tf.math.log(tf.linalg.diag_part(factor))),
 }
 #: Whether the op may be compiled at all, given its attributes and the shapes of its operands.
 LIMITS: dict[str, Callable[..., bool]] = {

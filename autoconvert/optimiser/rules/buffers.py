@@ -98,8 +98,7 @@ def pop(emitter: Any, op: Operation, items: Any, shape: Any) -> Any:
     buffer = _buffer(items)
     last = buffer.length - 1
     emitter.flag_if(dense(last) < 0)
-    item = _read(emitter, buffer, last, shape)
-    return [_write(buffer, last, tf.zeros_like(item), last), item]
+    return [dataclasses.replace(buffer, length=last), _read(emitter, buffer, last, shape)]
 
 
 @rule("TensorListGetItem")
@@ -113,6 +112,8 @@ def set_item(emitter: Any, op: Operation, items: Any, index: Any, item: Any) -> 
     buffer, position = _buffer(items), int32(index)
     length = buffer.length
     if op.get_attr("resize_if_index_out_of_bounds"):
+        # A gap might show rows that were popped.
+        emitter.flag_if(dense(position) > length)
         is_fixed = is_known(length) and is_known(position)
         length = max(length, position + 1) if is_fixed else tf.maximum(length, position + 1)
         emitter.flag_if(
