@@ -139,6 +139,22 @@ def grown(x, i):
     )
 
 
+def by_rows(x, i):
+    rows, labels = x[:i], tf.constant([2, 0, 0])[:i]
+    return [
+        tf.nn.sparse_softmax_cross_entropy_with_logits(labels, rows),
+        raw.SoftmaxCrossEntropyWithLogits(features=rows, labels=tf.one_hot(labels, 3))[0],
+        tf.math.top_k(rows, 2)[1],
+        tf.cumsum(rows, reverse=True),
+        tf.math.cumprod(rows),
+        tf.reshape(rows, [-1]),
+        tf.math.unsorted_segment_sum(rows, labels, 3),
+        tf.scatter_nd(labels[:, None], rows, [3, 3]),
+        tf.tensor_scatter_nd_add(x, labels[:, None], rows),
+        raw.BiasAddGrad(out_backprop=rows),
+    ]
+
+
 def array(x, i):
     items = tf.TensorArray(tf.float32, size=3, clear_after_read=False).unstack(x).write(i % 3, x[0])
     return items.read((2 - i) % 3), items.stack(), items.size(), items.concat()
@@ -225,6 +241,36 @@ OTHERS = {
     ],
     "integers": lambda x, i: tf.random.stateless_uniform([3], [1, i], 0, i, tf.int32),
     "categorical": lambda x, i: tf.random.stateless_categorical(x, 3, [i, 1]),
+    "blocks": lambda x, i: [
+        tf.nn.space_to_depth(tf.nn.depth_to_space(tf.tile(image(x), [1, 1, 1, 4]), 2), 3),
+        tf.nn.conv2d(image(x), tf.ones([2, 2, 1, 1]), 1, "SAME"),
+        tf.batch_to_space(tf.space_to_batch(image(x), [2, 2], [[0, 1], [0, 1]]), [2, 2], [[0, 0], [0, 0]]),
+        tf.linalg.cross(x, x[::-1]),
+        tf.linalg.tensor_diag_part(tf.linalg.tensor_diag(x[0])),
+    ],
+    "depthwise": lambda x, i: tf.nn.depthwise_conv2d(image(x), image(x)[0, :2, :2, :, None], [1] * 4, "SAME"),
+    "mirror": gradient(lambda x, i: tf.pad(x, [[1, 0], [0, 1]], "REFLECT") ** 2),
+    "search": lambda x, i: [tf.searchsorted(x[:, ::-1][:1], x[:1], side) for side in ("left", "right")],
+    "in_top_k": lambda x, i: tf.math.in_top_k([i, 0, 1], x, 1),
+    "reverse_sequence": lambda x, i: tf.reverse_sequence(x, [i, 3, 0], 1, 0),
+    "scatter_extremes": lambda x, i: [
+        scatter(x, [[i], [1]], x[:2]) for scatter in (tf.tensor_scatter_nd_max, tf.tensor_scatter_nd_min)
+    ],
+    "segment_extremes": lambda x, i: [
+        reduce(x, [i, 0, 0], 3) for reduce in (tf.math.unsorted_segment_max, tf.math.unsorted_segment_min)
+    ],
+    "bincount": lambda x, i: [
+        raw.DenseBincount(input=[i, 0, 0], size=3, weights=weights) for weights in (x[0], tf.zeros([0]))
+    ],
+    "sparse": lambda x, i: tf.sparse.sparse_dense_matmul(
+        tf.SparseTensor([[0, tf.cast(i, tf.int64)], [2, 1]], x[0, :2], [3, 3]), x
+    ),
+    "mask": lambda x, i: [
+        x[x > 0.7],
+        tf.reduce_sum(tf.boolean_mask(x, x[0] > 0.7), 0),
+        tf.gather_nd(x, tf.where(x > 2)),
+    ],
+    "rows": by_rows,
     "list": listed,
     "padded": grown,
     "array": array,
@@ -267,6 +313,24 @@ def test_variables(method):
         return [(raised_or_returned(update, c(i)), variable.numpy()) for i in (0, 1, 2, 3)]
 
     assert_same(run(lambda function: function), run(convert))
+
+
+@pytest.mark.parametrize(
+    "key", [lambda i: i, lambda i: (slice(1, None), i), lambda i: slice(i, i + 2), lambda i: (None, -1, i)]
+)
+def test_assigning_to_a_slice_of_a_variable(key):
+    def run(decorate):
+        variable = tf.Variable(ORDINARY)
+
+        @decorate
+        def update(i):
+            variable[key(i)].assign(variable[key(i)] * 2 + variable.gather_nd([[0, 0]])[0])
+
+        return update, [(raised_or_returned(update, c(i)), variable.numpy()) for i in (0, 1, 2, -1, 3)]
+
+    converted, results = run(convert)
+    assert explain(converted, c(0)).compiled == "all"
+    assert_same(run(lambda function: function)[1], results)
 
 
 def test_every_structural_op_is_tested():

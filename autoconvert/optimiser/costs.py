@@ -15,8 +15,8 @@ from .table import ALIASES, PRODUCTS
 CALL, OP = 20.0, 1.0
 #: What a compile takes, and takes more for each op.
 COMPILE, COMPILE_OP = 150_000.0, 2_000.0
-#: To make one random number.
-DRAW = 0.01
+#: To make one random number, and to add one element at an index.
+DRAW, SCATTER = 0.01, 0.01
 _ELEMENT, _MULTIPLY_ADD = 0.0002, 0.00005
 #: The iterations of a loop that has not been counted.
 GUESSED_TRIPS = 16
@@ -44,8 +44,9 @@ class Cost:
         if time > self._heaviest_time:
             self.heaviest, self._heaviest_time = op, time
 
-    def is_kernel_bound(self) -> bool:
-        return self.kernels > self.overhead + CALL
+    def is_kernel_bound(self, is_part: bool) -> bool:
+        """A part of a graph must save more, since the executor has work to do around it."""
+        return self.kernels > (self.overhead / 2 if is_part else self.overhead + CALL)
 
 
 def _multiply_adds(op: Operation, inputs: list[Tensor], outputs: list[Tensor]) -> float:

@@ -166,8 +166,8 @@ class Emitter:
         outputs = self.copy(op, values)
         if check := table.CHECKS.get(op.type):
             self.flag_if(check(op, *inputs))
-        if check := table.RESULT_CHECKS.get(op.type):
-            self.flag_if(check(op, *outputs))
+        if telling_part := table.FINITE_RESULTS.get(op.type):
+            self.flag_if(~tf.math.is_finite(telling_part(*outputs)))
         return outputs
 
     def copy(self, op: Operation, values: Sequence[Any]) -> list[Tensor]:

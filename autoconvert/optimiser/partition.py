@@ -109,7 +109,7 @@ class Partition(Specialiser):
         examples = {
             name: tensor if (value := constant_of(tensor)) is None else value for name, tensor in sources.items()
         }
-        region = Region(ops, examples, outputs, self._room, keeps_constants=True)
+        region = Region(ops, examples, outputs, self._room, is_part=True)
         region.check_compiles()
         self.regions.append(region)
         results = region.function.call_in_graph([tensor for key, tensor in sources.items() if examples[key] is tensor])

@@ -204,7 +204,8 @@ class Plan:
             version.runner, version.regions, version.is_whole = whole.run, [whole.region], True
         except KernelBound as refusal:
             self.refusals = [(refusal.op, str(refusal))]
-        except Unsupported:
+        except Unsupported as refusal:
+            self.refusals = [(refusal.cause, str(refusal))] if refusal.cause else []
             if self._padded:
                 self._padded, self._versions, version.is_settled = {}, {}, False
             else:
@@ -223,7 +224,8 @@ class Plan:
         if partition.regions or version.batches.is_watching:
             function, captures = FlatFunction(graph, {}), tf_private.captured_inputs(graph)
             version.runner = lambda inputs: function(inputs + captures) or []
-        version.is_settled, self.refusals = not version.batches.is_watching, partition.refusals
+        version.is_settled = not version.batches.is_watching
+        self.refusals += partition.refusals
 
     def preview(self, inputs: list[Tensor]) -> tuple[list[Region], bool]:
         """The regions that frequent calls on these inputs would get, and whether one of them is the whole program."""

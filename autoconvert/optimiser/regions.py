@@ -29,11 +29,11 @@ class Region:
         inputs: dict[str, Any],
         outputs: Sequence[Tensor],
         room: int,
-        keeps_constants: bool = False,
+        is_part: bool = False,
     ) -> None:
         """`inputs` gives each tensor that the ops read, by its name, as a constant, a `Padding` or an example.
 
-        With `keeps_constants`, the outputs that are known while compiling are `constants`, and not the function's.
+        In a part of a graph, the outputs that are known while compiling are `constants`, and not the function's.
         """
         self.emitter = emitter = Emitter(room)
         self.ops, self.room = ops, room
@@ -44,13 +44,13 @@ class Region:
             bound = {name: self._input(example) for name, example in inputs.items()}
             before = dict(emitter.variables)
             values = emitter.run_ops(ops, bound, outputs)
-            if emitter.cost.is_kernel_bound():
+            if emitter.cost.is_kernel_bound(is_part):
                 raise KernelBound(
                     "most of the time goes to large ops, which TensorFlow's kernels do as well", emitter.cost.heaviest
                 )
             pairs = list(zip(outputs, values, strict=True))
-            self.constants = [pair for pair in pairs if keeps_constants and is_known(pair[1])]
-            pairs = [pair for pair in pairs if not (keeps_constants and is_known(pair[1]))]
+            self.constants = [pair for pair in pairs if is_part and is_known(pair[1])]
+            pairs = [pair for pair in pairs if not (is_part and is_known(pair[1]))]
             self.outputs, values = [output for output, _ in pairs], [value for _, value in pairs]
             self._layouts = [_leaving_layout(*pair) for pair in pairs]
             tensors = [

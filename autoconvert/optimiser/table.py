@@ -22,7 +22,8 @@ ELEMENTWISE = frozenset(
     LeakyRelu LeakyReluGrad LeftShift Less LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr Maximum Minimum
     Mul MulNoNan Neg NotEqual OnesLike Pow RealDiv Reciprocal ReciprocalGrad Relu Relu6 Relu6Grad ReluGrad
     RightShift Rint Round Rsqrt RsqrtGrad SelectV2 Selu Sigmoid SigmoidGrad Sign Sin Sinh Softplus
-    SoftplusGrad Softsign Sqrt SqrtGrad Square SquaredDifference Sub Tan Tanh TanhGrad Xlogy ZerosLike""".split()
+    SoftplusGrad Softsign Sqrt SqrtGrad Square SquaredDifference Sub Tan Tanh TanhGrad Xlogy ZerosLike
+    Acosh Asinh Atanh Digamma Erfinv Inv Lgamma SeluGrad SoftsignGrad Xdivy Xlog1py""".split()
 )
 REDUCTIONS = frozenset(["All", "Any", "ArgMax", "ArgMin", "Max", "Mean", "Min", "Prod", "Sum"])
 PRODUCTS = frozenset(["MatMul", "BatchMatMulV2", "BatchMatMulV3"])
@@ -46,7 +47,13 @@ STRUCTURAL: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(["GatherV2", "ScatterNd", "UnsortedSegmentSum", "MatrixSetDiagV3"], (2,)),
     **dict.fromkeys(["Fill", "Split"], (0,)),
     **dict.fromkeys(["Conv2D", "MaxPool", "MaxPoolGrad", "AvgPool", *SOLVERS], ()),
-    "Bitcast": (),
+    **dict.fromkeys(
+        ["Bitcast", "Cross", "DepthToSpace", "DepthwiseConv2dNative", "Diag", "DiagPart", "SpaceToDepth"], ()
+    ),
+    **dict.fromkeys(["LowerBound", "UpperBound", "ReverseSequence", "TensorScatterMax", "TensorScatterMin"], ()),
+    **dict.fromkeys(["UnsortedSegmentMax", "UnsortedSegmentMin", "InTopKV2"], (2,)),
+    **dict.fromkeys(["BatchToSpaceND", "SpaceToBatchND"], (1, 2)),
+    "MirrorPadGrad": (1,),
     **dict.fromkeys(["Conv2DBackpropInput", "AvgPoolGrad"], (0,)),
     "Conv2DBackpropFilter": (1,),
     "ConcatV2": (-1,),
@@ -72,6 +79,23 @@ def _not_finite(op: Operation, *tensors: Tensor) -> Tensor | None:
     return tf.stack(flags) if flags else None
 
 
+def _either(*flags: Tensor | None) -> Tensor:
+    return tf.stack([tf.reduce_any(flag) for flag in flags if flag is not None])
+
+
+def _unsorted(op: Operation, rows: Tensor, values: Tensor) -> Tensor:
+    """XLA counts the smaller items, where the kernel bisects."""
+    return _either(~(rows[:, :-1] <= rows[:, 1:]), _any_nan(op, rows), _any_nan(op, values))
+
+
+def _scatter_extreme(op: Operation, tensor: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    return _either(_outside_nd(op, tensor, indices), _any_nan(op, tensor), _any_nan(op, updates))
+
+
+def _segment_extreme(op: Operation, data: Tensor, segments: Tensor, count: Tensor) -> Tensor:
+    return _either(segments >= tf.cast(count, segments.dtype), _not_finite(op, data))
+
+
 def _first_not_finite(op: Operation, gradient: Tensor, features: Tensor) -> Tensor | None:
     return _not_finite(op, gradient)
 
@@ -92,6 +116,10 @@ def _ill_conditioned(op: Operation, matrix: Tensor, *others: Tensor) -> Tensor:
     return tf.reduce_any(~(first * second < (1e6 if matrix.dtype == tf.float32 else 1e16))) | _not_finite(
         op, matrix, *others
     )
+
+
+def _has_short_rows(op: Operation, rows: Tensor, values: Tensor) -> bool:
+    return rows.shape[-1] <= 256
 
 
 def _is_small(op: Operation, matrix: Tensor, *others: Tensor) -> bool:
@@ -145,7 +173,7 @@ CHECKS: dict[str, Check] = {
     **dict.fromkeys(["Max", "Min", "TopKV2"], _any_nan),
     **dict.fromkeys(["ArgMax", "ArgMin"], _nan_or_limit),
     **dict.fromkeys(["CheckNumerics", "EluGrad", "MaxPool", "MaxPoolGrad"], _not_finite),
-    **dict.fromkeys(["Conv2D", "Conv2DBackpropInput"], _filter_not_finite),
+    **dict.fromkeys(["Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative"], _filter_not_finite),
     **dict.fromkeys(_PIVOTING, _ill_conditioned),
     "Erf": lambda op, tensor: _not_finite(op, tensor) if tensor.dtype == tf.float64 else None,
     **dict.fromkeys(["FloorDiv", "FloorMod"], _division),
@@ -157,24 +185,31 @@ CHECKS: dict[str, Check] = {
         tf.reduce_any(tf.equal(tf.linalg.diag_part(matrix), 0)) | _not_finite(op, matrix, sides)
     ),
     "SoftmaxCrossEntropyWithLogits": lambda op, logits, labels: _not_finite(op, 2 * logits, labels),
+    **dict.fromkeys(["LowerBound", "UpperBound"], _unsorted),
+    **dict.fromkeys(["TensorScatterMax", "TensorScatterMin"], _scatter_extreme),
+    **dict.fromkeys(["UnsortedSegmentMax", "UnsortedSegmentMin"], _segment_extreme),
+    "InTopKV2": lambda op, scores, targets, k: _either(outside(targets, scores.shape[1]), _not_finite(op, scores)),
+    "ReverseSequence": lambda op, tensor, lengths: outside(lengths, tensor.shape[op.get_attr("seq_dim")] + 1),
+    "SeluGrad": lambda op, gradient, outputs: _either(tf.equal(outputs, 0), _not_finite(op, gradient, outputs)),
     "Pow": _power,
     "Cast": _cast,
     "GatherV2": lambda op, tensor, indices, axis: outside(indices, tensor.shape[int(tf.get_static_value(axis))]),
     "ScatterNd": lambda op, indices, updates, shape: outside(indices, shape[: indices.shape[-1]]),
     "UnsortedSegmentSum": lambda op, data, segments, count: segments >= tf.cast(count, segments.dtype),
-    "SparseSoftmaxCrossEntropyWithLogits": lambda op, logits, labels: (
-        tf.reduce_any(outside(labels, logits.shape[-1])) | _not_finite(op, logits)[0]  # type: ignore
+    "SparseSoftmaxCrossEntropyWithLogits": lambda op, logits, labels: _either(
+        outside(labels, logits.shape[-1]), _not_finite(op, logits)
     ),
 }
-#: Checks of an op's outputs.
-RESULT_CHECKS: dict[str, Check] = {
-    "MatrixTriangularSolve": _not_finite,
-    "Cholesky": lambda op, factor: ~tf.math.is_finite(tf.math.log(tf.linalg.diag_part(factor))),
+#: These are checked by their result, which must be finite.
+FINITE_RESULTS: dict[str, Callable[[Tensor], Tensor]] = {
+    "MatrixTriangularSolve": lambda solution: solution,
+    "Cholesky": lambda factor: tf.math.log(tf.linalg.diag_part(factor)),
 }
 #: Whether the op may be compiled at all, given its attributes and the shapes of its operands.
 LIMITS: dict[str, Callable[..., bool]] = {
     "TopKV2": lambda op, *operands: op.get_attr("sorted"),
     "MaxPoolGrad": lambda op, *operands: op.get_attr("padding") == b"VALID",
+    **dict.fromkeys(["LowerBound", "UpperBound"], _has_short_rows),
     "OneHot": lambda op, indices, *others: indices.dtype != tf.uint8,
     **dict.fromkeys(_PIVOTING, _is_small),
 }

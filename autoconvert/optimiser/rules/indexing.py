@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from ...operators.base import tf_private
-from ...operators.base.tf_private import Operation
+from ...operators.base.tf_private import Operation, Tensor
 from ..table import outside
 from ..values import Dims, Padded, Unsupported, dense, grown, int32, is_known, items_of, known, sizes_of
 from .registry import rule
@@ -155,13 +155,22 @@ def strided_slice_gradient(
 ) -> Any:
     if all(map(is_known, (begin, end, strides))):
         return NotImplemented
-    sizes = known(shape)
+    return [with_slice(emitter, op, tf.zeros(known(shape), op.outputs[0].dtype), begin, end, strides, gradient)]
+
+
+def with_slice(emitter: Any, op: Operation, whole: Tensor, begin: Any, end: Any, strides: Any, part: Any) -> Tensor:
+    """`whole`, with `part` at the op's subscript."""
+    sizes = whole.shape.as_list()
     starts, extents, within, lengths = _window(emitter, _subscript(op, len(sizes), begin, end, strides), sizes, sizes)
-    if lengths or any(isinstance(part, slice) and part.indices(2**30) != (0, 2**30, 1) for part in within):
-        raise Unsupported("the length of its slice varies")
-    return [
-        tf_private.dynamic_update(tf.zeros(sizes, op.outputs[0].dtype), tf.reshape(dense(gradient), extents), starts)
-    ]
+    for axis, inner in enumerate(inner for inner in within if inner is not None):
+        if isinstance(inner, slice) and inner != slice(None):
+            span = range(sizes[axis])[inner]
+            starts[axis], extents[axis] = span.start, len(span) if span.step == 1 else 0
+    kept = iter(extents)
+    shape = [size for inner in within for size in [1 if inner is None else next(kept)] if not isinstance(inner, int)]
+    if lengths or 0 in extents or dense(part).shape != shape:
+        raise Unsupported("its slice has a step, or a length that varies")
+    return tf_private.dynamic_update(whole, tf.reshape(dense(part), extents), starts)
 
 
 @rule("Slice")

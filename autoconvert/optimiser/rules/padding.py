@@ -24,7 +24,7 @@ def _rank(value: Any) -> int:
     return np.ndim(value) if is_known(value) else dense(_data(value)).shape.rank
 
 
-def _aligned(emitter: Any, values: list[Padded]) -> list[Padded]:
+def aligned(emitter: Any, values: list[Padded]) -> list[Padded]:
     """The values at one capacity. Their lengths must be equal."""
     capacity = max(value.capacity for value in values)
     for value in values[1:]:
@@ -49,10 +49,10 @@ def elementwise(emitter: Any, op: Operation, *values: Any) -> Any:
         if not fits:
             raise Unsupported("it combines an axis of varying size with another")
     # Junk must not set off the op's check.
-    aligned = iter(_aligned(emitter, padded))
+    operands = iter(aligned(emitter, padded))
     unpadded = (lambda value: value.masked(1)) if op.type in CHECKS else _data
     (result,) = emitter.checked_copy(
-        op, [unpadded(next(aligned)) if isinstance(value, Padded) else value for value in values]
+        op, [unpadded(next(operands)) if isinstance(value, Padded) else value for value in values]
     )
     return [Padded(result, result.shape.rank + from_end, padded[0].length)]
 
@@ -66,7 +66,7 @@ def concatenate(emitter: Any, op: Operation, *values: Any) -> Any:
     if any(value.axis != varying for value in padded) or (axis != varying and len(padded) < len(parts)):
         raise Unsupported("it combines an axis of varying size with another")
     if axis != varying:
-        return [Padded(tf.concat([value.data for value in _aligned(emitter, padded)], axis), varying, padded[0].length)]
+        return [Padded(tf.concat([value.data for value in aligned(emitter, padded)], axis), varying, padded[0].length)]
     tensors = [dense(_data(part)) for part in parts]
     if any(
         tensor.shape[:axis] + tensor.shape[axis + 1 :] != tensors[0].shape[:axis] + tensors[0].shape[axis + 1 :]
@@ -99,7 +99,7 @@ def product(emitter: Any, op: Operation, left: Any, right: Any) -> Any:
     sides = [side for side, value in enumerate((left, right)) if isinstance(value, Padded)]
     from_end = [value.axis - _rank(value) for value in padded]
     if from_end == inner:
-        return emitter.copy(op, [value.masked(0) for value in _aligned(emitter, padded)])
+        return emitter.copy(op, [value.masked(0) for value in aligned(emitter, padded)])
     if (
         len(padded) == 2
         or from_end[0] == inner[sides[0]]

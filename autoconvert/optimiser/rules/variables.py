@@ -9,6 +9,7 @@ from ...operators.base.tf_private import Operation, Tensor
 from ..algebra import opaque
 from ..table import CHECKS, outside
 from ..values import Handle, Unsupported, dense
+from .indexing import with_slice
 from .registry import rule
 
 #: Storing afterwards copies the whole variable, so a sparse update of a larger one stays with TensorFlow's kernel.
@@ -47,6 +48,25 @@ def gather(emitter: Any, op: Operation, handle: Any, indices: Any) -> Any:
     return [tf.gather(table, dense(indices), axis=batch, batch_dims=batch)]
 
 
+@rule("ResourceGatherNd")
+def gather_nd(emitter: Any, op: Operation, handle: Any, indices: Any) -> Any:
+    table = value_of(emitter, handle)
+    emitter.flag_if(CHECKS["GatherNd"](op, table, dense(indices)))
+    return [tf.gather_nd(table, dense(indices))]
+
+
+@rule("ResourceStridedSliceAssign")
+def assign_slice(emitter: Any, op: Operation, handle: Any, *operands: Any) -> Any:
+    emitter.variables[handle] = with_slice(emitter, op, _updated(emitter, handle), *operands)
+    return []
+
+
+def _updated(emitter: Any, handle: Any) -> Tensor:
+    if (table := value_of(emitter, handle)).shape.num_elements() > _LARGEST_SCATTERED:
+        raise Unsupported("it updates a few rows of a large variable")
+    return table
+
+
 @rule(
     "ResourceScatterAdd",
     "ResourceScatterSub",
@@ -56,9 +76,7 @@ def gather(emitter: Any, op: Operation, handle: Any, indices: Any) -> Any:
     "ResourceScatterNdUpdate",
 )
 def scatter(emitter: Any, op: Operation, handle: Any, indices: Any, updates: Any) -> Any:
-    table = value_of(emitter, handle)
-    if table.shape.num_elements() > _LARGEST_SCATTERED:
-        raise Unsupported("it updates a few rows of a large variable")
+    table = _updated(emitter, handle)
     indices, updates = dense(indices) if "Nd" in op.type else dense(indices)[..., None], dense(updates)
     if "Nd" in op.type and (indices.shape.rank == 1 or not updates.shape.rank):
         raise Unsupported("TensorFlow's kernel reads its operands in another way")
