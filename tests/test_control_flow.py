@@ -1,8 +1,10 @@
 """Branches, loops and jumps under tensor conditions."""
 
+import dataclasses
+
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, assert_agrees, c, outcome
+from oracle import agrees, agrees_or_is_refused, assert_agrees, assert_same, c, define, outcome
 
 import autoconvert
 
@@ -380,3 +382,23 @@ def test_maximum_iterations_bounds_a_staged_loop(decorate):
         return n
 
     assert f(c(0)) == 3
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["total += x", "seen.append(x)", "box.total += x", "box.log.append(i0)", "table['n'] += 1", "pair = Box(x, [i0])"],
+)
+def test_tracing_nested_loops_is_not_exponential(statement):
+    depth, traced = 7, []
+    lines = ["total, seen, box, table, pair = 0, [], Box(0, []), {'n': 0}, None"]
+    lines += ["    " * level + f"for i{level} in tf.range(2):" for level in range(depth)]
+    lines += ["    " * depth + f"note(); {statement}", "return total, len(seen), box.total, len(box.log), table, pair"]
+    namespace = define(
+        "def f(x):\n" + "".join(f"    {line}\n" for line in lines),
+        Box=dataclasses.make_dataclass("Box", ["total", "log"]),
+        note=autoconvert.do_not_convert(lambda: traced.append(1)),
+    )
+    want = namespace["f"](c(1.0))
+    traced.clear()
+    assert_same(want, autoconvert.convert(namespace["f"])(c(1.0)))
+    assert len(traced) <= 2 * depth

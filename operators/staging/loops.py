@@ -10,37 +10,20 @@ import tensorflow as tf
 
 from ..base.errors import ConversionError, too_deep
 from ..base.tf_private import Tensor, is_graph_array
-from ..base.values import DEAD, UNBOUND, Weak, holds, weak
+from ..base.values import DEAD, Weak, holds, weak
 from ..graphs.subgraphs import LoopGraph
 from ..state.notes import note_carries
 from ..state.slots import Contents, Flow, Slot
 from ..state.tracer import Tracer, active, current
 from .blocks import Variables
 from .branches import MAX_DEPTH, attempt, branch
-from .forms import NOTHING, Form, Mutable, Same, Sequential, Struct, Union, snapshot, widen
+from .forms import NOTHING, Form, Same, Struct, Union, snapshot, widen
 from .joins import describe, export, join, join_all
+from .memory import Memory
 from .transactions import Transaction, slot_snapshot
 
 #: One variable's form may widen this often, at the cost of a trace of the body each time.
 MAX_WIDENINGS = 8
-
-
-@dataclasses.dataclass
-class Memory:
-    """What a loop has learnt. It serves again when an enclosing loop is retraced, so nesting is not exponential."""
-
-    forms: dict[Any, Form] = dataclasses.field(default_factory=dict)
-    inner: dict[Any, list["Memory"]] = dataclasses.field(default_factory=dict)
-    visits: dict[Any, int] = dataclasses.field(default_factory=dict)
-    parallel_iterations: int = 10
-    maximum_iterations: Any = None
-
-    def recall(self, site: Any) -> "Memory":
-        memories = self.inner.setdefault(site, [])
-        visit = self.visits[site] = self.visits.get(site, -1) + 1
-        if visit == len(memories):
-            memories.append(Memory())
-        return memories[visit]
 
 
 def set_loop_options(
@@ -106,6 +89,9 @@ class _Loop:
         for slot in variables.watched:
             if isinstance(items := slot.get(), list) and (slot.name, Contents) in memory.forms:
                 self._carry(Contents(items), self._at_entry(Contents(items)), (slot.name, Contents))
+        for slot in memory.forms:
+            if isinstance(slot, Slot) and slot not in self.forms:
+                self._carry(slot, self._at_entry(slot))
 
     def _at_entry(self, slot: Slot) -> Form:
         if slot not in self._entry:
@@ -113,7 +99,7 @@ class _Loop:
         return export(self._entry[slot], lambda value: True, lambda tensor: False)
 
     def _carry(self, slot: Slot, form: Form, key: Any = None) -> None:
-        remembered = self._memory.forms.get(key or slot.name)
+        remembered = self._memory.forms.get(key or slot.name or slot)
         self.forms[slot] = join(form, remembered, self._tracer.path(slot)) if remembered else form
 
     def trace(self) -> bool:
@@ -160,8 +146,9 @@ class _Loop:
                 if self._widenings[slot] > MAX_WIDENINGS:
                     raise _unstable(tracer.path(slot), self.forms[slot])
                 held = False
-        if not held and tracer.notes:
-            del tracer.notes[notes_before:]
+        if not held:
+            self._memory.outlive_trace(transaction.is_old)
+            del (tracer.notes or [])[notes_before:]
         return held
 
     def _within_limit(self, go_on: Any) -> Tensor:
@@ -199,10 +186,8 @@ class _Loop:
     def _remember(self) -> None:
         names = {id(slot.get()): slot.name for slot in self._variables.watched}
         for slot, form in self.forms.items():
-            if _is_abstract(form):
-                key = (names.get(id(slot.owner)), Contents) if slot == Contents(slot.owner) else slot.name
-                if key:
-                    self._memory.forms[key] = form
+            is_named_list = slot == Contents(slot.owner) and id(slot.owner) in names
+            self._memory.forms[(names[id(slot.owner)], Contents) if is_named_list else slot.name or slot] = form
 
 
 def _settle(raised: Any, result: Any) -> tuple[Any, Any]:
@@ -223,13 +208,3 @@ def _open_up(form: Form) -> Form:
         return join_all(map(_open_up, form.options.values()))
     is_python_object = isinstance(form, Same) and isinstance(form.value, (str, np.ndarray, np.generic))
     return form if is_python_object else widen(form)
-
-
-def _is_abstract(form: Form) -> bool:
-    """Whether `form` mentions no object of this particular trace."""
-    if isinstance(form, Mutable) and (form.origin is not None or form.sources):
-        return False
-    if isinstance(form, Same):
-        return form.value is None or form.value is UNBOUND
-    parts = form.options.values() if isinstance(form, Union) else getattr(form, "children", None)
-    return all(map(_is_abstract, [form.element] if isinstance(form, Sequential) else parts or ()))
