@@ -1,7 +1,9 @@
 """Time to trace, time to the first results, steady time and peak memory, beside `tf.function` with and without XLA."""
 
 import gc
-import resource
+import pathlib
+import subprocess
+import sys
 from statistics import geometric_mean
 
 import numpy as np
@@ -45,11 +47,8 @@ def steady(load, size, engines):
 
 
 def peak_memory(load, engine):
-    function, calls = load("large")
-    staged = ENGINES[engine](function)
-    for _ in range(8):
-        one_pass(staged, calls)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    command = [sys.executable, pathlib.Path(__file__).with_name("memory.py"), load.__module__, load.__name__, engine]
+    return int(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
 def measure(load, size):
@@ -61,7 +60,7 @@ def measure(load, size):
     row = {"ms": ours * 1e3, "default": seconds["default"] / ours, "best": seconds[best] / ours}
     row |= {"trace": start["default"][0] / start["autoconvert"][0], "first": start[best][1] / start["autoconvert"][1]}
     if size == "large":
-        row["memory"] = forked(peak_memory, load, "autoconvert") / forked(peak_memory, load, best)
+        row["memory"] = peak_memory(load, "autoconvert") / peak_memory(load, best)
     return row
 
 

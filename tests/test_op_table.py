@@ -36,6 +36,7 @@ def agree_when_compiled(function, calls):
     assert explain(converted, *calls[0]).compiled == "all"
     for args in calls:
         assert_same([args, raised_or_returned(function, *args)], [args, raised_or_returned(converted, *args)])
+    assert converted.history.fallbacks() < len(calls)
 
 
 @pytest.mark.parametrize("name", sorted(table.ELEMENTWISE))
@@ -202,6 +203,7 @@ OTHERS = {
         tf.one_hot(i, 3),
         raw.Select(condition=x > 1, x=x, y=-x),
         tf.range(100) + i,
+        tf.range(0, 1, 0.01) + x[0, 0],
     ],
     "bands": lambda x, i: [
         tf.linalg.band_part(x, 0, 1),

@@ -13,7 +13,7 @@ import tensorflow as tf
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from .program import inner_graphs
-from .table import ALIASES
+from .table import ALIASES, STRUCTURAL
 from .values import dense, is_known
 
 _DIVISIONS = frozenset(["RealDiv", "FloorDiv", "DivNoNan", "Xdivy"])
@@ -41,7 +41,8 @@ def operands(op: Operation, values: Sequence[Any]) -> list[Tensor]:
     if op.type == "RealDiv" and is_known(values[1]) and np.all(np.isin(values[1], 2.0 ** np.arange(1, 32))):
         # Its reciprocal is exact.
         return [opaque(values[0]), dense(values[1])]
-    tensors = list(map(opaque, values))
+    needed = STRUCTURAL.get(op.type, ())
+    tensors = [dense(value) if at in needed else opaque(value) for at, value in enumerate(values)]
     if op.type in _DIVISIONS and tensors[1].dtype.is_floating:
         # This divisor gives the same quotients, and is never a broadcast.
         tensors[1] = tf.where(tf.math.is_nan(tensors[0]), -tensors[1], tensors[1])
@@ -68,6 +69,8 @@ def _tempts(tensor: Tensor, kind: str) -> bool:
 def result(op: Operation, values: Sequence[Any], inputs: Sequence[Tensor], output: Tensor) -> Tensor:
     if not output.dtype.is_floating:
         return output
+    if op.type == "Range":
+        return tf_private.optimisation_barrier(output)
     if op.type in _KEEP_ZERO:
         return tf.where(tf.equal(inputs[1], 0), inputs[1], output)
     if op.type in _LOSE_NAN:

@@ -1,20 +1,10 @@
-"""Ten more speed workloads, all written so that `tf.function` can convert them.
-
-`load_NAME(size)`, with `size` "small" or "large", returns `(fn, calls)`: an undecorated function or
-bound method with fresh state, and a list of argument tuples. One pass calls `fn` on each in turn.
-"""
+"""Ten workloads, written by a model that had not seen the optimiser."""
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-
-def normal(rng, *shape, scale=1.0):
-    return tf.constant(scale * rng.standard_normal(shape, dtype=np.float32), tf.float32)
-
-
-def integers(rng, high, *shape):
-    return tf.constant(rng.integers(0, high, shape), tf.int32)
+from .inputs import integers, normal
 
 
 def load_sparse_embedding_update(size):
