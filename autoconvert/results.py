@@ -24,11 +24,11 @@ Loader = Callable[[list[Tensor], Any], Any]
 class Loaders:
     """Makes the loaders of one trace. Outputs are numbered in the order of the requests."""
 
-    def __init__(self, tracer: Tracer, containers: list[Any]) -> None:
-        self._tracer = tracer
+    def __init__(self, tracer: Tracer, containers: list[Any], outputs: list[Tensor]) -> None:
+        self._tracer, self._outputs = tracer, outputs
         self._positions = {id(container): position for position, container in enumerate(containers)}
         self._next = 0
-        self._shared: dict[tuple, int] = {}
+        self._containers = containers
 
     def _take(self, count: int) -> int:
         self._next += count
@@ -56,6 +56,9 @@ class Loaders:
         match form:
             case Dense():
                 at = self._take(1)
+                if self._outputs and id(self._outputs[at]) in self._tracer.stacks:
+                    # Eagerly, no item is there to tell `tf.stack` the dtype and the shape.
+                    return lambda outputs, call: outputs[at] if len(outputs[at]) else tf.zeros([0])
                 return lambda outputs, call: outputs[at]
             case Scalar(kind):
                 at, convert = self._take(1), _scalar_loader(kind, as_tensors)
@@ -104,9 +107,7 @@ class Loaders:
     def _sequence_loader(self, form: Sequential, as_tensors: bool) -> Loader:
         kind, specs = form.kind, form.element.specs
         at = self._take(1 + len(specs))
-        resume_at, self._next = self._next, 0
-        load_item = self.loader(form.element, as_tensors)
-        self._next = resume_at
+        load_item = Loaders(self._tracer, self._containers, []).loader(form.element, as_tensors)
 
         def load(outputs: list[Tensor], call: Any) -> Any:
             length = peek(outputs[at]).item()

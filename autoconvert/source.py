@@ -5,9 +5,11 @@ import __future__
 import ast
 import dis
 import functools
+import importlib.util
 import linecache
 import types
 import warnings
+import zipimport
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -29,9 +31,13 @@ class Definition(NamedTuple):
 
 def source_of(function: Any) -> str:
     """The text of the function's file, as it was when this was first asked. Empty if there is none."""
+    path, namespace = function.__code__.co_filename, getattr(function, "__globals__", {})
     try:
-        return "".join(linecache.getlines(function.__code__.co_filename, getattr(function, "__globals__", None)))
-    except UnicodeDecodeError:
+        if isinstance(archive := namespace.get("__loader__"), zipimport.zipimporter):
+            # Its own `get_source` takes every file for plain UTF-8.
+            return importlib.util.decode_source(archive.get_data(path))
+        return "".join(linecache.getlines(path, namespace))
+    except (UnicodeDecodeError, OSError, zipimport.ZipImportError):
         return ""
 
 

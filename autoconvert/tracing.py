@@ -74,29 +74,37 @@ def trace(request: Request) -> tuple[Trace, Trace | None]:
 
 def _only_appends(request: Request, lessons: Lessons, logs: set[int], local_variables: bool) -> bool:
     """Python's `+` and `*` read a list unseen, so trace once more with a mark in it that nothing can use."""
+    tracer = Tracer(tf_private.FuncGraph(request.name), dataclasses.replace(lessons, logs=logs))
     try:
-        return _trace_once(request, dataclasses.replace(lessons, logs=logs), local_variables)[0].error is None
+        return _trace_once(request, tracer, local_variables)[0].error is None
     except ConversionError:
         return False
 
 
 def _trace_until_learnt(request: Request, lessons: Lessons, local_variables: bool) -> tuple[Trace, Creator]:
     while True:
-        known = lessons.count()
+        known, tracer = lessons.count(), Tracer(tf_private.FuncGraph(request.name), lessons)
         try:
-            return _trace_once(request, lessons, local_variables)
+            trace, creator = _trace_once(request, tracer, local_variables)
+            if trace.error is None or tracer.staged_for_size <= lessons.unrolled:
+                return trace, creator
         except Retrace as refusal:
-            if lessons.count() == known:
+            if lessons.count() > known:
+                continue
+            if tracer.staged_for_size <= lessons.unrolled:
                 raise refusal.as_refusal() from None
+        except ConversionError:
+            if tracer.staged_for_size <= lessons.unrolled:
+                raise
+        lessons.unrolled |= tracer.staged_for_size
 
 
-def _trace_once(request: Request, lessons: Lessons, local_variables: bool) -> tuple[Trace, Creator]:
-    graph = tf_private.FuncGraph(request.name)
+def _trace_once(request: Request, tracer: Tracer, local_variables: bool) -> tuple[Trace, Creator]:
+    graph = tracer.graph
     tf_private.inherit_control_dependencies(graph)
-    tracer = Tracer(graph, lessons)
     tracer.notes = [] if request.is_explained else None
     with graph.as_default(), tf_private.xla_context(request.jit_compile), roots.tracing(tracer):
-        inputs, rebuilder = _stand_ins(request, lessons)
+        inputs, rebuilder = _stand_ins(request, tracer.lessons)
         tracer.arguments = Arguments(inputs, request.call.tensors, request.call.arrays)
         creator = Creator(tracer, local_variables)
         args, kwargs, state = ([rebuilder.rebuild(key) for key in keys] for keys in request.keys)
@@ -206,8 +214,8 @@ def finish(
 ) -> Trace:
     """Call while the slots still hold what the function left in them."""
     tracer.read_loaded()
-    loaders = Loaders(tracer, containers)
     outputs: list[Tensor] = []
+    loaders = Loaders(tracer, containers, outputs)
     positions = {id(container): position for position, container in enumerate(containers)}
 
     def output(value: Form, as_tensors: bool = False) -> Any:

@@ -57,15 +57,20 @@ def variables(count):
     ]
 
 
-def grow(body):
-    """Seconds to convert, to trace, and to run for the first time."""
+def define(body):
     source = "def f(x):\n" + "".join(f"    {line}\n" for line in [*body, "return x"])
     linecache.cache["<grown>"] = (len(source), None, source.splitlines(keepends=True), "<grown>")
     namespace = {"tf": tf, "__name__": "grown"}
     exec(compile(source, "<grown>", "exec"), namespace)
-    function, x = autoconvert.convert(namespace["f"]), tf.constant(3.0)
+    return namespace["f"]
+
+
+def grow(body):
+    """Seconds to convert, to trace, and to run for the first time."""
+    original = define(body)
+    function, x = autoconvert.convert(original), tf.constant(3.0)
     steps = [
-        lambda: autoconvert.to_graph(namespace["f"]),
+        lambda: autoconvert.to_graph(original),
         lambda: function.get_concrete_function(x),
         lambda: function(x),
     ]

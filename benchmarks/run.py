@@ -8,6 +8,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import calls  # noqa: E402
 import conversion  # noqa: E402
+import limits  # noqa: E402
 import speed  # noqa: E402
 from workloads import core, set_1, set_2, set_3, set_4  # noqa: E402
 
@@ -17,6 +18,7 @@ PARTS = {
     "further": lambda: [speed.report(module) for module in (set_1, set_2, set_3, set_4)],
     "calls": calls.report,
     "conversion": conversion.report,
+    "limits": limits.report,
 }
 
 if __name__ == "__main__":

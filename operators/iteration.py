@@ -9,20 +9,15 @@ import tensorflow as tf
 
 from .base.errors import ConversionError, Retrace, needs_value, user_location
 from .base.jumps import Break, Continue
-from .base.tf_private import default_graph
 from .base.values import Choice, Weak, has_unsure_keys, holds, is_bound, map_options
 from .datatypes.cursors import Cursor, OverPython, cursor_for
 from .datatypes.truth import truth
 from .staging.blocks import Variables, statement_variables
 from .staging.branches import attempt, branch, distribute, is_none, resume
 from .staging.loops import stage_loop
-from .state.notes import note
-from .state.tracer import Tracer, active, current
+from .staging.unrolling import MAX_GUARDED, Unrolling
+from .state.tracer import active, current
 
-#: A loop that runs in Python may add ops to the graph for this many iterations.
-MAX_UNROLLED = 20_000
-#: The same, where each iteration is a branch because a tensor may have ended the loop.
-MAX_GUARDED = 1_000
 #: So few iterations are cheaper, and keep more of Python's meaning, unrolled than staged.
 FEW = 8
 
@@ -53,7 +48,7 @@ def while_(test: Callable[[], Any], body: Callable[[], None], orelse: Any = None
         jump = run_body(body, variables)
         return jump, after(jump)
 
-    jump, unrolling = None, _Unrolling(tracer)
+    jump, unrolling = None, Unrolling(tracer)
     while (go_on := after(jump)) is True:
         unrolling.step()
         jump = run_body(body, variables, in_python=True)
@@ -147,7 +142,7 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
         unroll and (count := cursor.remaining()) is not None and count <= unroll
     ):
         cursor = cursor.unrolled() or cursor
-    unrolling = _Unrolling(tracer)
+    unrolling = Unrolling(tracer)
     while (running := holds(jump, is_none)) is not False:
         more = (
             cursor.more()
@@ -157,7 +152,10 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
         if more is False:
             break
         is_long = running is not True and (cursor.remaining() or 0) > FEW
-        if may_stage and (more is not True or is_long) and cursor.can_stage():
+        is_large = more is True and not is_long and unrolling.is_large(cursor.remaining())
+        if may_stage and (more is not True or is_long or is_large) and cursor.can_stage():
+            if is_large and unrolling.could_finish(cursor.remaining()):
+                tracer.staged_for_size.add(variables.site)
             try:
                 unrolling.note("for", True)
                 return _stage(cursor, more if running is True else running & more, body, variables, jump)
@@ -217,26 +215,3 @@ def _overdrawn() -> ConversionError:
         "unstageable-state",
         "loop over a list or a tensor by index, or use a `tf.data` iterator.",
     )
-
-
-class _Unrolling:
-    """Counts the iterations of a loop that runs in Python."""
-
-    def __init__(self, tracer: Tracer) -> None:
-        self._tracer, self._count, self._guarded = tracer, 0, 0
-        self._graph = default_graph()
-        self._ops_before = self._graph.version
-
-    def step(self, guarded: bool = False) -> None:
-        self._count += 1
-        self._guarded += guarded
-        adds_ops = self._count > MAX_UNROLLED and self._graph.version - self._ops_before > MAX_UNROLLED
-        if adds_ops or self._guarded > MAX_GUARDED:
-            raise ConversionError(
-                f"This loop runs in Python and has been unrolled {self._count - 1} times.",
-                "too-long",
-                "loop over `tf.range(n)`, a tensor or a dataset, or make its condition a tensor.",
-            )
-
-    def note(self, construct: str, staged: bool) -> None:
-        note(self._tracer, construct, staged, self._count)

@@ -7,6 +7,8 @@ import dataclasses
 import tensorflow as tf
 from oracle import agrees, agrees_or_is_refused, assert_agrees, c, outcome
 
+import autoconvert
+
 
 @agrees
 def test_list_appended_in_loop_and_returned(jit):
@@ -270,3 +272,12 @@ def test_list_changed_in_one_arm_and_replaced_in_the_other():
         return items
 
     assert_agrees(f, (c(1),), (c(-1),))
+
+
+def test_returned_stack_of_no_items():
+    def f(rows):
+        return tf.stack([row for row in rows if row[0] > 0])
+
+    converted = autoconvert.convert(f)
+    for rows in (c([[1, 2]]), c([[-1, 2]])):
+        assert tf.TensorSpec.from_tensor(converted(rows)) == tf.TensorSpec.from_tensor(f(rows))

@@ -402,3 +402,26 @@ def test_tracing_nested_loops_is_not_exponential(statement):
     traced.clear()
     assert_same(want, autoconvert.convert(namespace["f"])(c(1.0)))
     assert len(traced) <= 2 * depth
+
+
+def test_long_python_loop_is_staged():
+    def f(x):
+        history = []
+        for step in range(30_000):
+            x = x * 0.5 + step % 3
+            history.append(x)
+        return x, history[-2], len(history), step
+
+    assert_agrees(f, (c(1.0),))
+    assert [(entry.staged, entry.unrolled) for entry in autoconvert.explain(f, c(1.0)).statements] == [(True, 4)]
+
+
+def test_long_python_loop_stays_in_python_if_later_code_needs_that():
+    def f(x):
+        names = []
+        for step in range(1500):
+            x = tf.sin(x) + tf.cos(x) * 0.5
+            names.append(step)
+        return x, len(set(names))
+
+    assert_agrees(f, (c(1.0),))

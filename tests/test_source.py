@@ -48,9 +48,10 @@ def test_saved_forms(form, tmp_path, load):
     assert [f(c(1)), f(c(-1))] == [5, 1]
 
 
-def test_zip_import(tmp_path, load):
+@pytest.mark.parametrize("form", SAVED)
+def test_zip_import(form, tmp_path, load):
     with zipfile.ZipFile(tmp_path / "archive.zip", "w") as archive:
-        archive.writestr("saved.py", SAVED["crlf"])
+        archive.writestr("saved.py", SAVED[form])
     assert convert(load(tmp_path / "archive.zip").Größe().ändern)(c(1)) == 5
 
 

@@ -18,7 +18,7 @@ from ..staging.branches import raise_if
 from ..staging.roots import barrier
 from ..staging.tensors import accepts, to_tensor
 from ..state import structures, volatile
-from ..state.tracer import Tracer, current
+from ..state.tracer import Tracer, active, current
 
 
 def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[str, Any], is_staged: bool) -> Any:
@@ -118,7 +118,10 @@ def _lowered(value: Any, keep_weak: bool = False, dtype: Any = None) -> Any:
 
 
 def _stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
-    return lists.move_first_axis(lists.stacked(values), axis) if has_rows(values) else NotImplemented
+    if not has_rows(values):
+        return NotImplemented
+    tensor = lists.stacked(values)
+    return lists.move_first_axis(active().stacks.setdefault(id(tensor), tensor), axis)
 
 
 def _concat(values: Any, axis: Any, name: str | None = None) -> Any:

@@ -81,6 +81,10 @@ class Tracer(heap.Machinery):
         self.subgraphs: dict[Any, None] = {}
         self.scopes: list[Any] = []
         self.loops: list[Any] = []
+        #: The loops that could have run in Python, and that will if the trace fails.
+        self.staged_for_size: set[Any] = set()
+        #: Lists of run-time length that have been stacked, by the id of the tensor.
+        self.stacks: dict[int, Any] = {}
         self.variables_created: list[Any] = []
         #: The errors that the graph's checks stand for, by tag, and the ops whose errors a handler would catch.
         self.failures: dict[str, Any] = {}

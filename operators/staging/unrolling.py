@@ -1,0 +1,50 @@
+"""Watches a loop that runs in Python, since each of its iterations makes the graph larger."""
+
+import math
+from typing import Any
+
+from ..base.errors import ConversionError
+from ..base.tf_private import default_graph
+from ..state.notes import note
+from ..state.tracer import Tracer
+
+#: It may add ops for this many iterations, and this many ops in all.
+MAX_ITERATIONS, MAX_OPS = 20_000, 100_000
+#: The iterations that it may run as branches, because a tensor may have ended the loop.
+MAX_GUARDED = 1_000
+#: One that would add more ops than this is quicker to trace and to compile if the rest of it is staged.
+_LARGE = 5_000
+
+
+class Unrolling:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer, self._count, self._guarded = tracer, 0, 0
+        self._graph = default_graph()
+        self._ops_before = self._graph.version
+
+    def _ops(self, remaining: float) -> float:
+        """How many ops the loop will have added after so many more iterations."""
+        return (self._graph.version - self._ops_before) * (1 + remaining / max(self._count, 1))
+
+    def is_large(self, remaining: float | None) -> bool:
+        """The first few iterations may be unlike the others. Only a trace of our own can start again."""
+        if remaining is None or not (self._tracer.is_ours and 4 <= self._count < remaining / 2 < math.inf):
+            return False
+        return self._ops(remaining) > max(_LARGE, remaining)
+
+    def could_finish(self, remaining: Any) -> bool:
+        return self._count + remaining <= MAX_ITERATIONS and self._ops(remaining) <= MAX_OPS
+
+    def step(self, guarded: bool = False) -> None:
+        self._count += 1
+        self._guarded += guarded
+        added = self._ops(0)
+        if min(self._count, added) > MAX_ITERATIONS or added > MAX_OPS or self._guarded > MAX_GUARDED:
+            raise ConversionError(
+                f"This loop runs in Python and has been unrolled {self._count - 1} times.",
+                "too-long",
+                "loop over `tf.range(n)`, a tensor or a dataset, or make its condition a tensor.",
+            )
+
+    def note(self, construct: str, staged: bool) -> None:
+        note(self._tracer, construct, staged, self._count)
