@@ -7,6 +7,7 @@ from . import tracing
 from .cache import Entry, Variant
 from .dispatch import Dispatcher
 from .guards import guards_of
+from .operators.boundary import for_library
 from .operators.graphs.ordering import order_effects
 from .operators.graphs.powers import simplify_powers
 from .traces import STATE_LOCK
@@ -22,12 +23,15 @@ class ConcreteTrace:
 
     def __call__(self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
         call, key = self._dispatcher.keys(args, kwargs)
-        with tracing.run_for_others(target, self._dispatcher.settings.options, args, kwargs, call.tensors) as run:
-            tracer, checks = run.tracer, len(run.tracer.failures)
-            result = run.for_library()
-            has_effects = tracer.changed_outside() or tracer.variables_created or tracer.streams
+        with tracing.run_for_others(target, self._dispatcher.settings.options, args, kwargs, call.tensors) as (
+            tracer,
+            value,
+        ):
+            checks = len(tracer.failures)
+            result = for_library(value)
+            has_effects = tracer.changed_outside() or tracer.variables_created or tracer.printed_to
             if len(tracer.failures) == checks and not has_effects:
-                trace = tracing.finish(tracer, call.tensors, (None, run.value), call.containers, set())
+                trace = tracing.finish(tracer, call.tensors, (None, value), call.containers, set())
                 self._adoptable = call, key, trace
             arguments = {*map(id, call.containers)}
             unchanged = guards_of(tracer, lambda slot: id(slot.owner) in arguments, False)

@@ -1,6 +1,5 @@
 """Source to converted function: runs the passes, compiles the tree, and binds it to the original's variables."""
 
-import ast
 import builtins
 import functools
 import hashlib
@@ -16,14 +15,14 @@ from typing import Any, NamedTuple
 import gast
 
 from . import converters, operators
+from .code_objects import compile_tree
 from .operators.base.errors import ConversionError, Location
 from .operators.base.interpreter import compiler_settings
 from .operators.base.libraries import STATELESS_LIBRARIES, is_users
 from .operators.base.options import Options, features_of
-from .operators.calls.resolution import is_marked
-from .source import FUTURE_FLAGS, Definition, SourceError, compile_quietly, find_definition, nested_codes
+from .operators.calls.resolution import is_converted, is_marked
+from .source import Definition, SourceError, find_definition
 
-_BLOCK = re.compile(r"(?:(?:if|elif|else|loop|with|try)_body|(?:loop|try)_else|try_finally|handler)(?:_\d+)*")
 _OPERATORS = types.CellType(operators)
 
 
@@ -61,29 +60,10 @@ def _is_stateless(value: Any) -> bool:
 
 @compiler_settings()
 def _compile(function: types.FunctionType, push: bool) -> _Compiled:
-    original = function.__code__
     tree, unit, definition = convert_tree(function, push)
     if (folder := os.environ.get("AUTOCONVERT_DUMP")) and is_users(function):
         _dump(function, gast.unparse(tree), folder)
-    node = gast.gast_to_ast(tree)
-    # The original's defaults are used as they are, and lambdas among them would only be in the way.
-    node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kw_defaults)
-    # An enclosing function makes the free variables cells, and an enclosing class mangles private names.
-    free = [*original.co_freevars, unit.operators, unit.options]
-    module = ast.parse(f"def factory({', '.join(free)}): pass")
-    factory: Any = module.body[0]
-    factory.body = [ast.Expr(node) if isinstance(node, ast.Lambda) else node]
-    if not isinstance(node, ast.Lambda) and node.name not in free:
-        factory.body.insert(0, ast.Global([node.name]))
-    if definition.class_name:
-        module = ast.parse(f"class {definition.class_name}: pass")
-        module.body[0].body = [factory]  # type: ignore
-    _place(module, factory)
-    compiled = compile_quietly(module, original.co_filename, original.co_flags & FUTURE_FLAGS)
-    code = next(
-        code for code in nested_codes(compiled) if code.co_name == original.co_name and unit.options in code.co_freevars
-    )
-    return _Compiled(_renamed(code, original, getattr(original, "co_qualname", ""), unit), unit)
+    return _Compiled(compile_tree(tree, function.__code__, unit, definition.class_name), unit)
 
 
 def _dump(function: types.FunctionType, source: str, folder: str) -> None:
@@ -96,48 +76,10 @@ def _dump(function: types.FunctionType, source: str, folder: str) -> None:
     )
 
 
-def _place(node: Any, parent: Any) -> None:
-    """Put each generated node at the start of its parent."""
-    if node._attributes and getattr(node, "lineno", None) is None:
-        node.lineno = node.end_lineno = parent.lineno
-        node.col_offset = node.end_col_offset = parent.col_offset
-    parent = node if node._attributes else parent
-    for field in node._fields:
-        value = getattr(node, field, None)
-        for child in value if type(value) is list else (value,):
-            if isinstance(child, ast.AST) and (child._fields or child._attributes):
-                _place(child, parent)
-
-
-def _renamed(code: types.CodeType, original: types.CodeType, qualified: str, unit: converters.Unit) -> types.CodeType:
-    """Give each block the name of its function, so that tracebacks and `__qualname__` show no name of ours."""
-
-    def rename(inner: types.CodeType, name: str, qualified: str) -> types.CodeType:
-        constants, is_class = [], not inner.co_flags & inspect.CO_NEWLOCALS
-        for constant in inner.co_consts:
-            if isinstance(constant, types.CodeType):
-                own = constant.co_name
-                is_block = _BLOCK.fullmatch(own) and own not in unit.taken
-                is_thunk = own == "<lambda>" and "with_function_scope" not in constant.co_names
-                is_global = getattr(constant, "co_qualname", None) == own
-                path = own if is_global else f"{qualified}{'.' if is_class else '.<locals>.'}{own}"
-                constant = rename(constant, name, qualified) if is_block or is_thunk else rename(constant, own, path)
-            elif is_class and constant == getattr(inner, "co_qualname", None):
-                constant = qualified
-            elif isinstance(constant, str) and not qualified_in_code:
-                constant = re.sub(rf"(?<=<locals>\.){_BLOCK.pattern}\.<locals>\.", "", constant)
-            constants.append(constant)
-        names: dict[str, Any] = {"co_qualname": qualified} if qualified_in_code else {}
-        return inner.replace(co_name=name, co_consts=tuple(constants), **names)
-
-    qualified_in_code = hasattr(code, "co_qualname")
-    return rename(code, original.co_name, qualified)
-
-
 def convert_function(function: types.FunctionType, options: Options) -> types.FunctionType:
     """Raises `SourceError` if there is no source to convert."""
     original = function.__code__
-    if getattr(function, "autograph_info__", None) is original:
+    if is_converted(function):
         return function
     key = id(original), options.sink is not None
     if key not in _cache:

@@ -1,6 +1,5 @@
 """An eager call: find its trace, or make one, and run it."""
 
-import dataclasses
 import logging
 import threading
 from collections.abc import Callable
@@ -9,24 +8,14 @@ from typing import Any
 from . import tracing
 from .cache import PATIENCE, Entry, Family, Variant, fits, remember
 from .operators.base.errors import ConversionError
-from .operators.base.options import Options
 from .operators.base.tf_private import distribution_context
 from .optimiser import Plan
 from .signatures import Call
 from .traces import STATE_LOCK
+from .tracing import Settings
 
 #: So many traces in a row are worth a warning.
 _MANY_TRACES = 6
-
-
-@dataclasses.dataclass
-class Settings:
-    name: str
-    options: Options
-    jit_compile: bool | None
-    reduce_retracing: bool
-    attributes: dict[str, Any]
-    is_explained: bool = False
 
 
 class Dispatcher:
@@ -126,13 +115,14 @@ class Dispatcher:
         settings = self.settings
         relaxed = variant.relaxed_shapes(call, 2 if settings.reduce_retracing else PATIENCE)
         request = tracing.Request(
-            target, settings.name, settings.options, settings.jit_compile, settings.attributes, call,
+            target,
+            settings,
+            call,
             keys=(key[0], key[1], tuple(state_keys)),
             state=[(slot, known.path) for known in family.state if (slot := known.resolve())],
             shapes=[*shapes, *relaxed[len(shapes) :]] if shapes else relaxed,
             loose=variant.loose_numbers(call, counters),
-            is_explained=settings.is_explained,
-        )  # fmt: skip
+        )
         try:
             now, later = self._trace_generally(
                 request, variant, exact_shapes=[*shapes, *call.shapes[len(shapes) :]] if shapes else call.shapes
@@ -185,7 +175,10 @@ class Dispatcher:
 
 
 def _has_failed(outcome: Any) -> bool:
-    return isinstance(outcome, ConversionError) or outcome[1].trace.error is not None
+    if isinstance(outcome, ConversionError):
+        return True
+    trace = outcome[1].trace
+    return trace.error is not None or trace.met_wrong_type
 
 
 def _reason(family: Family, call: Call, failed: list[str]) -> str:

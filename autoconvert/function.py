@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from .concrete import ConcreteTrace
 from .conversion import convert_for_tracing
-from .dispatch import Dispatcher, Settings
+from .dispatch import Dispatcher
 from .operators.base import tf_private
 from .operators.base.errors import hide_our_frames
 from .operators.base.interpreter import compiler_settings
@@ -24,6 +24,7 @@ from .operators.calls.library_calls import call_library
 from .operators.state.tracer import current
 from .source import source_of
 from .traces import STATE_LOCK, Trace
+from .tracing import Settings
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")

@@ -11,7 +11,7 @@ from .operators.base.values import UNBOUND
 from .operators.calls.output import kernels_reach
 from .operators.staging.forms import identical
 from .operators.state.keras_objects import settings_of
-from .operators.state.slots import Keys, Opaque, Setting, Slot
+from .operators.state.slots import Keys, Opaque, Slot
 from .operators.state.tracer import Tracer
 
 
@@ -42,7 +42,7 @@ class Guard(SlotReference):
     def __init__(self, slot: Slot, expected: Any, path: str, is_private: bool) -> None:
         super().__init__(slot, path)
         #: Whether an input of the graph could take the slot's place.
-        self.is_passable = not (is_private or isinstance(slot, (Keys, Opaque, Setting)))
+        self.is_passable = not (is_private or isinstance(slot, (Keys, Opaque)))
         self.read, self.same, self.expected = slot.read, slot.same, reference(expected)
         #: Functions, classes and modules are guarded too, but seldom change.
         self.is_notable = not (
@@ -107,12 +107,14 @@ def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool], draws_random_num
     ]
     if settings := [entry for key, entry in tracer.settings.items() if entry[1] and key in tracer.outside]:
         guards.append(SettingsGuard(settings))
-    guards += [StreamGuard(*entry) for entry in tracer.streams.items()]
+    guards += [StreamGuard(*entry) for entry in tracer.printed_to.items()]
     return guards + [SeedGuard()] * draws_random_numbers
 
 
 def changes_library_state(tracer: Tracer) -> bool:
     """A library changed its own objects while tracing, so a later call has to be traced again to have that effect."""
+    if tracer.seeding is not tf_private.random_seeding():
+        return True
     if any(not slot.same(slot.get(), tracer.reads[slot]) for slot in tracer.private if slot in tracer.reads):
         return True
     return any(

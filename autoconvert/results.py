@@ -10,14 +10,14 @@ from .guards import reference
 from .operators.base import tf_private
 from .operators.base.errors import ConversionError
 from .operators.base.tf_private import Tensor, eager_tensor, peek
-from .operators.base.values import UNBOUND, Compound, Staged, Volatile, graph_tensors, scalar_kind
+from .operators.base.values import UNBOUND, Compound, Staged, Volatile, has_graph_tensors, scalar_kind
 from .operators.iteration import Stream
 from .operators.staging import forms
 from .operators.staging.forms import Array, Composite, Dense, Form, Local, Mutable, Scalar, Sequential, Struct, Union
 from .operators.state import heap, structures
 from .operators.state.tracer import Tracer
 
-#: From the outputs, and the call's own containers followed by a memo of the objects built, to a value.
+#: From the outputs and the `Call`, to a value. The call's `seen` also keeps the objects that have been built.
 Loader = Callable[[list[Tensor], Any], Any]
 
 
@@ -55,11 +55,7 @@ class Loaders:
     def _loader(self, form: Form, as_tensors: bool) -> Loader:
         match form:
             case Dense():
-                at = self._take(1)
-                if self._outputs and id(self._outputs[at]) in self._tracer.stacks:
-                    # Eagerly, no item is there to tell `tf.stack` the dtype and the shape.
-                    return lambda outputs, call: outputs[at] if len(outputs[at]) else tf.zeros([0])
-                return lambda outputs, call: outputs[at]
+                return self._tensor_loader(self._take(1), as_tensors)
             case Scalar(kind):
                 at, convert = self._take(1), _scalar_loader(kind, as_tensors)
                 return lambda outputs, call: convert(outputs[at])
@@ -82,6 +78,18 @@ class Loaders:
                 return lambda outputs, call: _eager_array(outputs[at], kind, shape)
         return self._constant(form.value, as_tensors)  # type: ignore
 
+    def _tensor_loader(self, at: int, as_tensors: bool) -> Loader:
+        key = id(self._outputs[at]) if self._outputs else 0
+        if (position := self._tracer.arguments.positions.get(key)) is not None:
+            # An argument is still the caller's own object.
+            return lambda outputs, call: (
+                call.tensors[position] if as_tensors else call.arrays.get(position, call.tensors[position])
+            )
+        if key in self._tracer.stacks:
+            # Eagerly, no item is there to tell `tf.stack` the dtype and the shape.
+            return lambda outputs, call: outputs[at] if len(outputs[at]) else tf.zeros([0])
+        return lambda outputs, call: outputs[at]
+
     def _constant(self, value: Any, as_tensors: bool) -> Loader:
         if type(value) is Volatile:
             self._tracer.frozen, value = self._tracer.frozen or value.error, value.value
@@ -97,7 +105,7 @@ class Loaders:
 
     def _check_holds_no_graph(self, value: Any) -> None:
         for member in heap.explore([value], {}, self._tracer.outside).values():
-            if isinstance(member, (Staged, Stream)) or any(True for _ in graph_tensors(member)):
+            if isinstance(member, (Staged, Stream)) or has_graph_tensors(member):
                 raise ConversionError(
                     f"A {type(value).__name__} that holds the graph's own tensors would outlive the call.",
                     "unrepresentable-result",

@@ -1,5 +1,6 @@
 """Takes a call's arguments apart into tensors, numbers, and a key that stands for everything else."""
 
+import dataclasses
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -14,11 +15,19 @@ from .operators.base.values import UNBOUND, is_composite
 from .operators.state import structures
 
 
+@dataclasses.dataclass(frozen=True)
+class Spelt:
+    """A number that is compared by its spelling, since 0.0 equals -0.0 and NaN equals nothing."""
+
+    value: Any = dataclasses.field(compare=False)
+    spelling: tuple[type, str]
+
+
 class Constant(NamedTuple):
-    """A value that is compared by equality. `spelling` tells apart those that are equal and yet differ."""
+    """A value that is compared by equality, and by its type."""
 
     value: Any
-    spelling: Any
+    kind: type
 
 
 class Identity(NamedTuple):
@@ -31,6 +40,7 @@ class Alias(NamedTuple):
     """A container that has come up before in this call."""
 
     position: int
+    #: Keeps it from equalling another tuple.
     marker: str = "alias"
 
 
@@ -42,7 +52,7 @@ class Parts(NamedTuple):
     marker: str = "parts"
 
 
-_CONSTANTS = {value: Constant(value, repr(value)) for value in (True, False, None, UNBOUND)}
+_CONSTANTS = {value: Constant(value, type(value)) for value in (True, False, None, UNBOUND)}
 
 
 class Call:
@@ -73,7 +83,7 @@ class Call:
             elif kind is dict and id(value) not in self.seen:
                 self.seen[id(value)] = len(self.containers)
                 self.containers.append(value)
-                keys.append(((dict, dict, tuple(value), None), self.flatten(value.values())))
+                keys.append(((dict, dict, tuple(value), tuple(map(type, value))), self.flatten(value.values())))
             elif kind is str:
                 keys.append(value)
             elif kind is bool or value is None or value is UNBOUND:
@@ -113,7 +123,7 @@ class Call:
                 self.containers.append(container)
             return parts[0], self.flatten(parts[1])
         if isinstance(value, (int, float, complex)):
-            return Constant(type(value), repr(value)) if value != value else Constant(value, (type(value), repr(value)))
+            return Spelt(value, (type(value), repr(value)))
         if type(value).__eq__ is not object.__eq__ and not (is_users(value) or callable(value)) and _is_hashable(value):
             return Constant(value, type(value))
         self.objects.append(value)
@@ -150,8 +160,8 @@ class Rebuilder:
             return next(self._numbers)
         if type(key) is str:
             return key
-        if type(key) is Constant:
-            return key.value(key.spelling) if key.spelling in ("nan", "(nan+0j)") else key.value
+        if type(key) in (Constant, Spelt):
+            return key.value
         if type(key) is Identity:
             return next(self._objects)
         if type(key) is Alias:

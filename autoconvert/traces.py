@@ -69,6 +69,7 @@ class Trace:
     handled: list[tuple[list[Any], tuple[type, ...], Location]]
     creates_variables: bool
     is_reusable: bool
+    met_wrong_type: bool
     notes: list[Any] | None
     #: The exception that every path ends with, which keeps its own traceback.
     error: BaseException | None

@@ -9,7 +9,6 @@ from typing import Any
 import tensorflow as tf
 
 from . import guards
-from .operators import boundary
 from .operators.base import tf_private
 from .operators.base.errors import ConversionError, Retrace, uninterrupted
 from .operators.base.interpreter import compiler_settings
@@ -21,7 +20,7 @@ from .operators.scope import FunctionScope
 from .operators.staging import roots
 from .operators.staging.branches import attempt, fail_at_once, is_exception
 from .operators.staging.forms import Form, snapshot
-from .operators.staging.joins import export
+from .operators.staging.joins import seen_outside
 from .operators.staging.transactions import Transaction, slot_snapshot
 from .operators.state.arguments import Arguments, sharing
 from .operators.state.slots import Keys, Opaque, Slot
@@ -34,14 +33,21 @@ from .variables import Creator, unknown_initial_value
 
 
 @dataclasses.dataclass
+class Settings:
+    name: str
+    options: Options
+    jit_compile: bool | None
+    reduce_retracing: bool
+    attributes: dict[str, Any]
+    is_explained: bool = False
+
+
+@dataclasses.dataclass
 class Request:
     """One call to trace, and how general the trace should be."""
 
     target: Any
-    name: str
-    options: Options
-    jit_compile: bool | None
-    attributes: dict[str, Any]
+    settings: Settings
     call: Call
     #: The keys of the positional arguments, the keyword arguments, and the values of `state`.
     keys: tuple
@@ -50,7 +56,6 @@ class Request:
     shapes: list[Any]
     #: The positions of the numbers that are inputs, and not constants.
     loose: list[int]
-    is_explained: bool = False
 
 
 @compiler_settings()
@@ -74,7 +79,7 @@ def trace(request: Request) -> tuple[Trace, Trace | None]:
 
 def _only_appends(request: Request, lessons: Lessons, logs: set[int], local_variables: bool) -> bool:
     """Python's `+` and `*` read a list unseen, so trace once more with a mark in it that nothing can use."""
-    tracer = Tracer(tf_private.FuncGraph(request.name), dataclasses.replace(lessons, logs=logs))
+    tracer = Tracer(tf_private.new_graph(request.settings.name), dataclasses.replace(lessons, logs=logs))
     try:
         return _trace_once(request, tracer, local_variables)[0].error is None
     except ConversionError:
@@ -83,7 +88,7 @@ def _only_appends(request: Request, lessons: Lessons, logs: set[int], local_vari
 
 def _trace_until_learnt(request: Request, lessons: Lessons, local_variables: bool) -> tuple[Trace, Creator]:
     while True:
-        known, tracer = lessons.count(), Tracer(tf_private.FuncGraph(request.name), lessons)
+        known, tracer = lessons.count(), Tracer(tf_private.new_graph(request.settings.name), lessons)
         try:
             trace, creator = _trace_once(request, tracer, local_variables)
             if trace.error is None or tracer.staged_for_size <= lessons.unrolled:
@@ -101,9 +106,8 @@ def _trace_until_learnt(request: Request, lessons: Lessons, local_variables: boo
 
 def _trace_once(request: Request, tracer: Tracer, local_variables: bool) -> tuple[Trace, Creator]:
     graph = tracer.graph
-    tf_private.inherit_control_dependencies(graph)
-    tracer.notes = [] if request.is_explained else None
-    with graph.as_default(), tf_private.xla_context(request.jit_compile), roots.tracing(tracer):
+    tracer.notes = [] if request.settings.is_explained else None
+    with graph.as_default(), tf_private.xla_context(request.settings.jit_compile), roots.tracing(tracer):
         inputs, rebuilder = _stand_ins(request, tracer.lessons)
         tracer.arguments = Arguments(inputs, request.call.tensors, request.call.arrays)
         creator = Creator(tracer, local_variables)
@@ -113,15 +117,15 @@ def _trace_once(request: Request, tracer: Tracer, local_variables: bool) -> tupl
             for (slot, path), value in zip(request.state, state, strict=True):
                 tracer.substitute(slot, value, path)
             with tf_private.creating_variables(graph, creator):
-                outcome = run(tracer, request.target, request.options, args, kwargs[0] if kwargs else {})
+                outcome = run(tracer, request.target, request.settings.options, args, kwargs[0] if kwargs else {})
             transaction.keep_initialisation()
             _check_aliases(tracer, request)
             result = finish(tracer, inputs, outcome, rebuilder.containers, {slot for slot, _ in request.state})
         finally:
             uninterrupted(tracer.restore)
         subgraphs.finish(graph, inputs, result.program.outputs)
-    result.program = Program(graph, graph.inputs, graph.outputs)
-    result.prepare(request.attributes, request.jit_compile)
+    result.program = Program.of(graph)
+    result.prepare(request.settings.attributes, request.settings.jit_compile)
     return result, creator
 
 
@@ -129,14 +133,16 @@ def _stand_ins(request: Request, lessons: Lessons) -> tuple[list[Tensor], Rebuil
     call = request.call
     specs = [tf.TensorSpec(shape, tensor.dtype) for tensor, shape in zip(call.tensors, request.shapes, strict=True)]
     inputs = [tf_private.placeholder(spec, like) for spec, like in zip(specs, call.tensors, strict=True)]
-    pairs = zip(sharing(call.tensors), inputs, strict=True)
-    remaining = iter([inputs[first] if id(call.tensors[first]) in lessons.shared else own for first, own in pairs])
+    stand_ins = [
+        tensor if id(tensor) in lessons.captured else inputs[first] if id(tensor) in lessons.shared else own
+        for tensor, first, own in zip(call.tensors, sharing(call.tensors), inputs, strict=True)
+    ]
     numbers = list(call.numbers)
     for position in request.loose:
         kind = type(numbers[position])
         inputs.append(tf_private.placeholder(tf.TensorSpec([], DTYPES[kind])))
         numbers[position] = Weak(inputs[-1], kind)
-    return inputs, Rebuilder(call, remaining.__next__, iter(numbers))
+    return inputs, Rebuilder(call, iter(stand_ins).__next__, iter(numbers))
 
 
 def signature_of(request: Request) -> tuple[list[Any], dict[str, Any]] | None:
@@ -165,27 +171,18 @@ def run(
     return attempt(lambda: scope.call(target)(*args, **kwargs))
 
 
-@dataclasses.dataclass
-class ForeignRun:
-    tracer: Tracer
-    value: Any
-
-    def for_library(self) -> Any:
-        return boundary.for_library(self.value)
-
-
 @contextlib.contextmanager
 def run_for_others(
     target: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any], inputs: Sequence[Tensor] = ()
-) -> Iterator[ForeignRun]:
-    """Trace `target` as the whole of the default graph, which others will run."""
+) -> Iterator[tuple[Tracer, Any]]:
+    """Trace `target` as the whole of the default graph, which others will run. Gives the tracer and the result."""
     with roots.foreign_trace(keep_tensors=False) as tracer:
         tracer.arguments = Arguments(inputs, inputs)
         jump, value = run(tracer, target, options, args, kwargs)
         if is_exception(jump):
             raise jump
         fail_at_once(jump)
-        yield ForeignRun(tracer, value)
+        yield tracer, value
 
 
 def _parameter_names(target: Any, count: int) -> list[str]:
@@ -219,7 +216,7 @@ def finish(
     positions = {id(container): position for position, container in enumerate(containers)}
 
     def output(value: Form, as_tensors: bool = False) -> Any:
-        form = export(value, tracer.is_outside, lambda tensor: True)
+        form = seen_outside(value, tracer.is_outside, lambda tensor: True)
         outputs.extend(form.tensors(value))
         return loaders.loader(form, as_tensors)
 
@@ -254,5 +251,6 @@ def finish(
         creates_variables=bool(tracer.variables_created),
         is_reusable=not (tracer.frozen or is_exception(jump) or guards.changes_library_state(tracer)),
         notes=tracer.notes,
+        met_wrong_type=tracer.met_wrong_type,
         error=jump if is_exception(jump) else None,
     )

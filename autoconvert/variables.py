@@ -22,8 +22,7 @@ class Evaluator:
     def value_of(self, tensor: Tensor) -> Tensor:
         if id(tensor) not in self._values:
             op = tensor.op
-            outer = next((outer for outer, inner in op.graph.captures if inner is tensor), None)
-            if outer is not None:
+            if (outer := tf_private.captured_from(tensor)) is not None:
                 return self.value_of(outer) if type(outer) is SymbolicTensor else outer
             if op.type == "Placeholder" or op.type.endswith(("If", "While", "Case")):
                 self.has_guessed = True

@@ -35,7 +35,7 @@ class Unit:
 class Function:
     """One function's node and its analyses. Nested functions are converted on their own."""
 
-    def __init__(self, node: Node, unit: Unit, *, in_class: bool, hidden: frozenset[str], push: bool = False) -> None:
+    def __init__(self, node: Node, unit: Unit, *, in_class: bool, hidden: frozenset[str], push: bool) -> None:
         self.node, self.unit, self.in_class, self.push = node, unit, in_class, push
         self.is_lambda = isinstance(node, gast.Lambda)
         self.parameters = [parameter.id for parameter in parameter_nodes(node)]
@@ -103,6 +103,8 @@ class Pass:
         return node
 
     def _visit_header(self, node: Node) -> Node:
+        if not isinstance(node, gast.Lambda):
+            node.decorator_list = self.visit(node.decorator_list)
         if not isinstance(node, gast.ClassDef):
             node.args.defaults = self.visit(node.args.defaults)
             node.args.kw_defaults = self.visit(node.args.kw_defaults)

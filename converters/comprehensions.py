@@ -39,6 +39,7 @@ class Comprehensions(Pass):
         for clause in reversed(node.generators):
             names = _parameters(clause.target, self.unit.fresh)
             condition = gast.BoolOp(gast.And(), clause.ifs) if len(clause.ifs) > 1 else next(iter(clause.ifs), None)
+            # So that the pass which removes `and` runs.
             self.function.names.kinds.add(gast.BoolOp)
             shape = layout(clause.target)
             result = self.operator(

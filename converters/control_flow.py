@@ -6,6 +6,8 @@ while n > 0:        def loop_body():
                     ac.while_(lambda: n > 0, loop_body, live=lambda: n)
 """
 
+import re
+
 import gast
 
 from . import nodes
@@ -13,6 +15,9 @@ from .assignments import Assignments
 from .base import STATEMENTS, Pass
 from .nodes import Node
 from .scopes import names_in
+
+#: The names that blocks get here.
+BLOCK_NAME = re.compile(r"(?:(?:if|elif|else|loop|with|try)_body|(?:loop|try)_else|try_finally|handler)(?:_\d+)*")
 
 
 class ControlFlow(Pass):

@@ -1,6 +1,6 @@
 """Removes declarations, which are not allowed everywhere that a block's statements will end up.
 
-    global total            pass
+    global total
     gap: float = a - b  →   gap = a - b
 
 The passes that create functions declare each name again where it is needed.

@@ -45,7 +45,7 @@ class Logic(Pass):
         if (
             len(node.ops) == 1
             and isinstance(node.ops[0], _ORDERINGS)
-            and any(map(_is_number, [node.left, *node.comparators]))
+            and any(map(_is_literal, [node.left, *node.comparators]))
         ):
             return node
         if len(node.ops) > 1 and not self.can_defer(node):
@@ -75,5 +75,5 @@ class Logic(Pass):
         return self.visit_BoolOp(node, as_test=True) if isinstance(node, gast.BoolOp) else self.visit(node)
 
 
-def _is_number(node: Node) -> bool:
-    return isinstance(node, gast.Constant) or (isinstance(node, gast.UnaryOp) and _is_number(node.operand))
+def _is_literal(node: Node) -> bool:
+    return isinstance(node, gast.Constant) or (isinstance(node, gast.UnaryOp) and _is_literal(node.operand))

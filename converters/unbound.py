@@ -8,6 +8,7 @@ import gast
 from . import nodes
 from .base import Pass
 from .nodes import Node
+from .scopes import names_in
 
 
 class UnboundReads(Pass):
@@ -18,6 +19,17 @@ class UnboundReads(Pass):
         if node.id in self.function.maybe_unbound and isinstance(node.ctx, gast.Load):
             return gast.copy_location(self.operator("bound", nodes.thunk(node)), node)
         return node
+
+    def _visit_comprehension(self, node: Node) -> Node:
+        """Its own variables hide the function's, except in the first iterable."""
+        first, unsure = node.generators[0], self.function.maybe_unbound
+        source, first.iter = self.visit(first.iter), None
+        self.function.maybe_unbound -= names_in([clause.target for clause in node.generators]).writes
+        self.descend(node)
+        self.function.maybe_unbound, first.iter = unsure, source
+        return node
+
+    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_comprehension
 
     def visit_AugAssign(self, node: Node) -> Node:
         return [*self._checks([node.target], node), self.descend(node)]

@@ -30,15 +30,16 @@ from .base.values import (
     narrowed,
 )
 from .datatypes import lists
-from .datatypes.arithmetic import SYMBOLS, inplace, on_each_option, on_options
+from .datatypes.arithmetic import SYMBOLS, inplace
 from .datatypes.shapes import Shape, shape_of
-from .datatypes.text import is_staged
 from .datatypes.truth import truth
 from .staging.branches import branch, raise_if
+from .staging.choices import on_each_option, on_options
 from .staging.tensors import to_tensor
 from .state import keras_objects, user_operators, volatile
 from .state.hidden_state import read_deeply, read_if_view
 from .state.slots import Attribute, Item, Shadowing, attribute_slot, contents_slot, variables_of
+from .state.structures import is_staged
 from .state.tracer import Tracer, active, current
 
 
@@ -123,7 +124,7 @@ def bind(variable: Callable[[], Any], value: Any) -> Any:
 
 def locals_(variables: Callable[[], Any], names_only: bool = False) -> Any:
     found = {
-        slot.name: slot.get() for slot in variables_of(variables) if slot.key is None and slot.get() is not UNBOUND
+        slot.name: slot.get() for slot in variables_of(variables) if not slot.is_global and slot.get() is not UNBOUND
     }
     return sorted(found) if names_only else found
 
@@ -154,6 +155,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     if kind is SymbolicTensor:
         if name == "get_shape":
             return lambda: shape_of(owner)
+        if name == "ndim" and owner.shape.rank is None:
+            return shape_of(owner).rank
         return shape_of(owner) if name == "shape" else getattr(owner, name)
     if kind is Choice:
         return on_options(owner, lambda option: get_attribute(option, name))
@@ -164,6 +167,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     if kind is Weak:
         getattr(owner.kind, name)
         raise needs_value(owner.description)
+    if name == "mark_used" and isinstance(owner, tf.TensorArray):
+        return lambda: None
     tracer = active()
     if isinstance(owner, (type, types.ModuleType)):
         return _get_static(tracer, owner, name)
@@ -365,7 +370,7 @@ def _set_dict_item(tracer: Tracer, owner: dict, key: Any, value: Any) -> None:
             "a new key of a dict",
             fix="create the keys beforehand, or use a list, `tf.math.bincount`, `tf.unique` or a `tf.lookup` table.",
         )
-    slot = Item(unwrapped(owner), key)
+    slot = Item(owner, key)
     if value is UNBOUND:
         _present(tracer.read(slot), lambda: KeyError(key))
         tracer.will_reorder(owner)

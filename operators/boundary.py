@@ -7,8 +7,8 @@ import tensorflow as tf
 from .base.errors import ConversionError
 from .base.values import DEAD, Choice, Weak, has_rows, is_composite, is_tensor, scalar_kind
 from .datatypes import lists
-from .datatypes.arithmetic import on_options
-from .datatypes.shapes import Shape
+from .datatypes.shapes import Shape, Unranked
+from .staging.choices import on_options
 from .staging.forms import Struct, snapshot
 from .staging.joins import describe
 from .staging.tensors import to_tensor
@@ -25,6 +25,8 @@ def _as_tensor(value: Any) -> Any:
         return None
     if type(value) is Weak:
         return to_tensor(value)
+    if type(value) is Unranked:
+        return value.sizes
     if type(value) is Shape:
         return tf.stack([to_tensor(size) for size in value])
     if has_rows(value):

@@ -13,19 +13,19 @@ from . import prelude
 from .access import get_attribute, with_python_key
 from .base.errors import ConversionError, needs_value
 from .base.tf_private import SymbolicTensor, unwrapped
-from .base.values import UNBOUND, Choice, Staged, Volatile, Weak, holds, is_symbolic, is_tensor, scalar_kind
+from .base.values import Choice, Staged, Volatile, Weak, holds, is_bound, is_symbolic, is_tensor, scalar_kind
 from .conditionals import not_
 from .datatypes import lists
-from .datatypes.arithmetic import on_each_option, on_options
 from .datatypes.cursors import StagedRange
 from .datatypes.numbers import COMPARISONS
 from .datatypes.shapes import Shape
-from .datatypes.text import compares_in_graph
 from .datatypes.truth import truth
 from .iteration import Stream
 from .staging.branches import branch
+from .staging.choices import on_each_option, on_options
 from .state import volatile
 from .state.slots import Item
+from .state.structures import compares_in_graph
 from .state.tracer import active, current
 
 RICH = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
@@ -49,7 +49,7 @@ def compare(left: Any, symbol: str, right: Any, *chain: Any) -> Any:
 def _staged(left: Any, symbol: str, right: Any) -> Any:
     if symbol in RICH:
         return _rich(RICH[symbol], left, right)
-    result = identical(left, right) if symbol.startswith("is") else contains(right, left)
+    result = _is(left, right) if symbol.startswith("is") else contains(right, left)
     return not_(result) if "not" in symbol else result
 
 
@@ -111,7 +111,7 @@ def _are_constants(choice: Choice) -> bool:
     return all(option is None or type(option) in (str, int, float, bool) for option in choice.options.values())
 
 
-def identical(left: Any, right: Any) -> Any:
+def _is(left: Any, right: Any) -> Any:
     if left is right:
         return True
     if type(right) in (Choice, Weak) and type(left) is not Choice:
@@ -119,7 +119,7 @@ def identical(left: Any, right: Any) -> Any:
     if type(left) is Choice:
         if not any(type(option) in (Weak, SymbolicTensor) for option in left.options.values()) or right is None:
             return on_options(right, lambda other: holds(left, lambda option: option is other))
-        return on_options(left, lambda option: identical(option, right))
+        return on_options(left, lambda option: _is(option, right))
     if type(left) is Weak and scalar_kind(right) is left.kind:
         return left == right
     if is_tensor(left) and is_tensor(right) and any(map(_is_merged, (left, right))):
@@ -154,7 +154,7 @@ def contains(container: Any, item: Any) -> Any:
         return with_python_key(
             container,
             item,
-            lambda key: holds(tracer.read(Item(unwrapped(container), key)), lambda value: value is not UNBOUND),
+            lambda key: is_bound(tracer.read(Item(unwrapped(container), key))),
         )
     tracer.read_contents(container)
     is_unknown = isinstance(item, Staged) or is_tensor(item)

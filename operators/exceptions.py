@@ -186,7 +186,7 @@ def _python_with(manager: Any, body: Callable[[Any], None], live: Any) -> None:
 
 def _generator_with(tracer: Tracer, manager: Any, body: Callable[[Any], None], variables: Variables) -> None:
     """Run the block where the `contextmanager` yields. It sees the block's exceptions, and not its other jumps."""
-    held = box(None, "")
+    held = box(None)
 
     def block(entered: Any) -> None:
         jump, _ = attempt(lambda: body(entered), variables)

@@ -1,8 +1,7 @@
 """`while` and `for`. A loop runs in Python until a tensor decides whether it goes on; the rest of it is staged."""
 
 import functools
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -16,7 +15,8 @@ from .staging.blocks import Variables, statement_variables
 from .staging.branches import attempt, branch, distribute, is_none, resume
 from .staging.loops import stage_loop
 from .staging.unrolling import MAX_GUARDED, Unrolling
-from .state.tracer import active, current
+from .state.slots import Slot
+from .state.tracer import Tracer, active, current
 
 #: So few iterations are cheaper, and keep more of Python's meaning, unrolled than staged.
 FEW = 8
@@ -39,7 +39,7 @@ def while_(test: Callable[[], Any], body: Callable[[], None], orelse: Any = None
     tracer = current.tracer
     if tracer is None:
         return _python_loop(iter(lambda: bool(test()), False), lambda _: body(), orelse)
-    variables = statement_variables(tracer, live, body, orelse)
+    variables = _loop_variables(tracer, live, body, orelse)
 
     def after(jump: Any) -> bool | Weak:
         return branch(holds(jump, is_none), lambda: truth(test()), lambda: False)
@@ -51,10 +51,10 @@ def while_(test: Callable[[], Any], body: Callable[[], None], orelse: Any = None
     jump, unrolling = None, Unrolling(tracer)
     while (go_on := after(jump)) is True:
         unrolling.step()
-        jump = run_body(body, variables, in_python=True)
+        jump = _run_in_python(body, variables)
     unrolling.note("while", go_on is not False)
     if go_on is not False:
-        jump = stage_loop(go_on, _without_break(iteration, orelse), variables, _landed(jump, orelse), body.__code__)
+        jump = _stage_rest(go_on, iteration, variables, jump)
     _finish(jump, orelse, variables)
 
 
@@ -62,8 +62,7 @@ def for_(source: Any, body: Body, orelse: Any = None, live: Any = None) -> None:
     tracer = current.tracer
     if tracer is None:
         return _python_loop(source, body, orelse)
-    variables = statement_variables(tracer, live, body, orelse)
-    variables.site, variables.sees_break = body.__code__, orelse is not None
+    variables = _loop_variables(tracer, live, body, orelse)
 
     def as_block(item: Any) -> None:
         """A stream may call the body under a condition of its own, which knows nothing of these variables."""
@@ -71,6 +70,12 @@ def for_(source: Any, body: Body, orelse: Any = None, live: Any = None) -> None:
 
     is_direct = isinstance(source, (range, list, tuple, tf.Tensor, tf.data.Dataset))
     _finish(drive(source, body if is_direct else as_block, variables), orelse, variables)
+
+
+def _loop_variables(tracer: Tracer, live: Any, body: Any, orelse: Any) -> Variables:
+    variables = statement_variables(tracer, live, body, orelse)
+    variables.site, variables.sees_break = body.__code__, orelse is not None
+    return variables
 
 
 def _python_loop(source: Any, body: Body, orelse: Any) -> None:
@@ -85,15 +90,20 @@ def _python_loop(source: Any, body: Body, orelse: Any) -> None:
         orelse()
 
 
-def run_body(body: Callable[[], Any], variables: Variables, in_python: bool = False) -> Any:
+def run_body(body: Callable[[], Any], variables: Variables) -> Any:
     """One iteration's jump, other than `continue`."""
-    loops = active().loops
-    loops += [None] * in_python
-    try:
-        jump, _ = attempt(body, variables)
-    finally:
-        del loops[len(loops) - in_python :]
+    jump, _ = attempt(body, variables)
     return map_options(jump, lambda option: None if type(option) is Continue else option)
+
+
+def _run_in_python(body: Callable[[], Any], variables: Variables) -> Any:
+    """The None keeps a `set_loop_options` in the body from reaching an enclosing staged loop."""
+    loops = active().loops
+    loops.append(None)
+    try:
+        return run_body(body, variables)
+    finally:
+        loops.pop()
 
 
 def _landed(jump: Any, sees_break: Any) -> Any:
@@ -101,12 +111,14 @@ def _landed(jump: Any, sees_break: Any) -> Any:
     return jump if sees_break else map_options(jump, lambda option: None if type(option) is Break else option)
 
 
-def _without_break(iteration: Callable[[], Any], sees_break: Any) -> Callable[[], Any]:
-    def stripped() -> tuple[Any, Any]:
+def _stage_rest(
+    go_on: Any, iteration: Callable[[], Any], variables: Variables, jump: Any, state: Sequence[Slot] = ()
+) -> Any:
+    def landing() -> tuple[Any, Any]:
         jump, go_on = iteration()
-        return _landed(jump, sees_break), go_on
+        return _landed(jump, variables.sees_break), go_on
 
-    return stripped
+    return stage_loop(go_on, landing, variables, _landed(jump, variables.sees_break), state)
 
 
 def _finish(jump: Any, orelse: Any, variables: Variables) -> None:
@@ -163,19 +175,20 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
                 raise
             except ConversionError as refusal:
                 # The body may need the Python value of its item, as an index or a key.
-                if more is not True and not (cursor.unrolled() and (cursor.remaining() or 0) <= MAX_GUARDED):
+                can_unroll = more is True or (cursor.unrolled() and (cursor.remaining() or 0) <= MAX_GUARDED)
+                if not can_unroll:
                     raise
                 if refusal.kind == "unstageable-state":
                     # What the attempt did to an iterator cannot be taken back.
                     tracer.lessons.unrolled.add(variables.site)
                     raise Retrace.after(refusal) from None
                 if more is not True:
-                    return _walk_instead(cursor.unrolled(), body, variables, jump)
+                    return _walk_instead(refusal, cursor.unrolled(), body, variables, jump)
                 may_stage = False
         if more is not True:
             raise needs_value("the length of a sequence that is zipped with a Python iterator")
         unrolling.step(guarded=running is not True)
-        step = functools.partial(run_body, functools.partial(body, cursor.take()), variables, in_python=True)
+        step = functools.partial(_run_in_python, functools.partial(body, cursor.take()), variables)
         jump = branch(running, step, lambda: jump, variables)  # noqa: B023
     if type(jump) is Choice and isinstance(cursor, OverPython) and cursor.is_shared:
         tracer.identities.outdated[id(cursor.iterator)] = cursor.iterator, _overdrawn
@@ -183,15 +196,14 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
     return jump
 
 
-def _walk_instead(cursor: Any, body: Body, variables: Variables, jump: Any) -> Any:
+def _walk_instead(refusal: ConversionError, cursor: Any, body: Body, variables: Variables, jump: Any) -> Any:
     """Unroll a loop that could not be staged. If that is refused too, the first reason is the more telling."""
-    refusal = sys.exc_info()[1]
     try:
         return walk(cursor, body, variables, jump=jump)
     except Retrace:
         raise
     except ConversionError:
-        raise refusal from None  # type: ignore
+        raise refusal from None
 
 
 def _stage(cursor: Cursor, go_on: Any, body: Body, variables: Variables, jump: Any) -> Any:
@@ -203,10 +215,7 @@ def _stage(cursor: Cursor, go_on: Any, body: Body, variables: Variables, jump: A
             return jump, running & cursor.more()
         return jump, branch(running, cursor.more, lambda: False)
 
-    sees_break = variables.sees_break
-    return stage_loop(
-        go_on, _without_break(iteration, sees_break), variables, _landed(jump, sees_break), variables.site, cursor.state
-    )
+    return _stage_rest(go_on, iteration, variables, jump, cursor.state)
 
 
 def _overdrawn() -> ConversionError:

@@ -84,7 +84,7 @@ class FunctionScope(Machinery):
     def observe(self, tracer: Tracer) -> None:
         self.shared = variables_of(self._uses)
         for slot in self.shared:
-            if slot.key is not None:
+            if slot.is_global:
                 tracer.outside[id(slot.owner)] = slot.owner
             read_if_view(tracer, tracer.read(slot))
         tracer.watch(self.shared)

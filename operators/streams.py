@@ -66,7 +66,7 @@ class Lazy(Stream):
         self._pushing, self._pulling = pushing, pulling
         self._site = site or user_location()
         self._iterator: Iterator[Any] | None = None
-        self._was_pushed = box(False, "")
+        self._was_pushed = box(False)
 
     def _pulled(self) -> Any:
         if self._was_pushed.get() is not False:

@@ -62,6 +62,19 @@ def test_array_argument_changed_in_place(jit):
     return scale(batch), scale(batch), batch
 
 
+@agrees
+def test_array_argument_changed_through_a_view(jit):
+    @jit
+    def centre(rows):
+        first = rows[:1]
+        first *= 2
+        for row in rows:
+            row -= 1
+
+    rows = np.ones([2, 2], np.float32)
+    return centre(rows), centre(rows), rows
+
+
 def test_a_mistake_does_not_make_later_arrays_constants():
     f = convert(lambda a: tf.reshape(a, [2]) * 2)
     with pytest.raises(tf.errors.InvalidArgumentError):
@@ -69,3 +82,40 @@ def test_a_mistake_does_not_make_later_arrays_constants():
     f(np.ones(2))
     count = f.experimental_get_tracing_count()
     assert f(np.zeros(2))[0] == 0 and f.experimental_get_tracing_count() == count
+
+
+def test_equal_keys_and_numbers_that_differ():
+    assert_agrees(lambda table: [type(key).__name__ for key in table], ({1: x},), ({True: x},), ({1.0: x},))
+    assert_agrees(lambda z: repr(z), (complex(1, np.nan),), (np.nan,), (-0.0,), (0.0,))
+
+
+def test_gradient_for_an_argument_that_is_outside_state_too():
+    def f(a):
+        with tf.GradientTape() as tape:
+            tape.watch(a)
+            product = a * x
+        return tape.gradient(product, a)
+
+    assert_agrees(f, (y,), (x,), (y,))
+
+
+@agrees
+def test_stored_argument_is_the_callers_object(jit):
+    state, array = {"last": None}, np.ones(2)
+
+    @jit
+    def f(a):
+        is_repeated, state["last"] = a is state["last"], a
+        return is_repeated
+
+    return [f(a) for a in (x, x, y, y, array)], state["last"] is array
+
+
+def test_array_that_fails_as_a_tensor_only_in_a_loop():
+    def f(values):
+        total = c(0.0)
+        for value in values:
+            total += value
+        return total
+
+    assert_agrees(f, (np.arange(20.0),))

@@ -9,7 +9,7 @@ import math
 
 import pytest
 import tensorflow as tf
-from oracle import agrees, assert_agrees, c
+from oracle import agrees, agrees_or_is_refused, assert_agrees, c
 
 import autoconvert
 
@@ -288,3 +288,35 @@ def test_print_is_a_kernel_where_that_reaches_the_stream(capfd):
     f(c(2.0))
     f(c(0.5))
     assert capfd.readouterr().out == "2.0 True\n0.5 False\n"
+
+
+@pytest.mark.parametrize("template", ["%5d|%s", "%-4s|%r", "%.2f|%d%%", "%x|%d", "%X|%d", "% d|%d", "%.3d|%s", "%d|%x"])
+def test_percent_formats_agree_or_are_refused(template):
+    agrees_or_is_refused(lambda jit: jit(lambda x: template % (int(x), 27))(c(26)))()
+
+
+def test_int_in_another_base_is_refused():
+    with pytest.raises(autoconvert.ConversionError, match="base"):
+        autoconvert.convert(lambda text: int(text, 16))(c("10"))
+
+
+@agrees
+def test_keywords_that_our_own_functions_have(jit):
+    def f(x):
+        table = dict(builtin=x)
+        table.update(mapping=x)
+        return table, f"{int(x)}"
+
+    return jit(f)(c(1))
+
+
+@agrees
+def test_format_and_repr_are_not_str(jit):
+    class Score:
+        def __format__(self, specification):
+            return "formatted"
+
+        def __str__(self):
+            return "plain"
+
+    return jit(lambda x: [f"{Score()} {Score()!s}", repr(ValueError(f"got {int(x)}"))])(c(1))

@@ -281,3 +281,16 @@ def test_returned_stack_of_no_items():
     converted = autoconvert.convert(f)
     for rows in (c([[1, 2]]), c([[-1, 2]])):
         assert tf.TensorSpec.from_tensor(converted(rows)) == tf.TensorSpec.from_tensor(f(rows))
+
+
+def test_pop_of_a_defaultdict_makes_no_default():
+    assert_agrees(lambda x: collections.defaultdict(int).pop("missing") + x, (c(1),))
+
+
+def test_assigning_to_a_slice_that_stops_before_its_start():
+    def f(start, stop):
+        items = [0, 1, 2, 3]
+        items[start:stop] = [9]
+        return items
+
+    assert_agrees(f, *[(c(start), c(stop)) for start, stop in [(3, 1), (1, 3), (-1, -3), (1, -1)]])

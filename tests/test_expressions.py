@@ -1,5 +1,6 @@
 """Expressions on tensors."""
 
+import pytest
 import tensorflow as tf
 from oracle import agrees, agrees_or_is_refused, assert_agrees, c, outcome, printed
 
@@ -288,3 +289,15 @@ def test_print_in_tensor_branch(jit):
 def test_membership_of_a_tensor_from_outside():
     label, nan = c(3), float("nan")
     assert_agrees(lambda x: (label in (1, 3), [label] == [3], [x, nan] == [x, nan]), (c(1),))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: [(y := tf.squeeze(tf.where(x > 0))).shape.rank, y.ndim, len(y.shape), tf.zeros(y.shape)],
+        lambda x: x[x > 0].shape.is_compatible_with([2]),
+        lambda x: 1 if x[x > 1] else 0,
+    ],
+)
+def test_rank_and_size_that_a_mask_decides(function):
+    assert_agrees(function, (c([1, 0, 0]),), (c([1, 2, 0]),), (c([3, 2, 1]),))

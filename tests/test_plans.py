@@ -187,3 +187,21 @@ def test_generator_and_seeded_ops_give_eagers_numbers(compile_at_once):
     converted, results = draws(convert)
     assert regions(converted)
     assert_same(draws(lambda function: function)[1], results)
+
+
+def test_seeded_draws_never_repeat_each_other():
+    def noise(step):
+        return [tf.random.uniform([]), *(tf.random.uniform([]) for _ in tf.range(9))]
+
+    def draws():
+        tf.random.set_seed(3)
+        return [float(value) for f in functions for step in range(4) for value in f(step)]
+
+    functions = convert(noise), convert(noise)
+    first = draws()
+    assert len(set(first)) == 80 and draws() == first
+
+
+def test_seeding_inside_the_function_takes_effect_on_every_call():
+    f = convert(lambda: (tf.random.set_seed(1), tf.random.uniform([]))[1])
+    assert f() == f() == f()

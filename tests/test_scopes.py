@@ -1,7 +1,9 @@
 """Globals, closures, comprehensions and generators."""
 
+import types
+
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, c
+from oracle import agrees, agrees_or_is_refused, assert_agrees, c
 
 GAIN = 2
 TOTAL = 0
@@ -176,3 +178,31 @@ def test_every_kind_of_parameter(jit):
         return x
 
     return [f(c(0)), f(c(20)), f(c(0), 3, 1, 2), f(c(0), limit=c(30), x=5)]
+
+
+def test_comprehension_reuses_a_name_that_may_be_unset():
+    def f(xs):
+        for x in xs:
+            pass
+        return [x * 2 for x in xs if x > 0], x
+
+    assert_agrees(f, (c([1, -1, 2]),))
+
+
+@agrees
+def test_decorator_of_a_nested_function_reads_state(jit):
+    settings = types.SimpleNamespace(scale=2)
+
+    def scaled(factor):
+        return lambda function: lambda x: factor * function(x)
+
+    @jit
+    def f(x):
+        @scaled(settings.scale)
+        def inner(x):
+            return x + 1
+
+        return inner(x)
+
+    first, settings.scale = f(c(1)), 3
+    return first, f(c(1))

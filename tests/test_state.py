@@ -316,7 +316,14 @@ def test_context_variable(jit):
     f = jit(lambda x: x * scale.get())
     first = f(c(2.0))
     scale.set(3.0)
-    return first, f(c(2.0))
+    second = f(c(2.0))
+
+    @jit
+    def double(x):
+        if x > 0:
+            scale.set(scale.get() * 2)
+
+    return first, second, [(double(c(x)), scale.get()) for x in (-1, 1, 1, -1)]
 
 
 @agrees

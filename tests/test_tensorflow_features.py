@@ -344,7 +344,7 @@ def test_tensor_array_keeps_its_settings_across_calls(jit):
 
 @agrees
 def test_tensor_array_argument_that_is_filled_call_by_call(jit):
-    array, write = tf.TensorArray(tf.float32, 3), jit(lambda array, at, x: array.write(at, x))
+    array, write = tf.TensorArray(tf.float32, 3), jit(lambda array, at, x: array.write(at, x).mark_used())
     for at in (0, 2):
         write(array, c(at), c([1.0, 2.0]) + at)
     return array.stack()

@@ -39,8 +39,7 @@ building = _Building()
 
 def build(function: Callable[..., Any], parameter_type: Any) -> Body:
     with tf.init_scope():
-        graph = tf_private.FuncGraph("computation")
-    tf_private.inherit_control_dependencies(graph)
+        graph = tf_private.new_graph("computation")
     outer, building.initialisers = building.initialisers, []
     initialisers = building.initialisers
 

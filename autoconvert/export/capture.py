@@ -12,6 +12,7 @@ from ..conversion import convert_for_tracing, options_for
 from ..operators.base import tf_private
 from ..operators.base.errors import hide_our_frames
 from ..operators.base.tf_private import Tensor
+from ..operators.boundary import for_library
 from ..operators.staging.checks import Failure
 from ..tracing import run_for_others
 
@@ -43,8 +44,8 @@ def capture(function: Callable[..., Any], specs: list[Any]) -> Captured:
     # The function may change the containers that it is given.
     copies = tf.nest.map_structure(lambda tensor: tensor, arguments)
     try:
-        with run_for_others(convert_for_tracing(function, options), options, copies, {}) as run:
-            return Captured(arguments, run.for_library(), run.tracer.failures)
+        with run_for_others(convert_for_tracing(function, options), options, copies, {}) as (tracer, value):
+            return Captured(arguments, for_library(value), tracer.failures)
     except Exception as error:
         raise hide_our_frames(error)  # noqa: B904
 

@@ -22,8 +22,7 @@ def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
     described = as_specs(list(specs))
     if not all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(described)):
         raise TypeError("StableHLO needs every dimension of every argument.")
-    graph = tf_private.FuncGraph("exported")
-    tf_private.inherit_control_dependencies(graph)
+    graph = tf_private.new_graph("exported")
     with graph.as_default(), tf_private.xla_context(True):
         captured = capture(fn, described)
         leaves = [leaf for leaf in tf.nest.flatten(captured.result, expand_composites=True) if leaf is not None]
@@ -54,7 +53,9 @@ def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
         )
     examples = [tf.zeros(spec.shape, spec.dtype) for spec in tf.nest.flatten(described)]
     try:
-        return tf_private.FlatFunction(tf_private.frozen(graph), tf_private.XLA_ATTRIBUTES).lower(examples, "stablehlo")
+        return tf_private.FlatFunction(tf_private.with_constants(graph), tf_private.XLA_ATTRIBUTES).lower(
+            examples, "stablehlo"
+        )
     except ValueError as error:
         op = program.named(re.findall(r"\{\{node ([^}]+)\}\}", str(error)))
         if op is None:

@@ -18,8 +18,7 @@ class Copier:
 
     def whole(self, program: Program, examples: Sequence[Tensor]) -> Program:
         """A finished copy, whose inputs have the shapes of `examples`."""
-        graph = tf_private.FuncGraph(program.graph.name)
-        tf_private.inherit_control_dependencies(graph)
+        graph = tf_private.new_graph(program.graph.name)
         with graph.as_default():
             inputs = [tf_private.placeholder(tf.TensorSpec(value.shape, value.dtype), value) for value in examples]
             values = [

@@ -24,7 +24,7 @@ GUESSED_TRIPS = 16
 
 @dataclasses.dataclass
 class Cost:
-    #: The time that XLA saves, by fusing ops, and the time in products and random numbers, where its kernels are no better.
+    #: The time that XLA saves, by fusing ops, and the time in large ops, where its kernels are no better.
     overhead: float = 0.0
     kernels: float = 0.0
     #: The most elements in one tensor.

@@ -16,8 +16,8 @@ from . import costs
 from .batches import BatchShapes
 from .partition import Partition
 from .program import LOOPS, Program, draws_random_numbers, names
+from .random_state import RandomState
 from .regions import KernelBound, Region
-from .streams import Streams
 from .values import Unsupported
 from .whole import DECLINED, Whole, padded_shape, varying_axes
 
@@ -49,9 +49,11 @@ class Version:
 
 class Plan:
     def __init__(self, program: Program, attributes: dict[str, Any], jit_compile: bool | None) -> None:
-        self._streams = Streams() if not jit_compile and program.draws_random_numbers() else None
-        self.program = self._streams.whole(program, program.inputs) if self._streams else program
-        self._states = tf_private.captured_inputs(self.program.graph) if self._streams else []
+        self.program, self._streams, self._states = program, [], []
+        if not jit_compile and program.draws_random_numbers():
+            state = RandomState()
+            self.program, self._streams = state.whole(program, program.inputs), list(state.streams.values())
+            self._states = tf_private.captured_inputs(self.program.graph)
         self._attributes = attributes
         self._optimises = jit_compile is None and not attributes
         self._versions: dict[Any, Version] = {}
@@ -99,8 +101,8 @@ class Plan:
         return function, costs.CALL + costs.executor_time([op for op in self._ops if op not in self._loops])
 
     def _with_streams(self, inputs: list[Tensor]) -> list[Tensor]:
-        if self._streams:
-            self._streams.rewind_if_seeded()
+        for stream in self._streams:
+            stream.rewind_if_seeded()
         return inputs + self._states
 
     def run_recorded(self, inputs: list[Tensor]) -> list[Tensor]:

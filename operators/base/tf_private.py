@@ -73,6 +73,13 @@ functions_run_eagerly = eager_function_run.functions_run_eagerly
 # Building graphs
 
 
+def new_graph(name: str) -> Graph:
+    """A graph in which TensorFlow orders the stateful ops of any `tf.cond` or `tf.while_loop`."""
+    graph = FuncGraph(name)
+    graph._add_control_dependencies = True
+    return graph
+
+
 def new_subgraph(role: str) -> Graph:
     """A graph for an arm ("true", "false") or a loop part ("cond", "body"), under the current device and name scope."""
     kinds = {"cond": control_flow_util_v2.WhileCondFuncGraph, "body": control_flow_util_v2.WhileBodyFuncGraph}
@@ -81,6 +88,7 @@ def new_subgraph(role: str) -> Graph:
     graph = kind(control_flow_util_v2.unique_fn_name(stem, role), collections=default_graph()._collections)
     # A kernel's error names its op, so no two ops of a trace may share a name.
     graph._names_in_use = default_graph()._names_in_use
+    graph._add_control_dependencies = True
     return graph
 
 
@@ -140,11 +148,6 @@ def finish_graph(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tenso
         graph.collective_manager_ids_used = dependencies.collective_manager_ids_used
 
 
-def inherit_control_dependencies(graph: Graph) -> None:
-    """Have TensorFlow order the stateful ops of any `tf.cond` or `tf.while_loop` built in `graph`."""
-    graph._add_control_dependencies = True
-
-
 def orders_stateful_ops(graph: Graph) -> bool:
     return graph._add_control_dependencies
 
@@ -158,7 +161,7 @@ def build_if(condition: Tensor, true: Graph, false: Graph) -> list[Tensor]:
 def build_while(initial: list[Tensor], cond: Graph, body: Graph, parallel_iterations: int) -> list[Tensor]:
     """`body` is finished, and `cond` still lacks the body's captures."""
     shapes = [tensor.shape for tensor in body.inputs]
-    captures = body.external_captures + tf.nest.flatten([c() for c in body.deferred_external_captures], True)
+    captures = captured_inputs(body)
     body.outputs.extend(body.inputs[len(initial) :])
     with cond.as_default():
         cond.inputs += [
@@ -237,7 +240,7 @@ def _variable(
     return BaseVariable(trainable, shape, dtype, handle, name=name, unique_id=f"local_{ops.uid()}", handle_name=name)
 
 
-def frozen(graph: Graph) -> Graph:
+def with_constants(graph: Graph) -> Graph:
     """A copy in which the captured variables and tensors are constants."""
     function = concrete_function.ConcreteFunction(
         atomic_function.from_func_graph(f"{graph.name}_{ops.uid()}", graph, {})
@@ -392,6 +395,12 @@ def captured_inputs(graph: Graph) -> list[Tensor]:
     return graph.external_captures + tf.nest.flatten([c() for c in graph.deferred_external_captures], True)
 
 
+def captured_from(tensor: Tensor) -> Tensor | None:
+    """The tensor of an enclosing graph that `tensor` stands for."""
+    is_input = tensor.op.type in ("Placeholder", "Const") and tensor.graph.building_function
+    return next((outer for outer, inner in tensor.graph.captures if inner is tensor), None) if is_input else None
+
+
 def eager_tensor(value: Any, dtype: tf.DType | None = None) -> Tensor:
     return constant_op.convert_to_eager_tensor(value, context.context(), dtype)
 
@@ -520,16 +529,11 @@ def settled(value: Any) -> Any:
     )
 
 
-def list_storage(items: Any) -> list:
-    """The real list behind the wrapper that `tf.Module` puts around one."""
-    return items._storage if type(items) is ListWrapper else items
-
-
 def unwrapped(container: Any) -> Any:
     """The real container behind a wrapper of `tf.Module`'s."""
     if type(container) in (data_structures._DictWrapper, data_structures._TupleWrapper):
         return container.__wrapped__
-    return list_storage(container)
+    return container._storage if type(container) is ListWrapper else container
 
 
 def is_wrapper(value: Any) -> bool:

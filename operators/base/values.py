@@ -2,13 +2,15 @@
 
 import collections
 import enum
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
-from .errors import ConversionError, needs_value
+from .errors import ConversionError, needs_value, user_location
+from .libraries import is_users_frame
 from .tf_private import BaseVariable, CompositeTensor, SymbolicTensor, Tensor, executing_eagerly
 
 
@@ -45,6 +47,9 @@ class Staged:
         __contains__ = __getitem__ = __call__ = __round__ = _refuse
 
     def __repr__(self) -> str:
+        """A logger or a debugger may show this, but a `%` in the user's code would make it part of a result."""
+        if is_users_frame(sys._getframe(1)) and "%" in user_location().text:
+            self._refuse()
         return f"<{self.description}, known when the graph runs>"
 
     def __format__(self, specification: str) -> str:
@@ -221,6 +226,10 @@ def is_composite(value: Any) -> bool:
 
 def has_rows(value: Any) -> bool:
     return isinstance(value, (list, tuple, collections.deque)) and Rows in map(type, value)
+
+
+def has_graph_tensors(value: Any) -> bool:
+    return next(graph_tensors(value), None) is not None
 
 
 def graph_tensors(value: Any) -> Iterator[Tensor]:

@@ -12,14 +12,17 @@ from typing import Any
 import tensorflow as tf
 
 from .. import access, prelude, streams
-from ..base.values import UNBOUND, Staged, Weak, has_rows, has_unsure_keys, holds, is_symbolic, is_tensor
+from ..base.errors import needs_value
+from ..base.values import UNBOUND, Staged, Weak, has_rows, has_unsure_keys, holds, is_bound, is_symbolic, is_tensor
 from ..datatypes import lists, numbers, text
 from ..datatypes.cursors import Counting, Indexed, StagedRange, cursor_for, first_dimension
+from ..datatypes.shapes import Unranked
 from ..datatypes.truth import truth
 from ..iteration import Stream
 from ..staging.branches import attempt, branch, raise_if, resume
 from ..staging.forms import Dense
 from ..state.slots import Attribute, attribute_slot
+from ..state.structures import compares_in_graph
 from ..state.tracer import active
 from ..unpacking import fixed
 from . import output
@@ -36,18 +39,24 @@ def _replaces(*originals: Any) -> Callable[[Callable[..., Any]], Callable[..., A
     return register
 
 
-def _is_number(value: Any) -> bool:
+def _is_staged_number(value: Any) -> bool:
     return type(value) is Weak or is_symbolic(value)
 
 
 def _on_numbers(original: Callable[..., Any], staged: Callable[..., Any], special: str | None = None) -> None:
     def replacement(*args: Any, **kwargs: Any) -> Any:
-        if any(map(_is_number, args)):
+        if any(map(_is_staged_number, args)):
             return staged(*args, **kwargs)
         method = args and special and active().special_method(args[0], special)
         return method(*args[1:]) if method else original(*args, **kwargs)
 
     _replaces(original)(replacement)
+
+
+def _int(value: Any, base: Any = 10) -> Any:
+    if type(base) is not int or base != 10:
+        raise needs_value("a string, to read it in another base,")
+    return numbers.to_int(value)
 
 
 def _round(value: Any, ndigits: Any = None) -> Any:
@@ -66,7 +75,7 @@ def _math(
 ) -> Callable[..., Any]:
     def function(*args: Any) -> Weak:
         values = [
-            numbers.to_float(value) if _is_number(value) else Weak(tf.constant(value, tf.float64), float)
+            numbers.to_float(value) if _is_staged_number(value) else Weak(tf.constant(value, tf.float64), float)
             for value in args
         ]
         if outside:
@@ -80,7 +89,7 @@ def _log(value: Any, base: Any = None) -> Any:
     return tf.math.log(value) if base is None else tf.math.log(value) / tf.math.log(base)
 
 
-_on_numbers(int, numbers.to_int, "__int__")
+_on_numbers(int, _int, "__int__")
 _on_numbers(float, numbers.to_float, "__float__")
 _on_numbers(round, _round, "__round__")
 _on_numbers(abs, abs, "__abs__")
@@ -136,6 +145,8 @@ def _len(value: Any) -> Any:
     tracer.read_contents(value)
     if type(value) is StagedRange:
         return value.length()
+    if type(value) is Unranked:
+        return value.rank
     if type(value) is Weak and value.kind is str:
         return lists.weak_int(tf.strings.length(value.tensor, unit="UTF8_CHAR"))
     if isinstance(value, tf.data.Dataset) and not tf.executing_eagerly():
@@ -173,7 +184,7 @@ def _hasattr(owner: Any, name: str) -> Any:
         return hasattr(owner.kind, name)
     slot = Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name)
     if slot and not isinstance(owner, Staged) and (value := active().read(slot)) is not UNBOUND:
-        return holds(value, lambda option: option is not UNBOUND)
+        return is_bound(value)
     return hasattr(owner, name)
 
 
@@ -274,7 +285,7 @@ for _entry in [
 def sorted_(iterable: Any, key: Any = None, reverse: bool = False) -> list:
     items = streams.collect(iterable)
     keys = items if key is None else streams.collect(_map(key, items))
-    if not text.compares_in_graph(keys):
+    if not compares_in_graph(keys):
         return [items[at] for at in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
     rows = lists.as_rows(items)
     form = lists.as_rows(keys).element

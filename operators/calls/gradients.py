@@ -40,7 +40,8 @@ def _has_gradient(tensor: Tensor) -> bool:
 
 def _check_visible(source: Tensor, reached: set[str]) -> None:
     op = source.op
-    for graph in tf_private.subgraphs(op)[op.type.endswith("While") :]:
+    graphs = tf_private.subgraphs(op)
+    for graph in graphs[1:] if op.type.endswith("While") else graphs:
         inner = graph.outputs[source.value_index]
         while inner.op.type == "Identity":
             inner = inner.op.inputs[0]
@@ -93,13 +94,22 @@ def _simplified(paths: Paths) -> Paths:
 
 
 def _require_one_input(source: Any) -> None:
-    """The gradient for a tensor that is passed twice is the sum over both uses."""
+    """The gradient for a tensor that reaches the graph in two ways is the sum over both."""
     tracer = active()
-    value = tracer.arguments.original(source)
-    passed = tracer.arguments.values.values() if value is not source else ()
-    if sum(other is value for other in passed) > 1 and id(value) not in tracer.lessons.shared:
-        tracer.lessons.shared.add(id(value))
-        raise Retrace("One tensor is passed twice.")
+    if not tracer.is_ours or type(value := tracer.arguments.original(source)) is not tf_private.EagerTensor:
+        return
+    captures = [*tracer.graph.external_captures, *getattr(tf_private.default_graph(), "external_captures", ())]
+    alike = [tensor for tensor in captures if tensor.dtype == value.dtype and tensor.shape == value.shape]
+    alike += [source] if source is value else []
+    tracer.arguments.compare_with(alike)
+    passed, is_captured = (
+        sum(other is value for other in tracer.arguments.values.values()),
+        any(other is value for other in alike),
+    )
+    lesson = tracer.lessons.captured if is_captured else tracer.lessons.shared
+    if passed + is_captured > 1 and id(value) not in lesson:
+        lesson.add(id(value))
+        raise Retrace("One tensor reaches the function in two ways.")
 
 
 def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:

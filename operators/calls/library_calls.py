@@ -18,10 +18,10 @@ from ..base.errors import as_eager_would, needs_value
 from ..base.libraries import TENSOR_LIBRARIES, is_users, package_of
 from ..base.values import Choice, Rows, Staged, Volatile, narrowed, scalar_kind
 from ..datatypes import lists
-from ..datatypes.arithmetic import on_options
+from ..staging.choices import on_options
 from ..staging.roots import barrier
 from ..state import keras_objects, structures, volatile
-from ..state.hidden_state import read_deeply, read_settings
+from ..state.hidden_state import read_deeply
 from ..state.slots import Slot, contents_slot
 from ..state.structures import map_leaves
 from ..state.tracer import Tracer, active
@@ -57,7 +57,8 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     def call_with(replace: Callable[[Any], Any]) -> Any:
         return call_library(function, *map_leaves(replace, (args, kwargs)))
 
-    for source in (leaf for leaf in staged if type(leaf) is Volatile):
+    if volatiles := [leaf for leaf in staged if type(leaf) is Volatile]:
+        source = volatiles[0]
         result = call_with(lambda leaf: leaf.value if type(leaf) is Volatile else leaf)
         if takes_tensors or any(isinstance(value, (list, dict)) for value in args):
             volatile.escape(source)
@@ -90,7 +91,8 @@ def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], takes_tenso
     """The trace depends on all that the function is given. Returns the leaves of that."""
     owner = getattr(function, "__self__", function)
     keras_objects.watch(tracer, owner)
-    read_settings(tracer, function)
+    if takes_tensors and (package := package_of(function)).endswith("keras"):
+        keras_objects.read_configuration(tracer, package)
     leaves = list(_leaves(tracer, arguments))
     if function is not id and getattr(function, "__name__", "") not in ("__init__", "callable"):
         for value in arguments if takes_tensors or isinstance(owner, (list, dict)) else [*arguments, owner]:

@@ -1,6 +1,7 @@
 """The methods of lists, dicts, strings and tensor arrays, which read or change their object."""
 
 import collections
+import contextvars
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +18,8 @@ from ..datatypes.truth import truth
 from ..iteration import each_item
 from ..staging.branches import branch, distribute, raise_if
 from ..state import volatile
-from ..state.slots import Contents, Flow, Item, contents_slot
+from ..state.slots import Contents, ContextValue, Flow, Item, contents_slot
+from ..state.structures import compares_in_graph, is_staged
 from ..state.tracer import Tracer, active
 from .builtins import BUILTINS, sorted_
 
@@ -56,6 +58,11 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
         for key in () if name in _READ_ONLY else owner:
             tracer.will_write(Item(owner, key))
         return method
+    elif type(owner) is contextvars.ContextVar:
+        tracer.read(variable := ContextValue(owner, None, owner.name))
+        if name != "get":
+            tracer.will_write(variable)
+        return method
     elif isinstance(owner, str) and name in _STRING:
         return functools.partial(_STRING[name], owner)
     if slot := contents_slot(owner):
@@ -84,14 +91,12 @@ def _pop(items: Any, index: Any = -1) -> Any:
 
 
 def _index(items: Any, wanted: Any, *bounds: Any) -> Any:
-    is_plain = bounds or not text.compares_in_graph((items, wanted)) or (items and items[0] is wanted)
+    is_plain = bounds or not compares_in_graph((items, wanted)) or (items and items[0] is wanted)
     return items.index(wanted, *bounds) if is_plain else active().call(prelude.index)(items, wanted)
 
 
 def _count(items: Any, wanted: Any) -> Any:
-    return (
-        active().call(prelude.count)(items, wanted) if text.compares_in_graph((items, wanted)) else items.count(wanted)
-    )
+    return active().call(prelude.count)(items, wanted) if compares_in_graph((items, wanted)) else items.count(wanted)
 
 
 _SEQUENCE: dict[str, Callable[..., Any]] = {
@@ -113,13 +118,9 @@ def _get(mapping: dict, key: Any, default: Any = None) -> Any:
 
 
 def _view_item(mapping: dict, view: str, key: Any) -> Any:
-    return (
-        key
-        if view == "keys"
-        else access.get_item(mapping, key)
-        if view == "values"
-        else (key, access.get_item(mapping, key))
-    )
+    if view == "keys":
+        return key
+    return access.get_item(mapping, key) if view == "values" else (key, access.get_item(mapping, key))
 
 
 def _setdefault(mapping: dict, key: Any, default: Any = None) -> Any:
@@ -128,15 +129,18 @@ def _setdefault(mapping: dict, key: Any, default: Any = None) -> Any:
 
 
 def _pop_key(mapping: dict, key: Any, *default: Any) -> Any:
+    def missing() -> None:
+        raise KeyError(key)
+
     def remove() -> Any:
-        value = access.get_item(mapping, key)
+        value = access.with_python_key(mapping, key, lambda key: access.look_up(mapping, key, missing))
         access.set_item(mapping, key, UNBOUND)
         return value
 
     return branch(compare(key, "in", mapping), remove, lambda: default[0]) if default else remove()
 
 
-def _update(mapping: dict, *source: Any, **named: Any) -> None:
+def _update(mapping: dict, /, *source: Any, **named: Any) -> None:
     if isinstance(mapping, collections.Counter):
         for key, count in collections.Counter(*source, **named).items():
             access.set_item(mapping, key, _get(mapping, key, 0) + count)
@@ -154,7 +158,7 @@ def _join(separator: str, source: Any) -> Any:
         return Weak(tf.strings.reduce_join(lists.stacked(items, tf.string), separator=separator), str)
     return (
         text.join(*[piece for item in items for piece in (separator, item)][1:])
-        if text.is_staged(items)
+        if is_staged(items)
         else separator.join(items)
     )
 

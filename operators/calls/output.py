@@ -10,7 +10,8 @@ import tensorflow as tf
 from ..base.errors import needs_value
 from ..base.values import Volatile
 from ..datatypes import lists
-from ..datatypes.text import format_, is_staged, join
+from ..datatypes.text import format_, join
+from ..state.structures import is_staged
 from ..state.tracer import active
 
 _DESCRIPTORS = {"stdout": 1, "stderr": 2}
@@ -48,7 +49,7 @@ def print_(*values: Any, sep: str | None = " ", end: str | None = "\n", file: An
     name = "stdout" if file in (None, sys.stdout) else "stderr" if file is sys.stderr else None
     if tf.executing_eagerly():
         print(text, end="", file=file, flush=flush)
-    elif name and (tracer.streams.setdefault(name, kernels_reach(name)) or not tracer.can_write_back()):
+    elif name and (tracer.printed_to.setdefault(name, kernels_reach(name)) or not tracer.can_write_back()):
         tf.raw_ops.PrintV2(input=text, output_stream=name, end="")
     elif tracer.can_write_back() and (name or tracer.is_outside(file)):
         log = tracer.deferred.setdefault(name or id(file), Deferred(name or file))

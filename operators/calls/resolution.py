@@ -13,14 +13,15 @@ import tensorflow as tf
 
 from .. import prelude, streams
 from ..base import tf_private
+from ..base.errors import needs_value
 from ..base.libraries import is_users, package_of
 from ..base.options import Options
-from ..base.values import Choice, Rows, Volatile
+from ..base.values import Choice, Rows, Staged, Volatile
 from ..comparisons import RICH, compare
-from ..datatypes.arithmetic import on_each_option, on_options
 from ..datatypes.truth import truth
 from ..staging import loops
 from ..staging.branches import branch
+from ..staging.choices import on_each_option, on_options
 from ..state import keras_objects, volatile
 from ..state.slots import variables_of
 from ..state.tracer import Tracer, active
@@ -29,7 +30,6 @@ from .gradients import tape_gradient
 from .library_calls import call_library
 from .methods import staged_method, tensor_array_method
 
-_COMPARISONS = {id(function): symbol for symbol, function in RICH.items()}
 #: These look at their caller's frame, which must be the user's.
 _FRAME_READERS = set(
     map(id, [breakpoint, eval, exec, globals, super, sys._getframe, inspect.currentframe, inspect.stack, warnings.warn])
@@ -43,6 +43,10 @@ def converted(function: Any) -> Any:
     """Mark a function as converted. The mark also keeps AutoGraph away from it."""
     function.autograph_info__ = function.__code__
     return function
+
+
+def is_converted(function: Any) -> bool:
+    return getattr(function, "autograph_info__", None) is function.__code__
 
 
 def is_marked(function: Any) -> bool:
@@ -80,8 +84,6 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
         return function
     if id(function) in BUILTINS:
         return functools.partial(_call_builtin, function)
-    if id(function) in _COMPARISONS:
-        return lambda left, right: compare(left, _COMPARISONS[id(function)], right)
     if id(function) in _REPLACEMENTS:
         return _REPLACEMENTS[id(function)]
     if kind is types.FunctionType and (is_users(function) or package_of(function) == "autoconvert"):
@@ -111,7 +113,7 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
 
 
 def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
-    if getattr(function, "autograph_info__", False) is function.__code__:
+    if is_converted(function):
         return function
     is_prelude = function.__module__ == prelude.__name__
     if not (is_users(function) or is_marked(function) or is_prelude):
@@ -155,7 +157,7 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
     return volatile.watch_source(tracer, function, call) or call
 
 
-def _call_builtin(builtin: Any, *args: Any, **kwargs: Any) -> Any:
+def _call_builtin(builtin: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(type(value) is Volatile for value in args) and builtin is not print:
         return volatile.derived(functools.partial(_call_builtin, builtin), args, kwargs)
     if Rows in map(type, args):
@@ -197,4 +199,20 @@ def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None
     return branch(truth(pred), call(true_fn), call(false_fn))
 
 
-_REPLACEMENTS = {id(tf.cond): _cond, id(tf.autograph.experimental.set_loop_options): loops.set_loop_options}
+def _set_seed(seed: Any) -> None:
+    """TensorFlow would seed the graph alone. Seeding the process too makes the trace good for this call only."""
+    tracer = active()
+    if isinstance(seed, Staged) or (tracer.is_ours and tf_private.default_graph() is not tracer.graph):
+        raise needs_value("the seed, and whether it is set,")
+    tf.random.set_seed(seed)
+    if tracer.is_ours:
+        with tf.init_scope():
+            tf.random.set_seed(seed)
+
+
+_REPLACEMENTS: dict[int, Any] = {
+    id(tf.cond): _cond,
+    id(tf.autograph.experimental.set_loop_options): loops.set_loop_options,
+}
+_REPLACEMENTS[id(tf.random.set_seed)] = _set_seed
+_REPLACEMENTS |= {id(function): lambda a, b, symbol=symbol: compare(a, symbol, b) for symbol, function in RICH.items()}

@@ -12,9 +12,9 @@ from ..base.errors import ConversionError
 from ..base.libraries import package_of
 from ..base.values import Choice, Staged, Volatile, Weak, has_rows, is_symbolic, is_tensor, options_of, scalar_kind
 from ..datatypes import lists
-from ..datatypes.arithmetic import on_options
-from ..datatypes.shapes import Shape
+from ..datatypes.shapes import Shape, Unranked
 from ..staging.branches import raise_if
+from ..staging.choices import on_options
 from ..staging.roots import barrier
 from ..staging.tensors import accepts, to_tensor
 from ..state import structures, volatile
@@ -49,18 +49,13 @@ def _as_eager_result(tracer: Tracer, function: Any, result: Any) -> Any:
     if tracer.arguments.is_array(result):
         return tf.identity(result)
     settled = tf_private.settled(result)
+    is_assignment = settled is not result
     if not tf_private.orders_stateful_ops(tracer.graph):
-        return (
-            result if settled is result or tf_private.default_graph() is tracer.graph else tf.convert_to_tensor(result)
-        )
-    owner = getattr(function, "__self__", None)
-    return (
-        None
-        if isinstance(result, tf.Operation)
-        else owner
-        if settled is not result and isinstance(owner, tf.Variable)
-        else settled
-    )
+        is_nested = tf_private.default_graph() is not tracer.graph
+        return tf.convert_to_tensor(result) if is_assignment and is_nested else result
+    if is_assignment and isinstance(owner := getattr(function, "__self__", None), tf.Variable):
+        return owner
+    return None if isinstance(result, tf.Operation) else settled
 
 
 def _with_matching_dtypes(args: tuple, kwargs: dict[str, Any], error: Exception) -> tuple[tuple, dict[str, Any]] | None:
@@ -101,7 +96,7 @@ def _lowered(value: Any, keep_weak: bool = False, dtype: Any = None) -> Any:
         return value if keep_weak else to_tensor(value, dtype)
     if has_rows(value):
         return lists.stacked(value, dtype)
-    if type(value) is Shape:
+    if type(value) in (Shape, Unranked):
         value = value.sizes
     if isinstance(value, dict):
         return structures.map_leaves(_lowered, value, has_rows)

@@ -3,18 +3,15 @@
 import collections
 import copy
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ..base.errors import ConversionError, Retrace, cannot_store_in_array
-from ..base.jumps import Unwind
+from ..base.errors import cannot_store_in_array
 from ..base.tf_private import SymbolicTensor, unwrapped
 from ..base.values import (
-    DEAD,
-    UNBOUND,
     Choice,
     Staged,
     Volatile,
@@ -22,11 +19,9 @@ from ..base.values import (
     is_composite,
     is_symbolic,
     is_tensor,
-    options_of,
     scalar_kind,
 )
-from ..staging.branches import distribute
-from ..staging.checks import fail_unless
+from ..staging.choices import on_each_option, on_options
 from ..staging.tensors import to_tensor
 from ..state import volatile
 from ..state.slots import contents_slot
@@ -37,34 +32,6 @@ SYMBOLS = {
     "+": "add", "-": "sub", "*": "mul", "@": "matmul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
     "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor",
 }  # fmt: skip
-
-
-def require_bound(value: Any) -> Any:
-    if value is UNBOUND:
-        raise NameError("a variable is used on a path that has not assigned it")
-    return value
-
-
-def on_options(value: Any, function: Callable[[Any], Any]) -> Any:
-    def use(option: Any) -> Any:
-        try:
-            return function(require_bound(option))
-        except ConversionError as refusal:
-            if option is not None or isinstance(refusal, Retrace) or len(options_of(value)) > 1:
-                raise
-            # The program most likely rules None out, by a test that we cannot follow.
-            fail_unless(tf.constant(False), refusal)
-            raise Unwind(DEAD) from None
-
-    return distribute(value, use) if type(value) is Choice else function(require_bound(value))
-
-
-def on_each_option(values: Sequence[Any], function: Callable[..., Any]) -> Any:
-    """`function(*values)`, with each choice among them replaced by whichever option it turns out to be."""
-    at = next((at for at, value in enumerate(values) if type(value) is Choice), None)
-    if at is None:
-        return function(*values)
-    return on_options(values[at], lambda option: on_each_option([*values[:at], option, *values[at + 1 :]], function))
 
 
 def apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -107,7 +74,7 @@ def inplace(target: Any, symbol: str, value: Any) -> Any:
     """`target += value` and its like, which may change `target` itself."""
     name = f"__i{SYMBOLS[symbol[:-1]]}__"
     tracer = current.tracer
-    if tracer and type(target) is SymbolicTensor and isinstance(tracer.arguments.original(target), np.ndarray):
+    if tracer and type(target) is SymbolicTensor and tracer.arguments.views_array(target):
         # An array gives way to a tensor, and is otherwise changed in place.
         if not is_tensor(value) or isinstance(tracer.arguments.original(value), np.ndarray):
             raise cannot_store_in_array()

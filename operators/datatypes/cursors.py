@@ -52,7 +52,7 @@ class Counting(Cursor):
     """`range(start, stop, step)`, on Python numbers, weak ones or tensors, with `item` applied to each value."""
 
     def __init__(self, start: Any, stop: Any, step: Any = 1, item: Callable[[Any], Any] = lambda at: at) -> None:
-        self._at = box(start, "")
+        self._at = box(start)
         self._stop, self._step, self._item = stop, step, item
         self.state = [self._at]
 
@@ -147,7 +147,7 @@ class OverIterator(Cursor):
 
     def __init__(self, iterator: Any) -> None:
         self._iterator = iterator
-        self._next = box(None, "")
+        self._next = box(None)
         self.state = [self._next]
 
     def more(self) -> Weak:

@@ -7,12 +7,12 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import ConversionError, user_location
-from ..base.tf_private import Tensor, list_storage
+from ..base.tf_private import Tensor, unwrapped
 from ..base.values import DEAD, Choice, Rows, Weak, has_rows, is_symbolic, is_tensor
 from ..staging import forms
 from ..staging.branches import branch, distribute, raise_if
 from ..staging.forms import NOTHING, Dense, Form, Scalar, snapshot, widen
-from ..staging.joins import anonymous, describe, export, join_all
+from ..staging.joins import anonymous, describe, join_all, seen_outside
 from ..staging.tensors import to_tensor
 from ..state import structures
 from ..state.slots import Contents
@@ -42,7 +42,9 @@ def as_rows(items: Iterable[Any], also: Sequence[Any] = ()) -> Rows:
     snapshots = [snapshot(item) for item in items]
     everything = forms.elements(forms.Struct(structures.LIST, [*snapshots, *map(snapshot, also)]))
     # Items that are tensors must be in the list's columns, or their gradients would be lost.
-    element = join_all(export(form, lambda value: not has_rows(items), lambda tensor: True) for form in everything)
+    element = join_all(
+        seen_outside(form, lambda value: not has_rows(items), lambda tensor: True) for form in everything
+    )
     element = anonymous(element)
     return forms.pack(element, snapshots)
 
@@ -136,15 +138,18 @@ def select(rows: Rows, positions: Tensor) -> Rows:
 
 
 def replace(items: Any, contents: Sequence[Any]) -> None:
-    active().write(Contents(list_storage(items)), contents)
+    active().write(Contents(unwrapped(items)), contents)
 
 
 def set_item(items: Any, index: Any, value: Any) -> None:
     if isinstance(index, slice):
         if index.step is not None:
             raise unsupported("assigning to a slice with a step")
-        after = [] if index.stop is None else sliced(items, slice(index.stop, None))
         before = [] if index.start is None else sliced(items, slice(index.start))
+        after = [] if index.stop is None else sliced(items, slice(index.stop, None))
+        if before and after:
+            # A slice that stops before its start is empty, and removes nothing.
+            after = sliced(items, slice(tf.maximum(length_of(before), as_rows(items).length - length_of(after)), None))
         return replace(items, [*before, *value, *after])
     rows = as_rows(items, also=[value])
     position = _position(index, rows.length, "list assignment index out of range")
@@ -183,7 +188,7 @@ def pop(items: Any, index: Any = -1) -> Any:
 
 def append(items: Any, value: Any) -> None:
     tracer = active()
-    storage = list_storage(items)
+    storage = unwrapped(items)
     tracer.will_write(tracer.appended_slot(storage) if isinstance(storage, list) else Contents(storage))
     limit = getattr(items, "maxlen", None)
     if limit is None or not has_rows(items):

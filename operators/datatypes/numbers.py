@@ -62,10 +62,8 @@ def _on_integers(function: Callable[[Any, Any], Any], left: Any, right: Any) -> 
     small = [scalar_kind(value) is bool or is_narrow(value) for value in (left, right)]
     if function not in (operator.add, operator.sub, operator.mul):
         return Weak(result, int, small[1] if function is operator.mod else small[0] and small[1])
-    is_step = function is not operator.mul and [
-        scalar_kind(value) is bool or (type(value) is int and abs(value) <= 1) for value in (left, right)
-    ]
-    if is_step and any(is_step):
+    steps = (scalar_kind(value) is bool or (type(value) is int and abs(value) <= 1) for value in (left, right))
+    if function is not operator.mul and any(steps):
         return Weak(result, int, all(small))
     if not all(small):
         fail_unless(tf.abs(function(_as(left, float), _as(right, float))) < _LIMIT, overflow("64"))

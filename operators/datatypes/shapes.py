@@ -1,6 +1,8 @@
 """Eagerly every dimension is a number. Where a graph does not know one, it is a weak number instead of None."""
 
+import functools
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,14 +54,44 @@ class Shape(Compound):
     def is_fully_defined(self) -> bool:
         return True
 
+    def is_compatible_with(self, other: Any) -> Any:
+        known: Any = other.sizes if type(other) is Shape else tf.TensorShape(other)
+        if type(other) is not Shape and (known.rank is None or known.rank != len(self)):
+            return known.rank is None
+        tests = (size == wanted for size, wanted in zip(self.sizes, known, strict=False) if wanted is not None)
+        return functools.reduce(operator.and_, tests, len(known) == len(self))
+
     @property
     def static(self) -> tf.TensorShape:
         return tf.TensorShape([size if type(size) is int else None for size in self.sizes])
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith(("assert_", "is_compatible", "with_rank")):
+        if not name.startswith(("assert_", "with_rank")):
             raise AttributeError(f"A symbolic shape has no attribute {name!r}.")
         return getattr(self.static, name)
+
+
+class Unranked(Compound):
+    """The shape of a tensor whose very rank is decided when the graph runs."""
+
+    description = "a tensor's rank"
+
+    def __init__(self, sizes: Any) -> None:
+        self.sizes = sizes
+
+    def concrete(self) -> tf.TensorShape:
+        return tf.TensorShape(self.sizes)
+
+    rank = ndims = property(lambda self: weak_int(tf.size(self.sizes)))
+
+    def __getitem__(self, index: Any) -> Any:
+        return Unranked(self.sizes[index]) if isinstance(index, slice) else weak_int(self.sizes[index])
+
+    def __eq__(self, other: Any) -> Any:
+        self._refuse()
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"A symbolic shape has no attribute {name!r}.")
 
 
 def _shape(sizes: list[Any]) -> Any:
@@ -68,7 +100,9 @@ def _shape(sizes: list[Any]) -> Any:
 
 def shape_of(tensor: Any) -> Any:
     static = tensor.shape
-    if static.rank is None or static.is_fully_defined():
+    if static.is_fully_defined():
         return static
     dynamic = tf.shape(tensor)
+    if static.rank is None:
+        return Unranked(dynamic)
     return Shape([weak_int(dynamic[axis]) if size is None else size for axis, size in enumerate(static)])

@@ -10,21 +10,19 @@ import tensorflow as tf
 from ..base.errors import needs_value
 from ..base.values import (
     Choice,
-    Staged,
     Volatile,
     Weak,
-    graph_tensors,
     has_rows,
     is_composite,
     is_symbolic,
-    is_tensor,
     weak,
 )
+from ..staging.choices import on_options
 from ..state import structures, volatile
 from ..state.hidden_state import read_deeply
+from ..state.structures import is_staged
 from ..state.tracer import active, current
 from . import lists
-from .arithmetic import on_options
 from .shapes import Shape
 
 _BRACKETS: dict[type, tuple[str, str]] = {dict: ("{", "}"), tuple: ("(", ")")}
@@ -32,22 +30,7 @@ _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _SPECIFICATION = re.compile(
     r"(?P<align>[<>]?)(?P<sign>\+?)(?P<zero>0?)(?P<width>\d*)(?:\.(?P<precision>\d+))?(?P<type>[dfegs%]?)"
 )
-_PERCENT = re.compile(r"%(?:\((\w+)\))?(-?)([+0]*\d*(?:\.\d+)?)([a-z%])")
-
-
-def is_staged(value: Any) -> bool:
-    if (isinstance(value, Staged) and type(value) is not Volatile) or is_symbolic(value):
-        return True
-    parts = structures.split(value, objects=False)
-    return any(map(is_staged, parts[1])) if parts else any(True for _ in graph_tensors(value))
-
-
-def compares_in_graph(value: Any) -> bool:
-    """Even eager tensors do, while a graph is being built; and so may the methods of the user's objects."""
-    parts = structures.split(value, objects=False)
-    if parts and parts[0].base is not object:
-        return any(map(compares_in_graph, parts[1]))
-    return is_staged(value) or is_tensor(value) or structures.split(value) is not None
+_PERCENT = re.compile(r"%(?:\((\w+)\))?(-?)([^a-zA-Z%]*)([a-zA-Z%])")
 
 
 def read_all(values: Iterable[Any]) -> None:
@@ -75,8 +58,11 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
     if tracer:
         tracer.read_whole(value)
         read_deeply(tracer, value)
-        name = "__repr__" if conversion == "r" else "__str__"
-        if not specification and (method := tracer.special_method(value, name)):
+        if not conversion and (method := tracer.special_method(value, "__format__")):
+            return method(specification)
+        if not specification and (
+            method := tracer.special_method(value, "__repr__" if conversion == "r" else "__str__")
+        ):
             return method()
     if not (tracer and is_staged(value)):
         return format(_CONVERSIONS[conversion](value) if conversion else value, specification)
@@ -86,6 +72,9 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
         text = _scalar_text(value, specification)
         return join("'", text, "'") if conversion == "r" and type(value) is Weak and value.kind is str else text
     if isinstance(value, BaseException):
+        if conversion == "r":
+            pieces = [piece for argument in value.args for piece in (", ", format_(argument, conversion="r"))]
+            return join(type(value).__name__, "(", *pieces[1:], ")")
         return format_(value.args[0] if len(value.args) == 1 else value.args)
     if has_rows(value):
         return format_(lists.stacked(value))
@@ -157,16 +146,21 @@ def percent(template: str, values: Any) -> Any:
         pieces.append(template[end : field.start()])
         end = field.end()
         value = "%" if style == "%" else values[key] if key else next(remaining)
-        if style in "di":
-            value = current.tracer.call(int)(value)
-        alignment = "<" if left else ">" * (style in "sr")
+        if not is_staged(value):
+            pieces.append("%" if style == "%" else f"%{left}{specification}{style}" % (value,))
+            continue
+        if style not in "difegsr" or (style in "disr" and "." in specification):
+            raise needs_value(f"a value, to format it as {field[0]!r},")
+        value = active().call(int)(value) if style in "di" else value
+        value = format_(value, conversion=style) if style in "sr" else value
+        alignment = "<" if left else ">" if style in "sr" else ""
         pieces.append(
             format_(value, alignment * bool(specification) + specification + (style if style in "feg" else ""))
         )
     return join(*pieces, template[end:])
 
 
-def format_method(template: str, *args: Any, **kwargs: Any) -> Any:
+def format_method(template: str, /, *args: Any, **kwargs: Any) -> Any:
     """`template.format(...)`."""
     read_all((*args, *kwargs.values()))
     if not is_staged((args, kwargs)):

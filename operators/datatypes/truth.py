@@ -25,7 +25,7 @@ def truth(value: Any) -> bool | Weak:
             return holds(value, bool)
         return distribute(value, truth)
     if is_symbolic(value):
-        return Weak(_nonzero(_single_element(tf.convert_to_tensor(value))), bool)
+        return Weak(_tensor_truth(tf.convert_to_tensor(value)), bool)
     if has_unsure_keys(value):
         return tracer.call(len)(value) > 0
     tracer.read_contents(value)
@@ -47,18 +47,14 @@ def python_bool(value: Any) -> bool:
     return result
 
 
-def _single_element(tensor: Any) -> Any:
-    shape = tensor.shape
-    if shape.rank == 0:
-        return tensor
-    ambiguous = ValueError(
-        "The truth value of an array with more than one element is ambiguous. Use tf.reduce_any or tf.reduce_all."
-    )
-    if any(size not in (1, None) for size in shape.as_list()) if shape.rank else False:
-        raise ambiguous
-    if not shape.is_fully_defined():
-        raise_if(Weak(tf.not_equal(tf.size(tensor), 1), bool), lambda: ambiguous)
-    return tf.reshape(tensor, [])
+def _tensor_truth(tensor: Any) -> Any:
+    """An empty tensor is false."""
+    if tensor.shape.rank == 0:
+        return _nonzero(tensor)
+    size = tensor.shape.num_elements()
+    message = "The truth value of an array with more than one element is ambiguous. Use tf.reduce_any or tf.reduce_all."
+    raise_if(Weak(tf.size(tensor) > 1, bool) if size is None else size > 1, lambda: ValueError(message))
+    return tf.reduce_any(_nonzero(tensor))
 
 
 def _nonzero(tensor: Any) -> Any:

@@ -15,7 +15,6 @@ from .powers import simplify_powers
 class Subgraph:
     def __init__(self, role: str) -> None:
         self.graph = tf_private.new_subgraph(role)
-        tf_private.inherit_control_dependencies(self.graph)
         self._entered = contextlib.ExitStack()
 
     def open(self) -> None:

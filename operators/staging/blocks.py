@@ -44,7 +44,7 @@ class Block(Machinery):
     ) -> None:
         self.is_function = is_function
         #: What the block's code can reach.
-        self.roots = [*roots, *(slot.owner for slot in variables.watched if slot.name and slot.key is None)]
+        self.roots = [*roots, *(slot.owner for slot in variables.watched if not slot.is_global)]
         self.variables = variables
         #: Branches whose second arm is the rest of this block.
         self.regions: list[Any] = []

@@ -19,7 +19,7 @@ from ..state.tracer import Tracer, active
 from . import checks
 from .blocks import NO_VARIABLES, Barrier, Block, Variables
 from .forms import NOTHING, Form, snapshot
-from .joins import export, join
+from .joins import join, seen_outside
 from .transactions import Transaction, slot_snapshot
 
 #: Staged blocks nest at most this deep, counting each `elif` and each early exit.
@@ -57,6 +57,8 @@ def as_jump(error: BaseException) -> Any:
         error = as_eager_would(error)
     if isinstance(error, (ConversionError, KeyboardInterrupt)):
         raise error
+    if isinstance(error, (TypeError, AttributeError)):
+        active().met_wrong_type = True
     return error
 
 
@@ -273,7 +275,7 @@ class Branch:
         snapshots = [arm.snapshots(slots) for arm in arms]
 
         exported = [
-            [export(form, arm.transaction.is_old, arm.subgraph.owns) for form in forms]
+            [seen_outside(form, arm.transaction.is_old, arm.subgraph.owns) for form in forms]
             for arm, forms in zip(arms, snapshots, strict=True)
         ]
         paths = ["the result", "the value", *map(tracer.path, slots)]

@@ -12,7 +12,7 @@ import tensorflow as tf
 from ..base.errors import ConversionError, raised_at, with_traceback_at
 from ..base.libraries import is_users_frame
 from ..base.tf_private import Operation, Tensor
-from ..base.values import Weak, graph_tensors
+from ..base.values import Weak, has_graph_tensors
 from ..state import structures
 from ..state.tracer import current
 
@@ -37,7 +37,7 @@ class Failure:
 def is_constant(value: Any) -> bool:
     if parts := structures.split(value):
         return all(map(is_constant, parts[1]))
-    return not any(True for _ in graph_tensors(value))
+    return not has_graph_tensors(value)
 
 
 def _staged_message(error: BaseException) -> Weak | None:

@@ -21,7 +21,7 @@ from ..base.values import (
     Rows,
     Weak,
     choice_of,
-    graph_tensors,
+    has_graph_tensors,
     is_composite,
     is_narrow,
     scalar_kind,
@@ -394,7 +394,7 @@ def widen(form: Form) -> Form:
         return Dense(value.dtype, value.shape)
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
         return Dense(tf.as_dtype(value.dtype), tf.TensorShape(value.shape))
-    if isinstance(value, tf.Variable) and any(True for _ in graph_tensors(value)):
+    if isinstance(value, tf.Variable) and has_graph_tensors(value):
         return Local(value.dtype, value.shape, value.trainable)
     return Composite(tf_private.type_spec(value)) if is_composite(value) else form
 

@@ -34,12 +34,12 @@ from .forms import (
 _DISTINCT = 32
 
 
-def export(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[Any], bool]) -> Form:
+def seen_outside(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[Any], bool]) -> Form:
     """A snapshot as it is seen from outside the graph that it was taken in, whose tensors `is_local` knows."""
     if isinstance(form, Same):
         return widen(form) if any(map(is_local, graph_tensors(form.value))) else form
     if isinstance(form, Union):
-        return join_all(export(option, is_old, is_local) for option in form.options.values())
+        return join_all(seen_outside(option, is_old, is_local) for option in form.options.values())
     if not isinstance(form, Mutable):
         return form
     # Even an object that keeps its identity may be merged with a new one later, so its contents are exported too.
@@ -47,11 +47,11 @@ def export(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[Any], 
     if not isinstance(form, Struct):
         return dataclasses.replace(form, origin=origin)
     if any(map(is_rows, form.children)):
-        element = join_all(export(element, is_old, is_local) for element in elements(form))
+        element = join_all(seen_outside(element, is_old, is_local) for element in elements(form))
         return Sequential(
             form.kind, element if origin is not None else anonymous(element), origin=origin, sources=form.sources
         )
-    children = [export(child, is_old, is_local) for child in form.children]
+    children = [seen_outside(child, is_old, is_local) for child in form.children]
     return Struct(form.kind, children, origin=origin, sources=form.sources)
 
 

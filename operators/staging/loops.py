@@ -18,7 +18,7 @@ from ..state.tracer import Tracer, active, current
 from .blocks import Variables
 from .branches import MAX_DEPTH, attempt, branch
 from .forms import NOTHING, Form, Same, Struct, Union, snapshot, widen
-from .joins import describe, export, join, join_all
+from .joins import describe, join, join_all, seen_outside
 from .memory import Memory
 from .transactions import Transaction, slot_snapshot
 
@@ -46,7 +46,6 @@ def stage_loop(
     iteration: Callable[[], tuple[Any, Any]],
     variables: Variables,
     jump: Any,
-    site: Any,
     state: Sequence[Slot] = (),
 ) -> Any:
     """Repeat `iteration`, which returns its jump and whether to go on, while `go_on` holds. Return the last jump.
@@ -57,7 +56,7 @@ def stage_loop(
     if len(tracer.journals) > MAX_DEPTH:
         raise too_deep()
     enclosing = next(filter(None, reversed(tracer.loops)), None)
-    memory = enclosing.recall(site) if enclosing else Memory()
+    memory = enclosing.recall(variables.site) if enclosing else Memory()
     loop = _Loop(tracer, iteration, variables, memory, state)
     while not loop.trace():
         pass
@@ -96,7 +95,7 @@ class _Loop:
     def _at_entry(self, slot: Slot) -> Form:
         if slot not in self._entry:
             self._entry[slot] = slot_snapshot(slot)
-        return export(self._entry[slot], lambda value: True, lambda tensor: False)
+        return seen_outside(self._entry[slot], lambda value: True, lambda tensor: False)
 
     def _carry(self, slot: Slot, form: Form, key: Any = None) -> None:
         remembered = self._memory.forms.get(key or slot.name or slot)
@@ -135,11 +134,11 @@ class _Loop:
             slots = dict.fromkeys([*self.forms, *transaction.changes])
             self._exit = {slot: NOTHING if jump is DEAD else slot_snapshot(slot) for slot in slots}
             self._jump = snapshot(jump)
-        self._jump_form = export(self._jump, transaction.is_old, body.owns)
+        self._jump_form = seen_outside(self._jump, transaction.is_old, body.owns)
         held = True
         for slot, value in self._exit.items():
             form = self.forms.get(slot) or self._at_entry(slot)
-            leaving = export(value, transaction.is_old, body.owns)
+            leaving = seen_outside(value, transaction.is_old, body.owns)
             if not form.covers(leaving) or (form.specs and slot not in self.forms):
                 self.forms[slot] = join(form, leaving, tracer.path(slot), distinct=4)
                 self._widenings[slot] += 1
@@ -161,7 +160,7 @@ class _Loop:
         tracer, body = self._tracer, self._body
         # The body never reads the jump, so it can become a loop variable after the fact.
         before = snapshot(initial_jump)
-        jump_form = join(export(before, lambda value: True, lambda tensor: False), self._jump_form, "the result")
+        jump_form = join(seen_outside(before, lambda value: True, lambda tensor: False), self._jump_form, "the result")
         body.carry(jump_form.specs, jump_form.tensors(before))
         with body.graph.as_default():
             outputs = [tensor for slot, form in self.forms.items() for tensor in form.tensors(self._exit[slot])]
@@ -174,7 +173,7 @@ class _Loop:
         for slot, form in self.forms.items():
             tracer.merge(slot, form.build(tensors, built))
         self._remember()
-        shown = [(slot, form) for slot, form in self.forms.items() if form.specs and slot.name != ""]
+        shown = [(slot, form) for slot, form in self.forms.items() if form.specs and not slot.is_internal]
         note_carries(
             tracer,
             lambda: {

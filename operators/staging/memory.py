@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ..base.tf_private import Tensor, default_graph
-from ..base.values import UNBOUND, graph_tensors, scalar_kind
+from ..base.values import UNBOUND, has_graph_tensors, scalar_kind
 from ..state.slots import Slot
 from .forms import Form, Same, Sequential, Struct, Union
-from .joins import export
+from .joins import seen_outside
 
 
 @dataclasses.dataclass
@@ -49,8 +49,8 @@ def _generalised(form: Any, is_old: Callable[[Any], bool]) -> Form | None:
         return form if is_old(form.origin) else None
     if isinstance(form, Same):
         value = form.value
-        if any(True for _ in graph_tensors(value)):
-            return export(form, is_old, _is_out_of_reach)
+        if has_graph_tensors(value):
+            return seen_outside(form, is_old, _is_out_of_reach)
         return form if value is None or value is UNBOUND or scalar_kind(value) or is_old(value) else None
     if isinstance(form, Sequential):
         element = _generalised(form.element, is_old)

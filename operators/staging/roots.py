@@ -105,7 +105,7 @@ def changing_nothing(tracer: Tracer, roots: list[Any]) -> Iterator[None]:
         yield
     finally:
         transaction.roll_back(roots)
-    for slot in transaction.changes:
+    if slot := next(iter(transaction.changes), None):
         raise ConversionError(
             f"`{tracer.path(slot)}` is changed in a callback that TensorFlow traces once, however often it runs.",
             "unstageable-state",

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..base.errors import ConversionError
 from ..base.tf_private import accept_changes
-from ..base.values import UNBOUND, graph_tensors
+from ..base.values import UNBOUND, has_graph_tensors
 from ..state import heap
 from ..state.slots import Contents, Item, Keys, Opaque, Position, Slot
 from ..state.structures import LIST
@@ -100,7 +100,7 @@ class Transaction:
     def take_back_tensors(self) -> None:
         for slot in self._tracer.changed_outside():
             reached = heap.explore([slot.get()], {}, self._tracer.outside).values()
-            if slot in self._journal and any(True for value in reached for _ in graph_tensors(value)):
+            if slot in self._journal and any(map(has_graph_tensors, reached)):
                 slot.set(self._journal[slot])
 
     def check_stageable(self) -> None:

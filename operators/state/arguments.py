@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.tf_private import EagerTensor, Tensor
+from ..base.tf_private import EagerTensor, SymbolicTensor, Tensor, captured_from
 
 _PASSED = (EagerTensor, np.ndarray)
 
@@ -20,6 +20,7 @@ class Arguments:
     def __init__(self, inputs: Sequence[Tensor] = (), values: Sequence[Tensor] = (), arrays: Any = ()) -> None:
         """`arrays` has the NumPy values that some of the tensors were made from, by position."""
         self.values = {id(tensor): value for tensor, value in zip(inputs, values, strict=False)}
+        self.positions = {key: position for position, key in enumerate(self.values)}
         self._array_types = {position: type(arrays[position]) for position in arrays}
         self._arrays = {id(inputs[position]): arrays[position] for position in arrays}
         #: None until the trace depends on what the inputs hide. Then the outside tensors that they were compared with.
@@ -35,12 +36,24 @@ class Arguments:
         self.compared = self.compared or []
         return self._arrays.get(id(value), self.values[id(value)])
 
+    def views_array(self, tensor: Tensor) -> bool:
+        """Whether `tensor` is eagerly a NumPy argument, or a slice or a row of one."""
+        while tensor.shape.rank != 0 and id(tensor) not in self.values and type(tensor) is SymbolicTensor:
+            is_part = tensor.op.type in ("StridedSlice", "GatherV2")
+            if (whole := tensor.op.inputs[0] if is_part else captured_from(tensor)) is None:
+                break
+            tensor = whole
+        return isinstance(self.original(tensor), np.ndarray)
+
     def are_one(self, first: Any, second: Any) -> bool:
         others = [value for value in (first, second) if id(value) not in self.values]
         if len(others) == 2 or not all(isinstance(value, _PASSED) for value in others):
             return False
-        self.compared = (self.compared or []) + others
+        self.compare_with(others)
         return self.original(first) is self.original(second)
+
+    def compare_with(self, outside: list[Tensor]) -> None:
+        self.compared = (self.compared or []) + outside
 
     def test(self) -> Any:
         """None, or a test of whether another call's tensors and arrays would have given the same answers."""

@@ -1,58 +1,33 @@
 """Unconverted code may read any part of an object that it is given, so the trace depends on all of it."""
 
 import collections
-import contextvars
 import functools
 import gc
 import io
 import itertools
-import operator
 import re
-import sys
 import types
 from typing import Any
 
 import tensorflow as tf
 
-from ..base.libraries import is_users, package_of
+from ..base.libraries import is_users
 from ..base.tf_private import unwrapped
-from ..base.values import UNBOUND, is_composite
+from ..base.values import is_composite
 from . import heap, keras_objects
-from .slots import Names, Setting, attribute_names, attribute_slot
+from .slots import AttributeNames, attribute_names, attribute_slot
 from .tracer import Tracer
 
-_VIEWS: tuple[type, ...] = (
-    type({}.keys()),
-    type({}.values()),
-    type({}.items()),
-    types.MappingProxyType,
-    functools.partial,
-)
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType)
 #: The attributes in which `tf.Module` keeps its own records.
 _BOOKKEEPING = re.compile(r"_self_.*|_name|_name_scope|_scope_name|_tf_api_names.*")
-_CONTEXT_VALUE = operator.methodcaller("get", UNBOUND)
-_KERAS_SETTINGS = {name: operator.methodcaller(name) for name in ("epsilon", "floatx", "image_data_format")}
 _UNSEEN = (*heap.LEAVES, io.IOBase, types.FunctionType, types.MethodType)
 
 
 def read_if_view(tracer: Tracer, value: Any) -> None:
     """Call on a value that converted code has just loaded. A view shows a dict that the code never names."""
-    if isinstance(value, _VIEWS[:-1]):
+    if isinstance(value, _VIEWS):
         read_deeply(tracer, value)
-
-
-def read_settings(tracer: Tracer, function: Any) -> None:
-    """The trace depends on the global settings that a call of a library's `function` may consult."""
-    slots = []
-    if type(variable := getattr(function, "__self__", None)) is contextvars.ContextVar:
-        slots = [Setting(variable, _CONTEXT_VALUE, variable.name)]
-    elif (package := package_of(function)) in ("keras", "tf_keras"):
-        slots = [
-            Setting(sys.modules[package].backend, query, f"{package}.backend.{name}()")
-            for name, query in _KERAS_SETTINGS.items()
-        ]
-    for slot in slots:
-        tracer.enter(tracer.reads.setdefault(slot, slot.get()), tracer.path(slot))
 
 
 def _class_defaults(cls: type) -> list[str]:
@@ -66,17 +41,17 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
     if (
         id(value) not in tracer.outside
         or id(value) in tracer.tails
-        or id(value) in tracer.read_deeply
+        or id(value) in tracer.deeply_read
         or isinstance(value, _UNSEEN)
         or is_composite(value)
     ):
         return
-    tracer.read_deeply.add(id(value))
+    tracer.deeply_read.add(id(value))
     if keras_objects.watch(tracer, value):
         return
     known = len(tracer.reads)
     children: Any = ()
-    if isinstance(value, _VIEWS):
+    if isinstance(value, (*_VIEWS, functools.partial)):
         children = gc.get_referents(value)
     elif isinstance(value, (dict, list, tuple, collections.deque)):
         tracer.read_contents(value)
@@ -89,7 +64,7 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
         is_private = is_private or not (is_users(value) or type(value) in (types.SimpleNamespace, tf.Module))
         if isinstance(value, tf.Module):
             # Its properties find variables by looking through its attributes.
-            tracer.reads.setdefault(Names(value), Names(value).get())
+            tracer.reads.setdefault(AttributeNames(value), AttributeNames(value).get())
             names = [name for name in names if not isinstance(getattr(value, name), (int, float, str, tf.Tensor))]
         children = [tracer.read(slot) for name in names if (slot := attribute_slot(value, name))]
     else:

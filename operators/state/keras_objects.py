@@ -1,16 +1,26 @@
 """Keras calls the user's layers itself, and reads their settings where we cannot see it."""
 
+import operator
 import sys
 from typing import Any
 
 from ..base.libraries import is_users
 from . import heap
-from .slots import Attribute
+from .slots import Attribute, Setting
 from .tracer import Tracer
 
 #: The methods that Keras calls on the user's subclasses.
 _HOOKS = ("call", "update_state", "result", "update_step", "compute_loss", "compute_metrics", "train_step", "test_step")
 _SETTING_TYPES = (bool, int, float, str, type(None))
+_CONFIGURATION = {name: operator.methodcaller(name) for name in ("epsilon", "floatx", "image_data_format")}
+
+
+def read_configuration(tracer: Tracer, package: str) -> None:
+    """Any function of Keras may consult its global settings."""
+    for name, query in _CONFIGURATION.items():
+        slot = Setting(sys.modules[package].backend, query, f"{package}.backend.{name}()")
+        tracer.reads.setdefault(slot, slot.get())
+        tracer.private.add(slot)
 
 
 def _keras_types() -> tuple[type, ...]:
@@ -44,12 +54,16 @@ def watch(tracer: Tracer, value: Any) -> bool:
         if issubclass(type(member), kinds):
             tracer.settings[id(member)] = member, settings_of(member)
             _convert_hooks(tracer, member)
-            # An optimiser can be given a schedule, and a `Sequential` more layers.
-            is_sequential = hasattr(type(member), "add") and vars(member).get("built")
-            for name in ["_learning_rate"] * ("_learning_rate" in vars(member)) + ["_functional"] * bool(is_sequential):
-                tracer.private.add(slot := Attribute(member, name))
-                tracer.read(slot)
+            _read_replaceable_part(tracer, member)
     return True
+
+
+def _read_replaceable_part(tracer: Tracer, member: Any) -> None:
+    """A `Sequential` can be given more layers, and an optimiser a schedule."""
+    is_sequential = hasattr(type(member), "add") and vars(member).get("built")
+    if is_sequential or "_learning_rate" in vars(member):
+        tracer.private.add(slot := Attribute(member, "_functional" if is_sequential else "_learning_rate"))
+        tracer.read(slot)
 
 
 def settings_of(member: Any) -> dict[str, Any]:

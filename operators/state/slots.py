@@ -34,6 +34,15 @@ class Slot:
     def storage(self) -> type:
         return type(self)
 
+    @property
+    def is_global(self) -> bool:
+        return type(self) is Item and bool(self.name)
+
+    @property
+    def is_internal(self) -> bool:
+        """Whether it is an operator's own, made by `box`."""
+        return self.name == ""
+
     def get(self) -> Any:
         return self.read(self.owner, self.key)
 
@@ -189,7 +198,7 @@ class Keys(Slot):
                 Item.write(owner, name, item)
 
 
-class Names(Keys):
+class AttributeNames(Keys):
     """The attributes of an object that could hold variables. It is only read."""
 
     __slots__ = ()
@@ -211,6 +220,24 @@ class Setting(Slot):
     @staticmethod
     def read(owner: Any, key: Any) -> Any:
         return key(owner)
+
+
+class ContextValue(Slot):
+    """The value of a `ContextVar`, which cannot be made unset again."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        try:
+            return owner.get()
+        except LookupError:
+            return UNBOUND
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        if value is not UNBOUND:
+            owner.set(value)
 
 
 class Opaque(Slot):
@@ -250,6 +277,7 @@ class Position(Slot):
     def write(owner: Any, key: Any, value: Any) -> None:
         pass
 
+    #: It has always changed.
     same = staticmethod(operator.is_not)
 
 
@@ -304,6 +332,6 @@ def variables_of(function: Any) -> list[Slot]:
     return cells_of(function) + [Item(function.__globals__, name, name) for name in function.__code__.co_names]
 
 
-def box(value: Any, name: str) -> Slot:
+def box(value: Any) -> Slot:
     """A new slot, for an operator's own state."""
-    return Cell(types.CellType(value), None, name)
+    return Cell(types.CellType(value), None, "")

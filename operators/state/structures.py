@@ -13,7 +13,7 @@ from ..base import tf_private
 from ..base.errors import Location, raised_at, with_traceback_at
 from ..base.jumps import Escape, Jump
 from ..base.libraries import is_library
-from ..base.values import UNBOUND, Compound, Staged, is_composite
+from ..base.values import UNBOUND, Compound, Staged, Volatile, has_graph_tensors, is_composite, is_symbolic, is_tensor
 from .slots import attribute_names
 
 
@@ -138,3 +138,18 @@ def map_leaves(function: Callable[[Any], Any], value: Any, is_leaf: Callable[[An
     kind, children = parts
     replaced = [map_leaves(function, child, is_leaf) for child in children]
     return value if all(map(operator.is_, replaced, children)) else assemble(kind, replaced)
+
+
+def is_staged(value: Any) -> bool:
+    if (isinstance(value, Staged) and type(value) is not Volatile) or is_symbolic(value):
+        return True
+    parts = split(value, objects=False)
+    return any(map(is_staged, parts[1])) if parts else has_graph_tensors(value)
+
+
+def compares_in_graph(value: Any) -> bool:
+    """Even eager tensors do, while a graph is being built; and so may the methods of the user's objects."""
+    parts = split(value, objects=False)
+    if parts and parts[0].base is not object:
+        return any(map(compares_in_graph, parts[1]))
+    return is_staged(value) or is_tensor(value) or split(value) is not None

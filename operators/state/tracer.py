@@ -12,7 +12,7 @@ import numpy as np
 
 from ..base.errors import ConversionError, Location, Retrace, needs_value, user_location
 from ..base.libraries import is_users
-from ..base.tf_private import Graph, default_graph, is_wrapper, unwrapped
+from ..base.tf_private import Graph, default_graph, is_wrapper, random_seeding, unwrapped
 from ..base.values import UNBOUND, Staged, has_unsure_keys
 from . import heap, user_operators
 from .arguments import Arguments
@@ -39,6 +39,8 @@ class Lessons:
     logs: set[int] = dataclasses.field(default_factory=set)
     #: Ids of tensors that are passed more than once, and must be one input for a gradient tape to see that.
     shared: set[int] = dataclasses.field(default_factory=set)
+    #: Ids of those that the function also reaches as outside state, and which are no inputs at all.
+    captured: set[int] = dataclasses.field(default_factory=set)
     #: Loops that advance a Python iterator, and so have to be unrolled.
     unrolled: set[Any] = dataclasses.field(default_factory=set)
     #: Lines that take an item from a staged list, and whose item is then changed in place.
@@ -63,7 +65,7 @@ class Tracer(heap.Machinery):
         self.reads: dict[Slot, Any] = {}
         self.written: dict[Slot, Location] = {}
         #: Objects that unconverted code has seen, and the slots inside a library's own objects among them.
-        self.read_deeply: set[int] = set()
+        self.deeply_read: set[int] = set()
         self.private: set[Slot] = set()
         #: Dicts whose keys are in an order that a tensor decides.
         self.unordered: dict[int, dict] = {}
@@ -85,18 +87,21 @@ class Tracer(heap.Machinery):
         self.staged_for_size: set[Any] = set()
         #: Lists of run-time length that have been stacked, by the id of the tensor.
         self.stacks: dict[int, Any] = {}
+        #: Some path raised an error of the kind that an argument of another type might avoid.
+        self.met_wrong_type = False
         self.variables_created: list[Any] = []
         #: The errors that the graph's checks stand for, by tag, and the ops whose errors a handler would catch.
         self.failures: dict[str, Any] = {}
         self.handled: list[tuple[list[Any], tuple[type, ...], Location]] = []
         #: Why the trace holds a value that the next call would not get again.
         self.frozen: ConversionError | None = None
+        self.seeding = random_seeding()
         self.unseeded: dict[int, Any] = {}
         self.seeded: set[int] = set()
         #: Keras objects that the trace used, each with its settings at that time.
         self.settings: dict[int, tuple[Any, dict[str, Any]]] = {}
         #: Whether kernels reach each standard stream that the trace prints to, and the text for those that they do not.
-        self.streams: dict[str, bool] = {}
+        self.printed_to: dict[str, bool] = {}
         self.deferred: dict[Any, list] = {}
         self.cleanups: list[Callable[[], None]] = []
         self.notes: list[Any] | None = None
@@ -138,7 +143,7 @@ class Tracer(heap.Machinery):
         user_operators.intercept(cls, _converted, self.cleanups)
 
     def _mark(self, log: Any) -> None:
-        self._originals[Contents(log, len(log) or False)] = ()
+        self._originals[Contents(log, len(log))] = ()
         log.append(_EARLIER)
         self.tails[id(log)] = Contents(log, len(log))
 
@@ -241,7 +246,7 @@ class Tracer(heap.Machinery):
             or whole in self.reads
         ):
             return whole
-        return self.tails.setdefault(id(items), Contents(items, len(items) or False))
+        return self.tails.setdefault(id(items), Contents(items, len(items)))
 
     # Writes
 
@@ -291,7 +296,7 @@ class Tracer(heap.Machinery):
         changes = {slot: slot.get() for slot in other.changed_outside()}
         other.restore()
         for slot in other.reads:
-            if slot.name and slot.key:
+            if slot.is_global:
                 self.outside[id(slot.owner)] = slot.owner
             if type(slot) is Keys:
                 self.read_contents(slot.owner)

@@ -1,5 +1,6 @@
 """Moves the state of each random op out of its kernel and into a variable, so that all plans share one stream."""
 
+import functools
 import secrets
 from typing import Any
 
@@ -20,18 +21,29 @@ _STATELESS = {
 _PHILOX = 1
 
 
-class Streams(Copier):
-    def __init__(self) -> None:
-        #: For each op, its variable, and the counter and key that it starts from.
-        self._states: dict[Operation, tuple[Tensor, np.ndarray]] = {}
-        self._seeding = tf_private.random_seeding()
+class _Stream:
+    """A counter and a key, in a variable."""
+
+    def __init__(self, seed: int, second_seed: int) -> None:
+        self._start, self._seeding = np.array([0, second_seed, seed], np.int64), tf_private.random_seeding()
+        self.handle = tf_private.hidden_variable(self._start)
 
     def rewind_if_seeded(self) -> None:
         """`tf.random.set_seed` starts every stream again."""
         if self._seeding is not tf_private.random_seeding():
             self._seeding = tf_private.random_seeding()
-            for handle, start in self._states.values():
-                tf.raw_ops.AssignVariableOp(resource=handle, value=start)
+            tf.raw_ops.AssignVariableOp(resource=self.handle, value=self._start)
+
+
+@functools.lru_cache(maxsize=4096)
+def _seeded_stream(kind: str, dtype: tf.DType, seed: int, second_seed: int) -> _Stream:
+    """Every graph numbers its ops' seeds from 0, so ops with equal seeds would repeat each other unless they share."""
+    return _Stream(seed, second_seed)
+
+
+class RandomState(Copier):
+    def __init__(self) -> None:
+        self.streams: dict[Operation, _Stream] = {}
 
     def looks_inside(self, op: Operation) -> bool:
         return any(map(draws_random_numbers, all_operations([op])))
@@ -67,9 +79,12 @@ class Streams(Copier):
         return {"key": key, "counter": counter, "alg": _PHILOX}
 
     def _advance(self, op: Operation, count: Any) -> Tensor:
-        if op not in self._states:
-            seeds = [op.get_attr("seed2"), op.get_attr("seed")]
-            start = np.array([0, *(seeds if any(seeds) else [secrets.randbits(63) for _ in seeds])], np.int64)
-            self._states[op] = tf_private.hidden_variable(start), start
+        if op not in self.streams:
+            seeds = op.get_attr("seed"), op.get_attr("seed2")
+            self.streams[op] = (
+                _seeded_stream(op.type, op.outputs[0].dtype, *seeds)
+                if any(seeds)
+                else _Stream(secrets.randbits(63), secrets.randbits(63))
+            )
         delta = tf.constant(count, tf.uint64) if isinstance(count, int) else tf.cast(count, tf.uint64)
-        return tf.raw_ops.RngReadAndSkip(resource=self._states[op][0], alg=_PHILOX, delta=delta)
+        return tf.raw_ops.RngReadAndSkip(resource=self.streams[op].handle, alg=_PHILOX, delta=delta)
