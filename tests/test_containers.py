@@ -294,3 +294,23 @@ def test_assigning_to_a_slice_that_stops_before_its_start():
         return items
 
     assert_agrees(f, *[(c(start), c(stop)) for start, stop in [(3, 1), (1, 3), (-1, -3), (1, -1)]])
+
+
+def test_inner_loop_replaces_a_list_that_an_outer_loop_is_retraced_for():
+    def f(n, x):
+        items, i = [1], 0
+        while i < n:
+            i, j = i + 1, 0
+            if i > 3:
+                break
+            while j < n:
+                j += 1
+                if items:
+                    x = items.pop()
+                else:
+                    if j < 2:
+                        return x
+                    items = [len(items)]
+        return x + len(items)
+
+    assert_agrees(f, (c(0), c(5)), (c(1), c(5)), (c(3), c(5)))

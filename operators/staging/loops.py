@@ -20,7 +20,7 @@ from .branches import MAX_DEPTH, attempt, branch
 from .forms import NOTHING, Form, Same, Struct, Union, snapshot, widen
 from .joins import describe, join, join_all, seen_outside
 from .memory import Memory
-from .transactions import Transaction, slot_snapshot
+from .transactions import Transaction, reachable, slot_snapshot
 
 #: One variable's form may widen this often, at the cost of a trace of the body each time.
 MAX_WIDENINGS = 8
@@ -88,9 +88,12 @@ class _Loop:
         for slot in variables.watched:
             if isinstance(items := slot.get(), list) and (slot.name, Contents) in memory.forms:
                 self._carry(Contents(items), self._at_entry(Contents(items)), (slot.name, Contents))
-        for slot in memory.forms:
-            if isinstance(slot, Slot) and slot not in self.forms:
-                self._carry(slot, self._at_entry(slot))
+        if slots := [key for key in memory.forms if isinstance(key, Slot) and key not in self.forms]:
+            # Their objects may be those of an earlier trace.
+            present = reachable(tracer, [iteration, *tracer.roots()])
+            for slot in slots:
+                if id(slot.owner) in present or tracer.is_outside(slot.owner):
+                    self._carry(slot, self._at_entry(slot))
 
     def _at_entry(self, slot: Slot) -> Form:
         if slot not in self._entry:

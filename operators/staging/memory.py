@@ -6,7 +6,6 @@ from typing import Any
 
 from ..base.tf_private import Tensor, default_graph
 from ..base.values import UNBOUND, has_graph_tensors, scalar_kind
-from ..state.slots import Slot
 from .forms import Form, Same, Sequential, Struct, Union
 from .joins import seen_outside
 
@@ -30,8 +29,7 @@ class Memory:
     def outlive_trace(self, is_old: Callable[[Any], bool]) -> None:
         """Have the inner loops forget the objects and tensors of the trace of this loop that has just ended."""
         for memory in (memory for memories in self.inner.values() for memory in memories):
-            kept = {key: form for key, form in memory.forms.items() if not isinstance(key, Slot) or is_old(key.owner)}
-            exported = {key: _generalised(form, is_old) for key, form in kept.items()}
+            exported = {key: _generalised(form, is_old) for key, form in memory.forms.items()}
             memory.forms = {key: form for key, form in exported.items() if form is not None}
             memory.outlive_trace(is_old)
 
@@ -45,8 +43,8 @@ def _is_out_of_reach(tensor: Tensor) -> bool:
 
 def _generalised(form: Any, is_old: Callable[[Any], bool]) -> Form | None:
     """None if the form depends on an object that is gone."""
-    if getattr(form, "origin", None) is not None:
-        return form if is_old(form.origin) else None
+    if getattr(form, "origin", None) is not None and not is_old(form.origin):
+        return None
     if isinstance(form, Same):
         value = form.value
         if has_graph_tensors(value):

@@ -20,6 +20,12 @@ def slot_snapshot(slot: Slot) -> Form:
     return Struct(LIST, [snapshot(item) for item in value]) if type(slot) is Contents else snapshot(value)
 
 
+def reachable(tracer: Tracer, roots: list[Any]) -> dict[int, Any]:
+    """The objects that the call has made, and that it can reach through these or through outside state."""
+    stored = [slot.get() for slot in tracer.changed_outside()]
+    return heap.explore([*roots, *stored], {}, tracer.outside)
+
+
 class Transaction:
     def __init__(self, tracer: Tracer, watched: Iterable[Slot]) -> None:
         self._tracer = tracer
@@ -39,7 +45,7 @@ class Transaction:
         tracer = self._tracer
         self.keep_initialisation()
         del tracer.journals[self._depth :]
-        self._roots = [*roots, *(root for block in tracer.blocks for root in block.roots)]
+        self._roots = [*roots, *tracer.roots()]
         while len(tracer.identities.outdated) > self._outdated_before:
             self._outdated.update([tracer.identities.outdated.popitem()])
         changes = {}
@@ -81,9 +87,7 @@ class Transaction:
 
     @functools.cached_property
     def _reachable(self) -> dict[int, Any]:
-        tracer = self._tracer
-        stored = [slot.get() for slot in tracer.changed_outside()]
-        return heap.explore([*self._roots, *stored], {}, tracer.outside)
+        return reachable(self._tracer, self._roots)
 
     @contextlib.contextmanager
     def replayed(self) -> Iterator[None]:

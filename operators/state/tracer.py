@@ -314,6 +314,10 @@ class Tracer(heap.Machinery):
 
     # The running function
 
+    def roots(self) -> list[Any]:
+        """What the open blocks can reach directly."""
+        return [root for block in self.blocks for root in block.roots]
+
     def call(self, function: Any) -> Any:
         """What to call in place of `function`, as the running function would."""
         return self.scopes[-1].call(function)
