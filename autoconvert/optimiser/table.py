@@ -1,7 +1,7 @@
 """What is known of each op under XLA: safe, or safe with a check. An op that is not here is never compiled.
 
-A check returns whether XLA might now differ from TensorFlow's own kernel. Where the rules of `indexing`, `buffers`
-and `padding` have an entry for an op, they do its checking.
+A check returns whether XLA might now differ from TensorFlow's own kernel. Where one of the `rules` compiles an
+op, it does the checking.
 """
 
 from collections.abc import Callable
