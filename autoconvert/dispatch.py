@@ -175,10 +175,7 @@ class Dispatcher:
 
 
 def _has_failed(outcome: Any) -> bool:
-    if isinstance(outcome, ConversionError):
-        return True
-    trace = outcome[1].trace
-    return trace.error is not None or trace.met_wrong_type
+    return isinstance(outcome, ConversionError) or outcome[1].trace.is_suspect
 
 
 def _reason(family: Family, call: Call, failed: list[str]) -> str:

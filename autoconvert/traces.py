@@ -69,7 +69,8 @@ class Trace:
     handled: list[tuple[list[Any], tuple[type, ...], Location]]
     creates_variables: bool
     is_reusable: bool
-    met_wrong_type: bool
+    #: Whether any path ends in an error that may be due to a stand-in.
+    is_suspect: bool
     notes: list[Any] | None
     #: The exception that every path ends with, which keeps its own traceback.
     error: BaseException | None

@@ -91,7 +91,7 @@ def _trace_until_learnt(request: Request, lessons: Lessons, local_variables: boo
         known, tracer = lessons.count(), Tracer(tf_private.new_graph(request.settings.name), lessons)
         try:
             trace, creator = _trace_once(request, tracer, local_variables)
-            if trace.error is None or tracer.staged_for_size <= lessons.unrolled:
+            if not trace.is_suspect or tracer.staged_for_size <= lessons.unrolled:
                 return trace, creator
         except Retrace as refusal:
             if lessons.count() > known:
@@ -251,6 +251,6 @@ def finish(
         creates_variables=bool(tracer.variables_created),
         is_reusable=not (tracer.frozen or is_exception(jump) or guards.changes_library_state(tracer)),
         notes=tracer.notes,
-        met_wrong_type=tracer.met_wrong_type,
+        is_suspect=tracer.met_misuse or is_exception(jump),
         error=jump if is_exception(jump) else None,
     )

@@ -425,3 +425,12 @@ def test_long_python_loop_stays_in_python_if_later_code_needs_that():
         return x, len(set(names))
 
     assert_agrees(f, (c(1.0),))
+
+
+def test_long_python_loop_stays_in_python_if_a_library_needs_a_static_shape():
+    def f(x):
+        for step in range(1300):
+            x += tf.unstack(tf.ones([2, step % 2 + 1]), axis=1)[0]
+        return x
+
+    assert_agrees(f, (c([1.0, 2.0]),))

@@ -205,3 +205,28 @@ def test_seeded_draws_never_repeat_each_other():
 def test_seeding_inside_the_function_takes_effect_on_every_call():
     f = convert(lambda: (tf.random.set_seed(1), tf.random.uniform([]))[1])
     assert f() == f() == f()
+
+
+def test_outer_tape_sees_the_variables_of_a_function_that_draws():
+    weights = tf.Variable(tf.ones(50))
+
+    @convert
+    def f(steps):
+        total = tf.zeros(50)
+        for _ in tf.range(steps):
+            total += tf.nn.dropout(weights, 0.5)
+        return total
+
+    f(c(3))
+    with tf.GradientTape() as tape:
+        total = f(c(3))
+    assert_same(total, tape.gradient(total, weights))
+
+
+def test_loop_that_counts_to_infinity():
+    def f(position, end):
+        while position < end:
+            position += 1e38
+        return position
+
+    assert_agrees(f, (c(0.0), c(float("inf"))), (c(0.0), c(float("nan"))))

@@ -26,6 +26,8 @@ class Copier:
                 for tensor, constant in zip(inputs, map(constant_of, program.inputs), strict=True)
             ]
             subgraphs.finish(graph, inputs, self.copy(program, values))
+        # A gradient tape watches these.
+        graph.variables = program.graph.variables
         return Program.of(graph)
 
     def copy(self, program: Program, values: Sequence[Tensor]) -> list[Tensor]:

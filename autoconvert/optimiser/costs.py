@@ -68,12 +68,12 @@ def trips(loop: Operation, value_of: Callable[[Tensor], Any] = tf.get_static_val
     if not (body and (counter := counter_of(body[0]))):
         return None
     outer = dict(zip(names(body[0].inputs), loop.inputs, strict=True))
-    start, step, stop = bounds = [value_of(outer.get(tensor.name, tensor)) for tensor in counter[1:]]
-    return (
-        None
-        if any(bound is None for bound in bounds) or step <= 0
-        else max(math.ceil((float(stop) - float(start)) / step), 0)
+    start, step, stop = (
+        math.nan if (bound := value_of(outer.get(tensor.name, tensor))) is None else float(bound)
+        for tensor in counter[1:]
     )
+    count = (stop - start) / step if step > 0 else math.nan
+    return max(math.ceil(count), 0) if math.isfinite(count) else None
 
 
 def executor_time(ops: list[Operation], per_element: float = _ELEMENT) -> float:

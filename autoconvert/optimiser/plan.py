@@ -50,7 +50,7 @@ class Version:
 class Plan:
     def __init__(self, program: Program, attributes: dict[str, Any], jit_compile: bool | None) -> None:
         self.program, self._streams, self._states = program, [], []
-        if not jit_compile and program.draws_random_numbers():
+        if not jit_compile and any(draws_random_numbers(op) and not op.device for op in program.all_operations()):
             state = RandomState()
             self.program, self._streams = state.whole(program, program.inputs), list(state.streams.values())
             self._states = tf_private.captured_inputs(self.program.graph)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .libraries import is_users_file, is_users_frame
+from .libraries import TENSOR_LIBRARIES, is_users_file, is_users_frame
 
 
 class Location(NamedTuple):
@@ -41,6 +41,11 @@ def raised_at(error: BaseException) -> Location:
     """The innermost line of the user's that `error` has passed through."""
     frames = [entry for entry in traceback.walk_tb(error.__traceback__) if is_users_frame(entry[0])]
     return _locate(*frames[-1]) if frames else user_location()
+
+
+def raised_by_tensorflow(error: BaseException) -> bool:
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return bool(modules) and modules[-1].partition(".")[0] in TENSOR_LIBRARIES
 
 
 def made_at(op: Any) -> Location | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.errors import ConversionError, as_eager_would, too_deep
+from ..base.errors import ConversionError, as_eager_would, raised_by_tensorflow, too_deep
 from ..base.jumps import Break, Continue, Jump, Unwind
 from ..base.values import DEAD, Choice, Weak, holds, map_options, narrowed, options_of
 from ..graphs import subgraphs
@@ -57,8 +57,8 @@ def as_jump(error: BaseException) -> Any:
         error = as_eager_would(error)
     if isinstance(error, (ConversionError, KeyboardInterrupt)):
         raise error
-    if isinstance(error, (TypeError, AttributeError)):
-        active().met_wrong_type = True
+    if isinstance(error, (TypeError, AttributeError)) or raised_by_tensorflow(error):
+        active().met_misuse = True
     return error
 
 

@@ -42,8 +42,9 @@ def _is_out_of_reach(tensor: Tensor) -> bool:
 
 
 def _generalised(form: Any, is_old: Callable[[Any], bool]) -> Form | None:
-    """None if the form depends on an object that is gone."""
-    if getattr(form, "origin", None) is not None and not is_old(form.origin):
+    """None if the form depends on an object that may be gone."""
+    if getattr(form, "origin", None) is not None:
+        # The next trace may have a copy of it in its place.
         return None
     if isinstance(form, Same):
         value = form.value

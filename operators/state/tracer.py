@@ -87,8 +87,8 @@ class Tracer(heap.Machinery):
         self.staged_for_size: set[Any] = set()
         #: Lists of run-time length that have been stacked, by the id of the tensor.
         self.stacks: dict[int, Any] = {}
-        #: Some path raised an error of the kind that an argument of another type might avoid.
-        self.met_wrong_type = False
+        #: Some path raised an error of the kind that a plain Python value, in place of a stand-in, might avoid.
+        self.met_misuse = False
         self.variables_created: list[Any] = []
         #: The errors that the graph's checks stand for, by tag, and the ops whose errors a handler would catch.
         self.failures: dict[str, Any] = {}
