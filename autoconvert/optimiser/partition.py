@@ -19,7 +19,7 @@ from .regions import KernelBound, Region, can_enter
 from .values import Unsupported
 
 #: A region must save the executor at least this many microseconds, to pay for the call and the branch after it.
-_WORTHWHILE = 120 * costs.OP
+_WORTHWHILE = 70 * costs.OP
 #: After so many ops have been refused, the rest of a graph is left plain.
 _MOST_REFUSALS = 12
 
