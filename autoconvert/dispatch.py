@@ -76,25 +76,27 @@ class Dispatcher:
         families = self.families
         return families.get(key) or remember(families, key, Family(call, lambda: families.pop(key, None)))
 
-    def trace(self, *request: Any) -> tuple[Call, Entry]:
+    def trace(
+        self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any], shapes: list[Any] | None
+    ) -> tuple[Call, Entry]:
         """NumPy arguments become tensors, unless the function turns out to need the arrays themselves."""
-        outcome = self._attempt(request)
-        if _has_failed(outcome) and self.keys(*request[1:3])[0].arrays:
+
+        def attempt() -> Any:
+            try:
+                return self._trace(target, args, kwargs, shapes)
+            except ConversionError as refusal:
+                return refusal
+
+        outcome = attempt()
+        if _has_failed(outcome) and self.keys(args, kwargs)[0].arrays:
             try:
                 self._keeps_arrays = True
-                with_arrays = self._attempt(request)
-                outcome = outcome if _has_failed(with_arrays) else with_arrays
+                outcome = outcome if _has_failed(with_arrays := attempt()) else with_arrays
             finally:
                 self._keeps_arrays = not _has_failed(outcome)
         if isinstance(outcome, ConversionError):
             raise outcome
         return outcome
-
-    def _attempt(self, request: tuple) -> Any:
-        try:
-            return self._trace(*request)
-        except ConversionError as refusal:
-            return refusal
 
     def _trace(
         self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any], shapes: list[Any] | None

@@ -301,3 +301,18 @@ def test_membership_of_a_tensor_from_outside():
 )
 def test_rank_and_size_that_a_mask_decides(function):
     assert_agrees(function, (c([1, 0, 0]),), (c([1, 2, 0]),), (c([3, 2, 1]),))
+
+
+@pytest.mark.parametrize("shape", [None, [None]])
+def test_unknown_shape_as_a_static_one(shape):
+    def f(x):
+        y = tf.identity(x)
+        y.set_shape(x.shape)
+        x.shape.assert_has_rank(1)
+        return (
+            tf.ensure_shape(y, x.shape) + tf.reshape(x, x.shape) + tf.ones(x.shape),
+            x.shape[-1],
+            len(f"{x.shape}") > 0,
+        )
+
+    assert_agrees(f, (c([1.0, 2.0]),), input_signature=[tf.TensorSpec(shape)])

@@ -230,3 +230,22 @@ def test_loop_that_counts_to_infinity():
         return position
 
     assert_agrees(f, (c(0.0), c(float("inf"))), (c(0.0), c(float("nan"))))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: tf.random.shuffle(c(["a", "b", "c"]), seed=1),
+        lambda: tf.random.shuffle(c([[True], [False], [False]]), seed=1),
+        lambda: tf.random.shuffle(c(1.0), seed=1),
+        lambda: tf.random.uniform([3], dtype=tf.float16, seed=1),
+        lambda: tf.random.normal([3], dtype=tf.bfloat16, seed=1),
+        lambda: tf.random.truncated_normal([3], dtype=tf.float64, seed=1),
+        lambda: tf.random.uniform([0], 0, 0, tf.int64, seed=1),
+        lambda: tf.random.uniform([2], 5, 1, tf.int32, seed=1),
+        lambda: tf.shape(tf.random.categorical(tf.ones([2, 3], tf.float16), 0)),
+    ],
+)
+def test_seeded_op_of_any_dtype_begins_as_eagers_does(draw, compile_at_once):
+    tf.random.set_seed(4)
+    assert_agrees(draw, ())

@@ -581,3 +581,17 @@ def test_keras_looks_up_call_on_the_instance():
     layer = tf.keras.layers.ReLU()
     vars(layer)["call"] = lambda inputs: inputs * 10
     assert float(layer(c([1.0]))[0]) == 10
+
+
+def test_each_set_seed_replaces_the_contexts_generator():
+    tf.random.set_seed(1)
+    first = context.context()._rng
+    tf.random.set_seed(1)
+    assert context.context()._rng is not first
+
+
+def test_variables_and_arrays_keep_their_settings_in_these_attributes():
+    variable = tf.Variable(1.0)
+    variable._constraint = abs
+    assert variable.constraint is abs
+    assert not tf.TensorArray(tf.float32, 1, infer_shape=False)._infer_shape

@@ -102,10 +102,8 @@ def _require_one_input(source: Any) -> None:
     alike = [tensor for tensor in captures if tensor.dtype == value.dtype and tensor.shape == value.shape]
     alike += [source] if source is value else []
     tracer.arguments.compare_with(alike)
-    passed, is_captured = (
-        sum(other is value for other in tracer.arguments.values.values()),
-        any(other is value for other in alike),
-    )
+    passed = sum(other is value for other in tracer.arguments.values.values())
+    is_captured = any(other is value for other in alike)
     lesson = tracer.lessons.captured if is_captured else tracer.lessons.shared
     if passed + is_captured > 1 and id(value) not in lesson:
         lesson.add(id(value))

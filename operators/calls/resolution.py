@@ -202,10 +202,11 @@ def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None
 def _set_seed(seed: Any) -> None:
     """TensorFlow would seed the graph alone. Seeding the process too makes the trace good for this call only."""
     tracer = active()
-    if isinstance(seed, Staged) or (tracer.is_ours and tf_private.default_graph() is not tracer.graph):
+    is_ours = tracer.can_write_back()
+    if isinstance(seed, Staged) or (is_ours and tf_private.default_graph() is not tracer.graph):
         raise needs_value("the seed, and whether it is set,")
     tf.random.set_seed(seed)
-    if tracer.is_ours:
+    if is_ours:
         with tf.init_scope():
             tf.random.set_seed(seed)
 

@@ -12,7 +12,7 @@ from ..base.errors import ConversionError
 from ..base.libraries import package_of
 from ..base.values import Choice, Staged, Volatile, Weak, has_rows, is_symbolic, is_tensor, options_of, scalar_kind
 from ..datatypes import lists
-from ..datatypes.shapes import Shape, Unranked
+from ..datatypes.shapes import StagedShape
 from ..staging.branches import raise_if
 from ..staging.choices import on_options
 from ..staging.roots import barrier
@@ -26,6 +26,10 @@ def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[s
     if function is tf.is_tensor:
         (value,) = *args, *kwargs.values()
         return not isinstance(value, Staged) and tf.is_tensor(tracer.arguments.original(value))
+    if getattr(function, "__name__", "") in ("set_shape", "ensure_shape", "TensorSpec"):
+        args, kwargs = structures.map_leaves(
+            lambda leaf: leaf.static if isinstance(leaf, StagedShape) else leaf, (args, kwargs)
+        )
     if is_staged or function is tf.constant or function is tf.unstack:
         if (special := _SPECIAL.get(id(function))) and (result := special(*args, **kwargs)) is not NotImplemented:
             return result
@@ -96,7 +100,7 @@ def _lowered(value: Any, keep_weak: bool = False, dtype: Any = None) -> Any:
         return value if keep_weak else to_tensor(value, dtype)
     if has_rows(value):
         return lists.stacked(value, dtype)
-    if type(value) in (Shape, Unranked):
+    if isinstance(value, StagedShape):
         value = value.sizes
     if isinstance(value, dict):
         return structures.map_leaves(_lowered, value, has_rows)

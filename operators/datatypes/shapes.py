@@ -12,13 +12,25 @@ from ..base.values import Compound
 from .lists import weak_int
 
 
-class Shape(Compound):
-    """The shape of a tensor with unknown dimensions."""
-
+class StagedShape(Compound):
     description = "a tensor's shape"
+    #: What the graph knows of it.
+    static: tf.TensorShape
 
-    def __init__(self, sizes: list[Any]) -> None:
+    def __init__(self, sizes: Any) -> None:
         self.sizes = sizes
+
+    def is_fully_defined(self) -> bool:
+        return True
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith(("assert_", "with_rank")):
+            raise AttributeError(f"A symbolic shape has no attribute {name!r}.")
+        return getattr(self.static, name)
+
+
+class Shape(StagedShape):
+    """The shape of a tensor with unknown dimensions. `sizes` is a list."""
 
     def concrete(self) -> tf.TensorShape:
         return self.static
@@ -51,9 +63,6 @@ class Shape(Compound):
     def num_elements(self) -> Any:
         return math.prod(self.sizes)
 
-    def is_fully_defined(self) -> bool:
-        return True
-
     def is_compatible_with(self, other: Any) -> Any:
         known: Any = other.sizes if type(other) is Shape else tf.TensorShape(other)
         if type(other) is not Shape and (known.rank is None or known.rank != len(self)):
@@ -62,22 +71,14 @@ class Shape(Compound):
         return functools.reduce(operator.and_, tests, len(known) == len(self))
 
     @property
-    def static(self) -> tf.TensorShape:
+    def static(self) -> tf.TensorShape:  # type: ignore[override]
         return tf.TensorShape([size if type(size) is int else None for size in self.sizes])
 
-    def __getattr__(self, name: str) -> Any:
-        if not name.startswith(("assert_", "with_rank")):
-            raise AttributeError(f"A symbolic shape has no attribute {name!r}.")
-        return getattr(self.static, name)
 
+class Unranked(StagedShape):
+    """The shape of a tensor whose very rank is decided when the graph runs. `sizes` is a tensor."""
 
-class Unranked(Compound):
-    """The shape of a tensor whose very rank is decided when the graph runs."""
-
-    description = "a tensor's rank"
-
-    def __init__(self, sizes: Any) -> None:
-        self.sizes = sizes
+    static = tf.TensorShape(None)
 
     def concrete(self) -> tf.TensorShape:
         return tf.TensorShape(self.sizes)
@@ -89,9 +90,6 @@ class Unranked(Compound):
 
     def __eq__(self, other: Any) -> Any:
         self._refuse()
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"A symbolic shape has no attribute {name!r}.")
 
 
 def _shape(sizes: list[Any]) -> Any:

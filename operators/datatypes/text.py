@@ -23,7 +23,7 @@ from ..state.hidden_state import read_deeply
 from ..state.structures import is_staged
 from ..state.tracer import active, current
 from . import lists
-from .shapes import Shape
+from .shapes import Shape, Unranked
 
 _BRACKETS: dict[type, tuple[str, str]] = {dict: ("{", "}"), tuple: ("(", ")")}
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
@@ -76,6 +76,8 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
             pieces = [piece for argument in value.args for piece in (", ", format_(argument, conversion="r"))]
             return join(type(value).__name__, "(", *pieces[1:], ")")
         return format_(value.args[0] if len(value.args) == 1 else value.args)
+    if type(value) is Unranked:
+        return format_(value.sizes)
     if has_rows(value):
         return format_(lists.stacked(value))
     if is_composite(value):

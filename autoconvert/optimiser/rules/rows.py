@@ -20,6 +20,7 @@ _BY_ROW = {
 }
 #: For each op that adds up rows, the operands that have them.
 _SUMS = {"ScatterNd": (0, 1), "TensorScatterAdd": (1, 2), "UnsortedSegmentSum": (0, 1), "BiasAddGrad": (0,)}
+_ALONG_LAST_AXIS = frozenset(["BiasAddGrad", "GatherNd", "ScatterNd", "TensorScatterAdd", "TopKV2"])
 
 
 def _zero_filled(emitter: Any, values: Any, positions: tuple[int, ...]) -> tuple[list[Any], Any]:
@@ -35,13 +36,10 @@ def _zero_filled(emitter: Any, values: Any, positions: tuple[int, ...]) -> tuple
 def by_row(emitter: Any, op: Operation, *values: Any) -> Any:
     if not any(isinstance(value, Padded) for value in values):
         return NotImplemented
-    operands, length = _zero_filled(emitter, values, (_BY_ROW | _SUMS)[op.type])
-    uses_last_axis = op.type in ("BiasAddGrad", "GatherNd", "ScatterNd", "TensorScatterAdd", "TopKV2")
-    if (
-        uses_last_axis
-        and operands[(_BY_ROW | _SUMS)[op.type][0]].shape.rank < 2
-        or (op.type == "OneHot" and op.get_attr("axis") == 0)
-    ):
+    positions = (_BY_ROW | _SUMS)[op.type]
+    operands, length = _zero_filled(emitter, values, positions)
+    works_along_rows = op.type in _ALONG_LAST_AXIS and operands[positions[0]].shape.rank < 2
+    if works_along_rows or (op.type == "OneHot" and op.get_attr("axis") == 0):
         raise Unsupported("it works along an axis of varying size")
     outputs = emitter.checked_copy(op, operands)
     return outputs if op.type in _SUMS else [Padded(output, 0, length) for output in outputs]
