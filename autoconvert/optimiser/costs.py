@@ -15,8 +15,8 @@ from .table import ALIASES, PRODUCTS
 CALL, OP = 20.0, 1.0
 #: What a compile takes, and takes more for each op.
 COMPILE, COMPILE_OP = 150_000.0, 2_000.0
-#: To make one random number, and to add one element at an index.
-DRAW, SCATTER = 0.01, 0.01
+#: To make one random number, one of a normal distribution, and to add one element at an index.
+DRAW, NORMAL_DRAW, SCATTER = 0.01, 0.03, 0.01
 _ELEMENT, _MULTIPLY_ADD = 0.0002, 0.00005
 #: The iterations of a loop that has not been counted.
 GUESSED_TRIPS = 16

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation, Tensor
-from ..costs import DRAW
+from ..costs import DRAW, NORMAL_DRAW
 from ..values import Unsupported, dense, is_known, known
 from .registry import rule
 from .variables import value_of
@@ -91,7 +91,7 @@ def draw(emitter: Any, op: Operation, shape: Any, key: Any, counter: Any, algori
         np.full(dense(bound).shape, limit, dtype.as_numpy_dtype) for bound, limit in zip(bounds, (3, 999), strict=False)
     ]
     _check_agrees(op, [shape, np.array([5], "uint64"), np.array([7, 9], "uint64"), algorithm, *limits], make)
-    emitter.cost.add_kernel(op, emitter.repeats * math.prod(sizes) * DRAW)
+    emitter.cost.add_kernel(op, emitter.repeats * math.prod(sizes) * (NORMAL_DRAW if "Normal" in op.type else DRAW))
     if bounds:
         emitter.flag_if(dense(bounds[0]) >= dense(bounds[1]))
     return [make(shape, *state, algorithm, *map(dense, bounds))]
