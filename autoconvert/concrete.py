@@ -23,10 +23,8 @@ class ConcreteTrace:
 
     def __call__(self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
         call, key = self._dispatcher.keys(args, kwargs)
-        with tracing.run_for_others(target, self._dispatcher.settings.options, args, kwargs, call.tensors) as (
-            tracer,
-            value,
-        ):
+        options = self._dispatcher.settings.options
+        with tracing.run_for_others(target, options, args, kwargs, call.tensors) as (tracer, value):
             checks = len(tracer.failures)
             result = for_library(value)
             has_effects = tracer.changed_outside() or tracer.variables_created or tracer.printed_to

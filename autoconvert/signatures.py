@@ -70,7 +70,7 @@ class Call:
         self.objects: list[Any] = []
         #: The mutable containers, to which the function's changes are written back.
         self.containers: list[Any] = []
-        self.seen: dict[int, Any] = dict.fromkeys(by_identity)
+        self.seen: dict[int, Any] = dict.fromkeys(by_identity) if by_identity else {}
 
     def flatten(self, values: Any) -> tuple:
         keys: list[Any] = []

@@ -11,7 +11,7 @@ from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation
 from . import table
 from .program import constant_of
-from .values import Unsupported, dense, is_known
+from .values import Unsupported, is_known
 
 #: Ops on constants of at most this many elements are done while compiling, so that shapes are known.
 _FOLDED_ELEMENTS = 64
@@ -43,15 +43,11 @@ def check_accepted(op: Operation, values: Sequence[Any]) -> None:
     key = op.type, *(tensor.dtype for tensor in (*op.inputs, *op.outputs))
     if key in _accepted:
         return
-    specs = [None if is_known(value) else dense(value) for value in values]
     with tf.init_scope():
         if is_elementwise:
             samples = [tf.ones([], tensor.dtype) for tensor in op.inputs]
         else:
-            samples = [
-                tf_private.eager_tensor(value) if spec is None else _sample(op, spec)
-                for value, spec in zip(values, specs, strict=True)
-            ]
+            samples = [_sample(op, value) for value in values]
         try:
             tf_private.run_op(op, samples)
         except tf.errors.OpError as error:
@@ -61,6 +57,8 @@ def check_accepted(op: Operation, values: Sequence[Any]) -> None:
 
 
 def _sample(op: Operation, like: Any) -> Any:
+    if is_known(like):
+        return tf_private.eager_tensor(like)
     if op.type in table.SOLVERS:
         return tf.eye(*like.shape[-2:], batch_shape=like.shape[:-2], dtype=like.dtype)
     return tf.zeros(like.shape, like.dtype)

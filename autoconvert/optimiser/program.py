@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Graph, Operation, Tensor
-from ..operators.graphs.ordering import changes_state, program_order
+from ..operators.graphs.ordering import changes_state, program_order, source
 
 BRANCHES, LOOPS = ("If", "StatelessIf"), ("While", "StatelessWhile")
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -82,12 +82,6 @@ def inner_graphs(op: Operation) -> list[Graph]:
     if op.type in CALLS:
         return list(filter(None, [tf_private.called_graph(op)]))
     return tf_private.subgraphs(op) if op.type in BRANCHES + LOOPS else []
-
-
-def source(tensor: Tensor) -> Tensor:
-    while tensor.op.type == "Identity":
-        tensor = tensor.op.inputs[0]
-    return tensor
 
 
 def is_invariant(body: Graph, position: int) -> bool:

@@ -11,6 +11,7 @@ from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from .copying import Copier
 from .program import all_operations, draws_random_numbers
+from .table import PHILOX
 
 #: These give the numbers of the stateful op, which counts in the same way.
 _STATELESS = {
@@ -18,7 +19,6 @@ _STATELESS = {
     "RandomStandardNormal": tf.raw_ops.StatelessRandomNormalV2,
     "TruncatedNormal": tf.raw_ops.StatelessTruncatedNormalV2,
 }
-_PHILOX = 1
 
 
 class _Stream:
@@ -76,7 +76,7 @@ class RandomState(Copier):
         sizes = tf.get_static_value(shape)
         count = tf.reduce_prod(tf.cast(shape, tf.int64)) if sizes is None else abs(int(sizes.prod()))
         counter, key = tf.split(tf.bitcast(self._advance(op, count), tf.uint64), [2, 1])
-        return {"key": key, "counter": counter, "alg": _PHILOX}
+        return {"key": key, "counter": counter, "alg": PHILOX}
 
     def _advance(self, op: Operation, count: Any) -> Tensor:
         if op not in self.streams:
@@ -87,4 +87,4 @@ class RandomState(Copier):
                 else _Stream(secrets.randbits(63), secrets.randbits(63))
             )
         delta = tf.constant(count, tf.uint64) if isinstance(count, int) else tf.cast(count, tf.uint64)
-        return tf.raw_ops.RngReadAndSkip(resource=self.streams[op].handle, alg=_PHILOX, delta=delta)
+        return tf.raw_ops.RngReadAndSkip(resource=self.streams[op].handle, alg=PHILOX, delta=delta)

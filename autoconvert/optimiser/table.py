@@ -15,6 +15,8 @@ from ..operators.base.tf_private import Operation, Tensor
 DTYPES = frozenset([tf.float32, tf.float64, tf.int32, tf.int64, tf.uint8, tf.bool])
 #: The keys and counters of random generators are not computed with.
 STORED_DTYPES = DTYPES | {tf.uint32, tf.uint64}
+#: The number of the one random algorithm on which XLA and the kernels agree.
+PHILOX = 1
 
 ELEMENTWISE = frozenset(
     """Abs Add AddN AddV2 Acos Asin Atan Atan2 BitwiseAnd BitwiseOr BitwiseXor Cast Ceil Cos Cosh DivNoNan Elu

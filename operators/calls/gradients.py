@@ -9,7 +9,7 @@ from ..base import tf_private
 from ..base.errors import ConversionError, Retrace
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
 from ..base.values import Choice, is_variable
-from ..graphs.ordering import program_order
+from ..graphs import ordering
 from ..state.tracer import active
 
 _NO_GRADIENT = frozenset(["StopGradient", "Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"])
@@ -42,9 +42,7 @@ def _check_visible(source: Tensor, reached: set[str]) -> None:
     op = source.op
     graphs = tf_private.subgraphs(op)
     for graph in graphs[1:] if op.type.endswith("While") else graphs:
-        inner = graph.outputs[source.value_index]
-        while inner.op.type == "Identity":
-            inner = inner.op.inputs[0]
+        inner = ordering.source(graph.outputs[source.value_index])
         others = [
             graph.outputs[output.value_index]
             for output in op.outputs
@@ -61,7 +59,7 @@ def _check_visible(source: Tensor, reached: set[str]) -> None:
 def _paths(targets: list[Tensor]) -> dict[str, Paths]:
     """For each tensor of the targets' graph, by name, the paths on which they depend on it."""
     paths = {target.name: _ALWAYS for target in targets}
-    for op in reversed(program_order(targets[0].graph)):
+    for op in reversed(ordering.program_order(targets[0].graph)):
         reached = {output.value_index: paths[output.name] for output in op.outputs if output.name in paths}
         if not reached or op.type in _NO_GRADIENT:
             continue

@@ -36,6 +36,13 @@ def _is_constant(tensor: tf_private.Tensor) -> bool:
     return tensor.op.type == "Const"
 
 
+def source(tensor: tf_private.Tensor) -> tf_private.Tensor:
+    """The tensor that `tensor` is a mere copy of."""
+    while tensor.op.type == "Identity":
+        tensor = tensor.op.inputs[0]
+    return tensor
+
+
 def can_fail(op: Operation) -> bool:
     kind = op.type
     if kind in _CHEAP:

@@ -10,18 +10,20 @@ import tensorflow as tf
 from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation, Tensor
 from ..costs import DRAW, NORMAL_DRAW
+from ..table import PHILOX
 from ..values import Unsupported, dense, is_known, known
 from .registry import rule
 from .variables import value_of
 
-_PHILOX, _AUTOMATIC = 1, 3
+#: The algorithm that `tf.random.stateless_*` asks for by default.
+_AUTOMATIC = 3
 #: A generator moves on by this many blocks for each number that it gives.
 _BLOCKS = 256
 _SCRAMBLING_KEY = 0x02461E29_3EC8F720
 
 
 def _bits(count: int, key: Tensor, counter: Tensor, dtype: tf.DType = tf.uint32) -> Tensor:
-    return tf.raw_ops.StatelessRandomUniformFullIntV2(shape=[count], key=key, counter=counter, alg=_PHILOX, dtype=dtype)
+    return tf.raw_ops.StatelessRandomUniformFullIntV2(shape=[count], key=key, counter=counter, alg=PHILOX, dtype=dtype)
 
 
 def _uniform(count: int, key: Tensor, counter: Tensor, dtype: tf.DType) -> Tensor:
@@ -76,7 +78,7 @@ _MAKERS = {
 @rule(*_MAKERS, "StatelessRandomUniformIntV2")
 def draw(emitter: Any, op: Operation, shape: Any, key: Any, counter: Any, algorithm: Any, *bounds: Any) -> Any:
     sizes, dtype, state = known(shape), op.outputs[0].dtype, [dense(key), dense(counter)]
-    if known(algorithm) not in (_PHILOX, _AUTOMATIC) or [part.shape for part in state] != [[1], [2]]:
+    if known(algorithm) not in (PHILOX, _AUTOMATIC) or [part.shape for part in state] != [[1], [2]]:
         raise Unsupported("its generator is not Philox")
 
     def make(shape: Any, key: Tensor, counter: Tensor, algorithm: Any, *bounds: Tensor) -> Tensor:
@@ -84,7 +86,7 @@ def draw(emitter: Any, op: Operation, shape: Any, key: Any, counter: Any, algori
             return tf.reshape(_MAKERS[op.type](math.prod(sizes), key, counter, dtype), sizes)
         low, high = bounds
         return tf.raw_ops.StatelessRandomUniformIntV2(
-            shape=sizes, key=key, counter=counter, alg=_PHILOX, minval=low, maxval=high
+            shape=sizes, key=key, counter=counter, alg=PHILOX, minval=low, maxval=high
         )
 
     limits = [
@@ -122,7 +124,7 @@ def categorical(emitter: Any, op: Operation, logits: Any, count: Any, seed: Any)
 @rule("RngReadAndSkip")
 def read_and_skip(emitter: Any, op: Operation, handle: Any, algorithm: Any, count: Any) -> Any:
     state = value_of(emitter, handle)
-    if known(algorithm) != _PHILOX or state.shape != [3] or state.dtype != tf.int64:
+    if known(algorithm) != PHILOX or state.shape != [3] or state.dtype != tf.int64:
         raise Unsupported("its generator is not Philox")
     step = np.int64(count) * _BLOCKS if is_known(count) else tf.cast(dense(count), tf.int64) * _BLOCKS
     emitter.variables[handle] = following = state + step * tf.constant([1, 0, 0], tf.int64)

@@ -22,9 +22,10 @@ def where(emitter: Any, op: Operation, mask: Any) -> Any:
     size = mask.shape.num_elements()
     if mask.dtype != tf.bool or not (mask.shape.rank and 0 < size <= _LARGEST_MASK):
         raise Unsupported("the size of its result varies too much")
-    counts = tf.cumsum(tf.cast(tf.reshape(mask, [-1]), tf.int32))
+    flat = tf.reshape(mask, [-1])
+    counts = tf.cumsum(tf.cast(flat, tf.int32))
     places = np.argwhere(np.ones(mask.shape))
-    rows = tf.where(tf.reshape(mask, [-1]), counts - 1, -1)
+    rows = tf.where(flat, counts - 1, -1)
     return [Padded(tf.math.unsorted_segment_sum(places, rows, size), 0, counts[-1])]
 
 

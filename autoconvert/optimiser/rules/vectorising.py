@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from ...operators.base.tf_private import Tensor
-from ...operators.graphs.ordering import changes_state
-from ..program import CONDITION, LOOPS, Program, counter_of, is_invariant, names, source
+from ...operators.graphs.ordering import changes_state, source
+from ..program import CONDITION, LOOPS, Program, counter_of, is_invariant, names
 from ..values import Buffer, Unsupported, dense, is_known
 
 #: All iterations' intermediate values exist at once, so together they may have at most this many elements.
