@@ -12,6 +12,7 @@ from .guards import Guard, SlotReference
 from .operators.base.tf_private import EagerTensor, Tensor, eager_tensor
 from .operators.base.values import DTYPES, is_composite
 from .operators.state.structures import split
+from .request import Needs, Request
 from .signatures import Call, identity_parts
 from .traces import Trace
 
@@ -36,14 +37,21 @@ class Entry:
     fixed: dict[int, Any]
     loose: list[int]
 
+    @classmethod
+    def of(cls, trace: Trace, request: Request) -> "Entry":
+        loose = request.loose
+        fixed = {at: number for at, number in enumerate(request.call.numbers) if at not in loose}
+        return cls(trace, request.shapes, fixed, loose)
+
+    def run(self, call: Call) -> Any:
+        return self.trace.run(call, self.inputs(call) if self.loose else call.tensors)
+
     def accepts(self, call: Call) -> bool:
         return all(map(fits, call.shapes, self.shapes)) and all(
             call.numbers[at] == value for at, value in self.fixed.items()
         )
 
     def inputs(self, call: Call) -> list[Tensor]:
-        if not self.loose:
-            return call.tensors
         return call.tensors + [eager_tensor(number := call.numbers[at], DTYPES[type(number)]) for at in self.loose]
 
 
@@ -61,37 +69,24 @@ class Variant:
         self.entries: list[Entry] = []
         self._shapes_seen: list[list[Any]] = []
         self._numbers_seen: dict[int, set[Any]] = {}
-        #: What turned out to be needed as a constant.
-        self.needs_shapes = False
-        self.needed_numbers: set[int] = set()
-
-    def find(self, call: Call) -> Entry | None:
-        for entry in self.entries:
-            is_exact = call.shapes == entry.shapes and not entry.fixed
-            if (is_exact or entry.accepts(call)) and entry.trace.holds(call):
-                return entry
-        return None
-
-    def add(self, entry: Entry) -> None:
-        self.entries = [entry, *self.entries[: CAPACITY - 1]]
+        self.needs = Needs()
 
     def relaxed_shapes(self, call: Call, patience: int) -> list[Any]:
         if call.shapes not in self._shapes_seen:
             self._shapes_seen = [*self._shapes_seen[1 - CAPACITY :], call.shapes]
         alike = [shapes for shapes in self._shapes_seen if list(map(len, shapes)) == list(map(len, call.shapes))]
-        if self.needs_shapes or len(alike) < patience:
+        if len(alike) < patience:
             return call.shapes
         return [
             tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
             for shapes in zip(*alike, strict=True)
         ]
 
-    def loose_numbers(self, call: Call, counters: set[int]) -> list[int]:
+    def changing_numbers(self, call: Call) -> set[int]:
         for position, number in enumerate(call.numbers):
             if len(seen := self._numbers_seen.setdefault(position, set())) < PATIENCE:
                 seen.add(number)
-        changing = counters | {position for position, seen in self._numbers_seen.items() if len(seen) >= PATIENCE}
-        return sorted(changing - self.needed_numbers)
+        return {position for position, seen in self._numbers_seen.items() if len(seen) >= PATIENCE}
 
 
 class Family:
@@ -105,8 +100,31 @@ class Family:
         parts = [part for value in call.objects for part in identity_parts(value)]
         self._held = [weakref.ref(part, lambda _: evict()) if type(part).__weakrefoffset__ else part for part in parts]
 
-    def state_key(self, call: Call) -> tuple:
-        return call.flatten([slot.get() for slot in self.state])
+    def find(self, call: Call) -> Entry | None:
+        """Adds the state to `call`."""
+        variant = self.variants.get(call.flatten([slot.get() for slot in self.state]) if self.state else ())
+        for entry in variant.entries if variant else ():
+            is_exact = call.shapes == entry.shapes and not entry.fixed
+            if (is_exact or entry.accepts(call)) and entry.trace.holds(call):
+                return entry
+        return None
+
+    def add_state(self, call: Call) -> tuple[tuple, set[int]]:
+        """Returns the state's key, and the positions of the numbers in it that the function updates itself."""
+        keys: list[Any] = []
+        counters = set()
+        for slot in self.state:
+            if slot.path in self.written and type(slot.get()) in (int, float):
+                counters.add(len(call.numbers))
+            keys.extend(call.flatten([slot.get()]))
+        return tuple(keys), counters
+
+    def variant(self, state_key: tuple) -> Variant:
+        return self.variants.get(state_key) or remember(self.variants, state_key, Variant())
+
+    def add(self, entry: Entry, state_key: tuple = ()) -> None:
+        variant = self.variant(state_key)
+        self.latest, variant.entries = entry, [entry, *variant.entries[: CAPACITY - 1]]
 
     def learn(self) -> list[str]:
         """Make inputs of the slots whose guards have failed, and return the paths of all such guards."""

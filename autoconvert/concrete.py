@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from . import tracing
-from .cache import Entry, Variant
+from .cache import Entry
 from .dispatch import Dispatcher
 from .guards import guards_of
 from .operators.boundary import for_library
+from .operators.calls.output import has_printed
 from .operators.graphs.ordering import order_effects
 from .operators.graphs.powers import simplify_powers
 from .traces import STATE_LOCK
@@ -22,17 +23,17 @@ class ConcreteTrace:
         self._adoptable: tuple[Any, ...] | None = None
 
     def __call__(self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
-        call, key = self._dispatcher.keys(args, kwargs)
+        call = self._dispatcher.take_apart(args, kwargs)
         options = self._dispatcher.settings.options
         with tracing.run_for_others(target, options, args, kwargs, call.tensors) as (tracer, value):
             checks = len(tracer.failures)
             result = for_library(value)
-            has_effects = tracer.changed_outside() or tracer.variables_created or tracer.printed_to
+            has_effects = tracer.changed_outside() or tracer.variables_created or has_printed(tracer)
             if len(tracer.failures) == checks and not has_effects:
                 trace = tracing.finish(tracer, call.tensors, (None, value), call.containers, set())
-                self._adoptable = call, key, trace
+                self._adoptable = call, trace
             arguments = {*map(id, call.containers)}
-            unchanged = guards_of(tracer, lambda slot: id(slot.owner) in arguments, False)
+            unchanged = guards_of(tracer, lambda slot: id(slot.owner) in arguments)
             self.guards = [guard for guard in unchanged if guard.holds()]
             simplify_powers(tracer.graph)
             order_effects(tracer.graph)
@@ -42,14 +43,13 @@ class ConcreteTrace:
         """Call once TensorFlow has finished the graph."""
         if self._adoptable is None:
             return
-        call, key, trace = self._adoptable
+        call, trace = self._adoptable
         graph, settings = trace.program.graph, self._dispatcher.settings
         inputs = [*call.tensors, *graph.internal_captures]
         if trace.is_reusable and set(map(id, inputs)) == set(map(id, graph.inputs)):
             trace.program.inputs, trace.is_differentiable = inputs, False
             trace.prepare(settings.attributes, settings.jit_compile)
             with STATE_LOCK:
-                family = self._dispatcher.family(call, key)
+                family = self._dispatcher.family(call)
                 if not family.state:
-                    family.latest = Entry(trace, call.shapes, dict(enumerate(call.numbers)), [])
-                    family.variants.setdefault((), Variant()).add(family.latest)
+                    family.add(Entry(trace, call.shapes, dict(enumerate(call.numbers)), []))

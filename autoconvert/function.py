@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import inspect
 import sys
 import threading
 import types
@@ -19,12 +18,13 @@ from .operators.base import tf_private
 from .operators.base.errors import hide_our_frames
 from .operators.base.interpreter import compiler_settings
 from .operators.base.options import Options
-from .operators.base.tf_private import BaseFunction, EagerTensor, executing_eagerly, functions_run_eagerly
+from .operators.base.tf_private import BaseFunction, executing_eagerly, functions_run_eagerly
 from .operators.calls.library_calls import call_library
 from .operators.state.tracer import current
+from .parameters import Parameters
+from .request import Settings
 from .source import source_of
 from .traces import STATE_LOCK, Trace
-from .tracing import Settings
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -50,23 +50,13 @@ class Function(BaseFunction, Generic[P, R]):
         staged = tf.__internal__.decorator.make_decorator(described, _forwarder(weakref.ref(self)))
         super().__init__(staged, name, autograph=False, **keywords)
         attributes = self._generate_tracing_options(staged, None).attributes
-        self._dispatcher = Dispatcher(Settings(name, options, self._jit_compile, self._reduce_retracing, attributes))
-        self._signature = self.input_signature
-        code = getattr(described, "__code__", None)
-        self._positional = (
-            code.co_varnames[inspect.ismethod(described) : code.co_argcount]
-            if code and not code.co_posonlyargcount
-            else ()
-        )
-        defaults = getattr(described, "__defaults__", None) or ()
-        self._defaults = (
-            defaults if all(value is None or type(value) in (bool, int, float, str) for value in defaults) else ()
-        )
+        self.dispatcher = Dispatcher(Settings(name, options, self._jit_compile, self._reduce_retracing, attributes))
+        self.parameters = Parameters(described, self.input_signature, tf_private.binder(self))
         for attribute in functools.WRAPPER_ASSIGNMENTS:
             if hasattr(target, attribute):
                 setattr(self, attribute, getattr(target, attribute))
         self.__wrapped__ = described
-        if code:
+        if hasattr(described, "__code__"):
             # The file may be edited before the first call converts the function.
             source_of(described)
 
@@ -76,15 +66,9 @@ class Function(BaseFunction, Generic[P, R]):
                 return self.original()(*args, **kwargs)
             if not executing_eagerly():
                 return self._call_in_graph(args, kwargs)
-            positional: tuple = args
-            while kwargs and len(positional) < len(self._positional) and self._positional[len(positional)] in kwargs:
-                positional += (kwargs.pop(self._positional[len(positional)]),)
-            if self._signature is not None:
-                positional = self._cast(positional)
-            elif not kwargs and 0 < (missing := len(self._positional) - len(positional)) <= len(self._defaults):
-                # A call that spells out the defaults shares the trace of one that does not.
-                positional += self._defaults[-missing:]
-            return self._dispatcher.call(self, positional, kwargs)
+            if kwargs or len(args) != self.parameters.plain_count:
+                return self.dispatcher.call(self, self.parameters.positional(args, kwargs), kwargs)
+            return self.dispatcher.call(self, args, kwargs)
         except Exception as error:
             raise hide_our_frames(error)  # noqa: B904
 
@@ -99,40 +83,14 @@ class Function(BaseFunction, Generic[P, R]):
         """The original. TensorFlow also calls this while it builds graphs, and gets it converted then."""
         return self.original() if executing_eagerly() else self.converted()
 
-    @property
-    def history(self) -> Dispatcher:
-        return self._dispatcher
-
     def dry_trace(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
         """A trace with notes, which is neither run nor kept, and its inputs."""
-        dispatcher = Dispatcher(dataclasses.replace(self._dispatcher.settings, is_explained=True))
+        dispatcher = Dispatcher(dataclasses.replace(self.dispatcher.settings, is_explained=True))
         try:
-            with STATE_LOCK:
-                call, entry = dispatcher.trace(self.converted(), *self.checked_arguments(args, kwargs))
+            call, entry = dispatcher.trace(self.converted(), *self.parameters.checked(args, kwargs))
         except Exception as error:
             raise hide_our_frames(error)  # noqa: B904
         return entry.trace, entry.inputs(call) + entry.trace.captures
-
-    # Input signatures
-
-    def _cast(self, args: tuple) -> tuple:
-        if len(args) != len(self._signature):
-            return args
-        pairs = zip(args, self._signature, strict=True)
-        return tuple(
-            [
-                value if type(value) is EagerTensor or type(spec) is not tf.TensorSpec else _as_tensor(value, spec)
-                for value, spec in pairs
-            ]
-        )
-
-    def checked_arguments(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any] | None]:
-        """The arguments as the input signature wants them, and the shapes that it allows."""
-        if self._signature is None:
-            return args, kwargs, None
-        args, kwargs = tf_private.canonical_arguments(self, args, kwargs)
-        specs = _in_call_order(args, self._signature)
-        return args, kwargs, [None if spec.shape.rank is None else tuple(spec.shape) for spec in specs]
 
     # Graphs that others run
 
@@ -146,16 +104,15 @@ class Function(BaseFunction, Generic[P, R]):
         """Become part of the caller's trace."""
         if self._jit_compile or self._attributes:
             return call_library(super().__call__, args, kwargs)
-        if self._signature is not None:
-            args, kwargs = tf_private.canonical_arguments(self, args, kwargs)
+        args, kwargs, _ = self.parameters.checked(args, kwargs)
         target = self.converted()
         if current.tracer and (self._owner or current.tracer.is_outside(self)):
             current.tracer.explore(self._target)
         return (current.tracer.call(target) if current.tracer else target)(*args, **kwargs)
 
     def _trace_concretely(self, args: tuple, kwargs: dict[str, Any]) -> Any:
-        self._dispatcher.trace_count += 1
-        trace = getattr(self._tracing, "concrete", None) or ConcreteTrace(self._dispatcher)
+        self.dispatcher.history.count += 1
+        trace = getattr(self._tracing, "concrete", None) or ConcreteTrace(self.dispatcher)
         with STATE_LOCK:
             result = trace(self.converted(), args, kwargs)
         self._concrete_guards += trace.guards
@@ -169,7 +126,7 @@ class Function(BaseFunction, Generic[P, R]):
 
     def _get_concrete_function_garbage_collected(self, *args: Any, **kwargs: Any) -> Any:
         self._forget_stale_traces()
-        trace = self._tracing.concrete = ConcreteTrace(self._dispatcher)
+        trace = self._tracing.concrete = ConcreteTrace(self.dispatcher)
         try:
             concrete = super()._get_concrete_function_garbage_collected(*args, **kwargs)
         except Exception as error:
@@ -188,13 +145,13 @@ class Function(BaseFunction, Generic[P, R]):
         return concrete
 
     def _list_all_concrete_functions(self) -> list[Any]:
-        if self._signature is None:
-            for args, kwargs in filter(None, list(self._dispatcher.signatures.values())):
+        if self.input_signature is None:
+            for args, kwargs in filter(None, list(self.dispatcher.signatures.values())):
                 self.get_concrete_function(*args, **kwargs)
         return super()._list_all_concrete_functions()
 
     def experimental_get_tracing_count(self) -> int:
-        return self._dispatcher.trace_count
+        return self.dispatcher.history.count
 
     def _clone(self, python_function: Any) -> "Function":
         return Function(python_function or self.original(), self._options, self._keywords)
@@ -230,33 +187,12 @@ class Function(BaseFunction, Generic[P, R]):
     def __reduce__(self) -> Any:
         if self._owner is not None:
             return getattr, (self._owner(), self.__name__)
-        module = sys.modules.get(self.__module__)
-        is_importable = (
-            functools.reduce(
-                lambda found, name: getattr(found, name, None), getattr(self, "__qualname__", "").split("."), module
-            )
-            is self
-        )
-        return self.__qualname__ if is_importable else (Function, (self._target, self._options, self._keywords))
+        found: Any = sys.modules.get(self.__module__)
+        for name in getattr(self, "__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        return self.__qualname__ if found is self else (Function, (self._target, self._options, self._keywords))
 
 
 def _forwarder(function: Callable[[], Any]) -> Callable[..., Any]:
     """What TensorFlow traces."""
     return lambda *args, **kwargs: function()._trace_concretely(args, kwargs)
-
-
-def _as_tensor(value: Any, spec: tf.TensorSpec) -> Any:
-    try:
-        return tf.convert_to_tensor(value, spec.dtype)
-    except (TypeError, ValueError):
-        # `checked_arguments` words the error.
-        return value
-
-
-def _in_call_order(value: Any, spec: Any) -> list[tf.TensorSpec]:
-    """The tensor specs of `spec`, with dicts in the order that `value` has them."""
-    if isinstance(spec, dict):
-        return [leaf for key in value for leaf in _in_call_order(value[key], spec[key])]
-    if isinstance(spec, (list, tuple)):
-        return [leaf for pair in zip(value, spec, strict=False) for leaf in _in_call_order(*pair)]
-    return tf_private.component_specs(spec)

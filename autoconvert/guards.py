@@ -1,6 +1,5 @@
 """Guards: cheap tests that the outside state which a trace read is still what it was."""
 
-import operator
 import types
 import weakref
 from collections.abc import Callable
@@ -8,9 +7,9 @@ from typing import Any
 
 from .operators.base import tf_private
 from .operators.base.values import UNBOUND
-from .operators.calls.output import kernels_reach
 from .operators.staging.forms import identical
-from .operators.state.keras_objects import settings_of
+from .operators.state.keras_objects import observe_settings
+from .operators.state.ledger import Observation
 from .operators.state.slots import Keys, Opaque, Slot
 from .operators.state.tracer import Tracer
 
@@ -58,65 +57,25 @@ class Guard(SlotReference):
         return value is expected or self.same(value, expected) or identical(value, expected)
 
 
-class SettingsGuard:
-    """The settings of all the Keras objects that a trace used, such as `trainable`."""
-
-    path, is_notable = "a Keras setting", True
-
-    def __init__(self, settings: list[tuple[Any, dict[str, Any]]]) -> None:
-        self._members = [weakref.ref(member) for member, _ in settings]
-        self._getters = [operator.attrgetter(*values) for _, values in settings]
-        self._expected = [getter(member) for getter, (member, _) in zip(self._getters, settings, strict=True)]
-
-    def holds(self) -> bool:
-        try:
-            return [
-                getter(member()) for getter, member in zip(self._getters, self._members, strict=True)
-            ] == self._expected
-        except AttributeError:
-            return False
+def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool]) -> list[Guard | Observation]:
+    reads = [(slot, value) for slot, value in tracer.reads.items() if not is_input(slot)]
+    guards = [Guard(slot, value, tracer.path(slot), slot in tracer.private) for slot, value in reads]
+    return [*guards, *_observations(tracer)]
 
 
-class SeedGuard:
+def _observations(tracer: Tracer) -> list[Observation]:
+    return [*tracer.observations.values(), *observe_settings(tracer)]
+
+
+def seed_guard() -> Observation:
     """A graph's random ops take their seeds from the global one while it is traced."""
-
-    path, is_notable = "the global random seed", True
-
-    def __init__(self) -> None:
-        self._seed = tf_private.random_seed()
-
-    def holds(self) -> bool:
-        return tf_private.random_seed() == self._seed
-
-
-class StreamGuard:
-    path, is_notable = "the redirection of printed text", False
-
-    def __init__(self, name: str, is_reached: bool) -> None:
-        self._name, self._is_reached = name, is_reached
-
-    def holds(self) -> bool:
-        return kernels_reach(self._name) == self._is_reached
-
-
-def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool], draws_random_numbers: bool) -> list[Any]:
-    guards: list[Any] = [
-        Guard(slot, value, tracer.path(slot), slot in tracer.private)
-        for slot, value in tracer.reads.items()
-        if not is_input(slot)
-    ]
-    if settings := [entry for key, entry in tracer.settings.items() if entry[1] and key in tracer.outside]:
-        guards.append(SettingsGuard(settings))
-    guards += [StreamGuard(*entry) for entry in tracer.printed_to.items()]
-    return guards + [SeedGuard()] * draws_random_numbers
+    return Observation("the global random seed", tf_private.random_seed, tf_private.random_seed())
 
 
 def changes_library_state(tracer: Tracer) -> bool:
     """A library changed its own objects while tracing, so a later call has to be traced again to have that effect."""
-    if tracer.seeding is not tf_private.random_seeding():
-        return True
-    if any(not slot.same(slot.get(), tracer.reads[slot]) for slot in tracer.private if slot in tracer.reads):
-        return True
-    return any(
-        settings_of(member) != before for key, (member, before) in tracer.settings.items() if key in tracer.outside
+    return (
+        tracer.seeding is not tf_private.random_seeding()
+        or any(not slot.same(slot.get(), tracer.reads[slot]) for slot in tracer.private if slot in tracer.reads)
+        or not all(observation.holds() for observation in _observations(tracer))
     )

@@ -2,7 +2,7 @@
 
 import dataclasses
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,7 +58,9 @@ _CONSTANTS = {value: Constant(value, type(value)) for value in (True, False, Non
 class Call:
     """One call's inputs. A tensor's key is its dtype's number, and a Python number's is its type."""
 
-    __slots__ = ("arrays", "containers", "keeps_arrays", "numbers", "objects", "seen", "shapes", "tensors")
+    __slots__ = ("arrays", "containers", "keeps_arrays", "key", "numbers", "objects", "seen", "shapes", "tensors")
+    #: Equal for the calls of one `Family`.
+    key: tuple
 
     def __init__(self, by_identity: dict[int, Any], keeps_arrays: bool) -> None:
         self.tensors: list[Tensor] = []
@@ -146,16 +148,14 @@ def _is_hashable(value: Any) -> bool:
 class Rebuilder:
     """The reverse of `Call.flatten`, with stand-ins for the tensors and numbers."""
 
-    def __init__(
-        self, call: Call, tensor: Callable[[], Tensor], numbers: Iterator[Any], as_specs: bool = False
-    ) -> None:
+    def __init__(self, call: Call, tensors: Iterator[Any], numbers: Iterator[Any], as_specs: bool = False) -> None:
         self._as_specs = as_specs
-        self._tensor, self._numbers, self._objects = tensor, numbers, iter(call.objects)
+        self._tensors, self._numbers, self._objects = tensors, numbers, iter(call.objects)
         self.containers: list[Any] = []
 
     def rebuild(self, key: Any) -> Any:
         if type(key) is int:
-            return self._tensor()
+            return next(self._tensors)
         if key is int or key is float:
             return next(self._numbers)
         if type(key) is str:

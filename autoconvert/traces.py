@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .guards import SlotReference
+from .guards import SlotReference, seed_guard
 from .operators.base import tf_private
 from .operators.base.errors import ConversionError, Location, made_at, uninterrupted, with_traceback_at
 from .operators.base.interpreter import compiler_settings
@@ -58,8 +58,6 @@ class Trace:
     #: The test of `Arguments`, if the trace depends on more than its inputs show.
     suits_arguments: Callable[..., bool] | None
     writes: list[Write]
-    #: The ids of the outside lists that are appended to, and not guarded.
-    logs: set[int]
     #: References to what `tf.Module` has put around the containers that are written.
     wrappers: list[Callable[[], Any]]
     #: The exception that the call ends with, where a check could not stand for it.
@@ -67,10 +65,7 @@ class Trace:
     load_result: Loader
     failures: dict[str, checks.Failure]
     handled: list[tuple[list[Any], tuple[type, ...], Location]]
-    creates_variables: bool
     is_reusable: bool
-    #: Whether any path ends in an error that may be due to a stand-in.
-    is_suspect: bool
     notes: list[Any] | None
     #: The exception that every path ends with, which keeps its own traceback.
     error: BaseException | None
@@ -81,6 +76,7 @@ class Trace:
         self.captures = tf_private.captured_inputs(self.program.graph)
         self._defers = bool(self.program.graph.deferred_external_captures)
         self.plan = Plan(self.program, attributes, jit_compile)
+        self.guards += [seed_guard()] if self.program.random_ops else []
         self._tests: list[Callable[[], bool]] = [guard.holds for guard in self.guards]
 
     def holds(self, call: Call) -> bool:

@@ -1,7 +1,6 @@
 """Runs a converted function on stand-ins, and makes a `Trace` of it. The user's objects are left as they were."""
 
 import contextlib
-import dataclasses
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -10,8 +9,7 @@ import tensorflow as tf
 
 from . import guards
 from .operators.base import tf_private
-from .operators.base.errors import ConversionError, Retrace, uninterrupted
-from .operators.base.interpreter import compiler_settings
+from .operators.base.errors import uninterrupted
 from .operators.base.options import Options
 from .operators.base.tf_private import Tensor
 from .operators.base.values import DTYPES, Weak
@@ -24,115 +22,45 @@ from .operators.staging.joins import seen_outside
 from .operators.staging.transactions import Transaction, slot_snapshot
 from .operators.state.arguments import Arguments, sharing
 from .operators.state.slots import Keys, Opaque, Slot
-from .operators.state.tracer import Lessons, Tracer
+from .operators.state.tracer import Tracer
 from .optimiser import Program
+from .parameters import positional_names
+from .request import Request
 from .results import Loaders, constant_loader
-from .signatures import Call, Rebuilder
+from .signatures import Rebuilder
 from .traces import Trace, Write
-from .variables import Creator, unknown_initial_value
+from .variables import Creator
 
 
-@dataclasses.dataclass
-class Settings:
-    name: str
-    options: Options
-    jit_compile: bool | None
-    reduce_retracing: bool
-    attributes: dict[str, Any]
-    is_explained: bool = False
-
-
-@dataclasses.dataclass
-class Request:
-    """One call to trace, and how general the trace should be."""
-
-    target: Any
-    settings: Settings
-    call: Call
-    #: The keys of the positional arguments, the keyword arguments, and the values of `state`.
-    keys: tuple
-    #: Outside slots whose values are passed in, like arguments.
-    state: list[tuple[Slot, str]]
-    shapes: list[Any]
-    #: The positions of the numbers that are inputs, and not constants.
-    loose: list[int]
-
-
-@compiler_settings()
-def trace(request: Request) -> tuple[Trace, Trace | None]:
-    """The trace to run for this call, and the one to keep for later calls, if any."""
-    lessons = Lessons()
-    first, creator = _trace_until_learnt(request, lessons, local_variables=False)
-    later, is_local = first, False
-    if first.creates_variables:
-        # Variables that were made lazily are there now. If more are made, then every call makes its own.
-        later, _ = _trace_until_learnt(request, lessons, local_variables=False)
-        if is_local := later.creates_variables:
-            first = later = _trace_until_learnt(request, lessons, local_variables=True)[0]
-        elif creator.is_unsure:
-            raise unknown_initial_value()
-    if later.is_reusable and later.logs and not _only_appends(request, lessons, later.logs, is_local):
-        lessons.read_lists |= later.logs
-        later, _ = _trace_until_learnt(request, lessons, is_local)
-    return first, later if later.is_reusable else None
-
-
-def _only_appends(request: Request, lessons: Lessons, logs: set[int], local_variables: bool) -> bool:
-    """Python's `+` and `*` read a list unseen, so trace once more with a mark in it that nothing can use."""
-    tracer = Tracer(tf_private.new_graph(request.settings.name), dataclasses.replace(lessons, logs=logs))
-    try:
-        return _trace_once(request, tracer, local_variables)[0].error is None
-    except ConversionError:
-        return False
-
-
-def _trace_until_learnt(request: Request, lessons: Lessons, local_variables: bool) -> tuple[Trace, Creator]:
-    while True:
-        known, tracer = lessons.count(), Tracer(tf_private.new_graph(request.settings.name), lessons)
-        try:
-            trace, creator = _trace_once(request, tracer, local_variables)
-            if not trace.is_suspect or tracer.staged_for_size <= lessons.unrolled:
-                return trace, creator
-        except Retrace as refusal:
-            if lessons.count() > known:
-                continue
-            if tracer.staged_for_size <= lessons.unrolled:
-                raise refusal.as_refusal() from None
-        except ConversionError:
-            if tracer.staged_for_size <= lessons.unrolled:
-                raise
-        lessons.unrolled |= tracer.staged_for_size
-
-
-def _trace_once(request: Request, tracer: Tracer, local_variables: bool) -> tuple[Trace, Creator]:
-    graph = tracer.graph
-    tracer.notes = [] if request.settings.is_explained else None
-    with graph.as_default(), tf_private.xla_context(request.settings.jit_compile), roots.tracing(tracer):
-        inputs, rebuilder = _stand_ins(request, tracer.lessons)
+def trace_once(request: Request) -> tuple[Trace, Tracer]:
+    settings = request.settings
+    graph = tf_private.new_graph(settings.name)
+    tracer = Tracer(graph, request.lessons)
+    tracer.notes = [] if settings.is_explained else None
+    with graph.as_default(), tf_private.xla_context(settings.jit_compile), roots.tracing(tracer):
+        inputs, rebuilder = _stand_ins(request)
         tracer.arguments = Arguments(inputs, request.call.tensors, request.call.arrays)
-        creator = Creator(tracer, local_variables)
         args, kwargs, state = ([rebuilder.rebuild(key) for key in keys] for keys in request.keys)
         transaction = Transaction(tracer, [])
         try:
             for (slot, path), value in zip(request.state, state, strict=True):
                 tracer.substitute(slot, value, path)
-            with tf_private.creating_variables(graph, creator):
-                outcome = run(tracer, request.target, request.settings.options, args, kwargs[0] if kwargs else {})
+            with tf_private.creating_variables(graph, Creator(tracer, request.has_local_variables)):
+                outcome = run(tracer, request.target, settings.options, args, kwargs[0] if kwargs else {})
             transaction.keep_initialisation()
             _check_aliases(tracer, request)
-            result = finish(tracer, inputs, outcome, rebuilder.containers, {slot for slot, _ in request.state})
+            trace = finish(tracer, inputs, outcome, rebuilder.containers, {slot for slot, _ in request.state})
         finally:
             uninterrupted(tracer.restore)
-        subgraphs.finish(graph, inputs, result.program.outputs)
-    result.program = Program.of(graph)
-    result.prepare(request.settings.attributes, request.settings.jit_compile)
-    return result, creator
+        subgraphs.finish(graph, inputs, trace.program.outputs)
+    trace.program = Program.of(graph)
+    trace.prepare(settings.attributes, settings.jit_compile)
+    return trace, tracer
 
 
-def _stand_ins(request: Request, lessons: Lessons) -> tuple[list[Tensor], Rebuilder]:
-    call = request.call
-    specs = [tf.TensorSpec(shape, tensor.dtype) for tensor, shape in zip(call.tensors, request.shapes, strict=True)]
-    inputs = [tf_private.placeholder(spec, like) for spec, like in zip(specs, call.tensors, strict=True)]
+def _stand_ins(request: Request) -> tuple[list[Tensor], Rebuilder]:
+    call, lessons = request.call, request.lessons
+    inputs = list(map(tf_private.placeholder, request.specs(), call.tensors))
     stand_ins = [
         tensor if id(tensor) in lessons.captured else inputs[first] if id(tensor) in lessons.shared else own
         for tensor, first, own in zip(call.tensors, sharing(call.tensors), inputs, strict=True)
@@ -142,19 +70,7 @@ def _stand_ins(request: Request, lessons: Lessons) -> tuple[list[Tensor], Rebuil
         kind = type(numbers[position])
         inputs.append(tf_private.placeholder(tf.TensorSpec([], DTYPES[kind])))
         numbers[position] = Weak(inputs[-1], kind)
-    return inputs, Rebuilder(call, iter(stand_ins).__next__, iter(numbers))
-
-
-def signature_of(request: Request) -> tuple[list[Any], dict[str, Any]] | None:
-    """The arguments with specs in place of tensors, unless one is an object that cannot be saved."""
-    if request.call.objects:
-        return None
-    specs = iter(
-        [tf.TensorSpec(shape, tensor.dtype) for tensor, shape in zip(request.call.tensors, request.shapes, strict=True)]
-    )
-    rebuilder = Rebuilder(request.call, specs.__next__, iter(request.call.numbers), as_specs=True)
-    args, kwargs = ([rebuilder.rebuild(key) for key in keys] for keys in request.keys[:2])
-    return args, kwargs[0] if kwargs else {}
+    return inputs, Rebuilder(call, iter(stand_ins), iter(numbers))
 
 
 def run(
@@ -164,7 +80,8 @@ def run(
     tracer.enter(target, "")
     if inspect.ismethod(target):
         tracer.enter(target.__self__, "self")
-    for name, value in (*zip(_parameter_names(target, len(args)), args, strict=False), *kwargs.items()):
+    names = [*positional_names(target), *(f"args[{position}]" for position in range(len(args)))]
+    for name, value in (*zip(names, args, strict=False), *kwargs.items()):
         tracer.enter(value, name)
     scope = FunctionScope("", options)
     tracer.scopes.append(scope)
@@ -185,17 +102,10 @@ def run_for_others(
         yield tracer, value
 
 
-def _parameter_names(target: Any, count: int) -> list[str]:
-    code = getattr(target, "__code__", None)
-    names = code.co_varnames[inspect.ismethod(target) : code.co_argcount] if code else ()
-    return [*names, *(f"args[{position}]" for position in range(count))]
-
-
 def _check_aliases(tracer: Tracer, request: Request) -> None:
     """The function works on copies of the containers that it is passed, so it must not reach the originals too."""
-    touched = {id(slot.owner) for slot in (*tracer.reads, *tracer.written)} - {
-        id(slot.owner) for slot, _ in request.state
-    }
+    touched = {id(slot.owner) for slot in (*tracer.reads, *tracer.written)}
+    touched -= {id(slot.owner) for slot, _ in request.state}
     if tracer.changed_outside():
         for container in request.call.containers:
             if id(container) in touched:
@@ -234,23 +144,17 @@ def finish(
     load_result = output(snapshot(value), as_tensors=True)
     roots.check_frozen(tracer)
 
-    program = Program(tracer.graph, inputs, outputs)
     return Trace(
-        program=program,
-        guards=guards.guards_of(
-            tracer, lambda slot: slot in state or id(slot.owner) in positions, program.draws_random_numbers()
-        ),
+        program=Program(tracer.graph, inputs, outputs),
+        guards=guards.guards_of(tracer, lambda slot: slot in state or id(slot.owner) in positions),
         suits_arguments=tracer.arguments.test(),
         writes=writes,
-        logs=set(tracer.tails) - set(map(id, tracer.deferred.values())),
         wrappers=[guards.reference(wrapper) for wrapper in tracer.wrappers(slot.owner for slot in tracer.written)],
         load_jump=load_jump,
         load_result=load_result,
         failures=tracer.failures,
         handled=tracer.handled,
-        creates_variables=bool(tracer.variables_created),
         is_reusable=not (tracer.frozen or is_exception(jump) or guards.changes_library_state(tracer)),
         notes=tracer.notes,
-        is_suspect=tracer.met_misuse or is_exception(jump),
         error=jump if is_exception(jump) else None,
     )

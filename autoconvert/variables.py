@@ -37,8 +37,6 @@ class Creator:
 
     def __init__(self, tracer: Tracer, local: bool) -> None:
         self._tracer, self._local = tracer, local
-        #: A variable in a staged block began with a value that is not known, which will do only if it is local.
-        self.is_unsure = False
 
     def __call__(self, create: Callable[..., Any], **keywords: Any) -> Any:
         initial = value = keywords.get("initial_value")
@@ -54,7 +52,7 @@ class Creator:
         with tf.init_scope():
             variable = create(**{**keywords, "initial_value": value})
         if tf_private.default_graph() is not self._tracer.graph:
-            self.is_unsure |= evaluator.has_guessed
+            self._tracer.has_guessed |= evaluator.has_guessed
         elif value is not initial:
             # Ops that ran earlier in this call may have changed what the value is computed from.
             variable.assign(initial, read_value=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .base.errors import ConversionError, Retrace, needs_value, user_location
+from .base.errors import ConversionError, needs_value, user_location
 from .base.jumps import Break, Continue
 from .base.values import Choice, Weak, has_unsure_keys, holds, is_bound, map_options
 from .datatypes.cursors import Cursor, OverPython, cursor_for
@@ -14,12 +14,9 @@ from .datatypes.truth import truth
 from .staging.blocks import Variables, statement_variables
 from .staging.branches import attempt, branch, distribute, is_none, resume
 from .staging.loops import stage_loop
-from .staging.unrolling import MAX_GUARDED, Unrolling
+from .staging.unrolling import FEW, MAX_GUARDED, Unrolling
 from .state.slots import Slot
 from .state.tracer import Tracer, active, current
-
-#: So few iterations are cheaper, and keep more of Python's meaning, unrolled than staged.
-FEW = 8
 
 Body = Callable[[Any], Any]
 
@@ -48,7 +45,7 @@ def while_(test: Callable[[], Any], body: Callable[[], None], orelse: Any = None
         jump = run_body(body, variables)
         return jump, after(jump)
 
-    jump, unrolling = None, Unrolling(tracer)
+    jump, unrolling = None, Unrolling(tracer, variables.site)
     while (go_on := after(jump)) is True:
         unrolling.step()
         jump = _run_in_python(body, variables)
@@ -148,44 +145,25 @@ def drive(source: Any, body: Body, variables: Variables, unroll: int = 0) -> Any
 
 
 def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump: Any = None) -> Any:
+    """Run iterations in Python for as long as that is possible and cheap, and stage the rest."""
     tracer = active()
     may_stage = variables.site not in tracer.lessons.unrolled
-    if not (may_stage and cursor.can_stage()) or (
-        unroll and (count := cursor.remaining()) is not None and count <= unroll
-    ):
+    if not (may_stage and cursor.can_stage()) or (unroll and cursor.has_at_most(unroll)):
         cursor = cursor.unrolled() or cursor
-    unrolling = Unrolling(tracer)
-    while (running := holds(jump, is_none)) is not False:
-        more = (
-            cursor.more()
-            if running is True or cursor.is_pure or not cursor.can_stage()
-            else branch(running, cursor.more, lambda: False)
-        )
-        if more is False:
-            break
-        is_long = running is not True and (cursor.remaining() or 0) > FEW
-        is_large = more is True and not is_long and unrolling.is_large(cursor.remaining())
-        if may_stage and (more is not True or is_long or is_large) and cursor.can_stage():
-            if is_large and unrolling.could_finish(cursor.remaining()):
-                tracer.staged_for_size.add(variables.site)
+    unrolling = Unrolling(tracer, variables.site)
+    while (running := holds(jump, is_none)) is not False and (more := _more(cursor, running)) is not False:
+        is_certain = more is True
+        if may_stage and cursor.can_stage() and (not is_certain or unrolling.should_stop(cursor.remaining(), running)):
             try:
                 unrolling.note("for", True)
                 return _stage(cursor, more if running is True else running & more, body, variables, jump)
-            except Retrace:
-                raise
             except ConversionError as refusal:
                 # The body may need the Python value of its item, as an index or a key.
-                can_unroll = more is True or (cursor.unrolled() and (cursor.remaining() or 0) <= MAX_GUARDED)
-                if not can_unroll:
-                    raise
-                if refusal.kind == "unstageable-state":
-                    # What the attempt did to an iterator cannot be taken back.
-                    tracer.lessons.unrolled.add(variables.site)
-                    raise Retrace.after(refusal) from None
-                if more is not True:
+                _require_unrollable(refusal, cursor, is_certain, variables)
+                if not is_certain:
                     return _walk_instead(refusal, cursor.unrolled(), body, variables, jump)
                 may_stage = False
-        if more is not True:
+        if not is_certain:
             raise needs_value("the length of a sequence that is zipped with a Python iterator")
         unrolling.step(guarded=running is not True)
         step = functools.partial(_run_in_python, functools.partial(body, cursor.take()), variables)
@@ -196,12 +174,26 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
     return jump
 
 
+def _more(cursor: Cursor, running: bool | Weak) -> bool | Weak:
+    """An iterator of the graph's must not advance on the paths that have left the loop."""
+    if running is True or cursor.is_pure or not cursor.can_stage():
+        return cursor.more()
+    return branch(running, cursor.more, lambda: False)
+
+
+def _require_unrollable(refusal: ConversionError, cursor: Cursor, is_certain: bool, variables: Variables) -> None:
+    if not (is_certain or (cursor.unrolled() and cursor.has_at_most(MAX_GUARDED))):
+        raise refusal
+    if refusal.kind == "unstageable-state":
+        # What the attempt did to an iterator cannot be taken back.
+        active().lessons.unrolled.learn(variables.site)
+        raise refusal
+
+
 def _walk_instead(refusal: ConversionError, cursor: Any, body: Body, variables: Variables, jump: Any) -> Any:
     """Unroll a loop that could not be staged. If that is refused too, the first reason is the more telling."""
     try:
         return walk(cursor, body, variables, jump=jump)
-    except Retrace:
-        raise
     except ConversionError:
         raise refusal from None
 

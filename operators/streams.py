@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .base.errors import ConversionError, Retrace, user_location
+from .base.errors import ConversionError, user_location
 from .base.jumps import Escape
 from .base.values import Choice, has_unsure_keys, map_options
 from .conditionals import not_
@@ -70,8 +70,8 @@ class Lazy(Stream):
 
     def _pulled(self) -> Any:
         if self._was_pushed.get() is not False:
-            active().lessons.pulled.add(self._site)
-            raise Retrace(
+            active().lessons.pulled.learn(self._site)
+            raise ConversionError(
                 "This iterator is used again after a staged loop has consumed it.",
                 "unstageable-state",
                 "make a list of it first, or create it anew for each loop.",
@@ -86,10 +86,9 @@ class Lazy(Stream):
             return next(self._pulled())
         except ConversionError as refusal:
             lessons = active().lessons
-            if refusal.kind != "needs-value" or self._site in lessons.collected | lessons.pulled:
-                raise
-            lessons.collected.add(self._site)
-            raise Retrace.after(refusal) from None
+            if refusal.kind == "needs-value" and self._site not in lessons.pulled:
+                lessons.collected.learn(self._site)
+            raise
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith(("send", "throw", "close", "gi_")):

@@ -36,7 +36,7 @@ def agree_when_compiled(function, calls):
     assert explain(converted, *calls[0]).compiled == "all"
     for args in calls:
         assert_same([args, raised_or_returned(function, *args)], [args, raised_or_returned(converted, *args)])
-    assert converted.history.fallbacks() < len(calls)
+    assert converted.dispatcher.fallbacks() < len(calls)
 
 
 @pytest.mark.parametrize("name", sorted(table.ELEMENTWISE))

@@ -10,7 +10,7 @@ from autoconvert import convert, explain
 
 
 def regions(function):
-    return [region for plan in function.history.plans() for region in plan.regions()]
+    return [region for plan in function.dispatcher.plans() for region in plan.regions()]
 
 
 def smooth(xs):
@@ -72,12 +72,12 @@ def test_buffer_grows_with_the_list(compile_at_once):
         return tf.stack(items)
 
     converted = assert_agrees(f, *[(c(n),) for n in (3, 100, 100, 100, 90)])
-    assert converted.history.fallbacks() == 1 and regions(converted)
+    assert converted.dispatcher.fallbacks() == 1 and regions(converted)
 
 
 def test_speculation_that_keeps_failing_stops(compile_at_once):
     f = assert_agrees(tf.reduce_max, *[(c([1.0, float("nan")]),)] * 20)
-    assert f.history.fallbacks() == 5
+    assert f.dispatcher.fallbacks() == 5
 
 
 def test_independent_iterations_are_vectorised_with_their_checks(compile_at_once):
@@ -89,7 +89,7 @@ def test_independent_iterations_are_vectorised_with_their_checks(compile_at_once
 
     calls = [(c([1.0, 2.0]), c(ids)) for ids in ([0, 1, 9, 0], [0, 1, 5, 0])]
     converted = assert_agrees(f, *calls)
-    assert explain(f, *calls[0]).statements[0].vectorised and converted.history.fallbacks() == 1
+    assert explain(f, *calls[0]).statements[0].vectorised and converted.dispatcher.fallbacks() == 1
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_random_stream_is_the_same_on_every_plan(compile_at_once):
         return f, results
 
     compiled, results = draws()
-    assert regions(compiled) and compiled.history.fallbacks() == 1
+    assert regions(compiled) and compiled.dispatcher.fallbacks() == 1
     assert_same(draws(jit_compile=False)[1], results)
     assert_same(results[0], results[5])
     assert len({float(results[call][0]) for call in (0, 1, 3, 4)}) == 4

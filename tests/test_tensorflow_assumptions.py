@@ -409,8 +409,8 @@ def test_the_default_graph_knows_the_strategy_and_the_replica():
 def test_tf_function_leaves_our_attributes_names_free():
     function = tf.function(lambda: None, autograph=False)
     function()
-    names = "_target _options _keywords _owner _methods _tracing _concrete_guards _dispatcher _signature _positional"
-    names += " _defaults _pending _instance _cast _call_in_graph _trace_concretely original converted history inline"
+    names = "_target _options _keywords _owner _methods _tracing _concrete_guards dispatcher parameters"
+    names += " _pending _instance _call_in_graph _trace_concretely original converted inline"
     assert [name for name in names.split() if hasattr(function, name)] == []
 
 

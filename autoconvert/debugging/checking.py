@@ -76,7 +76,7 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
         eager_seconds, expected = from_the_start(function.original())
     _, actual = from_the_start(function)
     converted_seconds, _ = from_the_start(function)
-    if trace.program.draws_random_numbers():
+    if trace.program.random_ops:
         return Comparison(
             eager_seconds,
             converted_seconds,

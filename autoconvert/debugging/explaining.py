@@ -107,11 +107,10 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     function = as_function(fn)
     trace, inputs = function.dry_trace(args, kwargs)
     regions, is_whole = trace.plan.preview(inputs)
-    history = function.history
     return Report(
         name=str(getattr(function, "__qualname__", function.name)),
         statements=_statements(trace, regions),
-        guarded=list(dict.fromkeys(guard.path for guard in trace.guards if guard.is_notable)),
+        guarded=list(dict.fromkeys(guard.path for guard in trace.guards if getattr(guard, "is_notable", True))),
         written=[write.path for write in trace.writes],
         compiled="all" if is_whole else "parts" if regions else "nothing",
         obstacles=list(
@@ -119,8 +118,8 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
                 (op.type, made_at(op)): Obstacle(op.type, reason, made_at(op)) for op, reason in trace.plan.refusals
             }.values()
         ),
-        retraces=list(history.reasons),
-        fallbacks=history.fallbacks(),
+        retraces=list(function.dispatcher.history.reasons),
+        fallbacks=function.dispatcher.fallbacks(),
     )
 
 

@@ -15,7 +15,7 @@ from ..operators.base.tf_private import FlatFunction, Operation, Tensor, eager_c
 from . import costs
 from .batches import BatchShapes
 from .partition import Partition
-from .program import LOOPS, Program, draws_random_numbers, names
+from .program import LOOPS, Program, names
 from .random_state import RandomState
 from .regions import KernelBound, Region
 from .values import Unsupported
@@ -50,19 +50,20 @@ class Version:
 class Plan:
     def __init__(self, program: Program, attributes: dict[str, Any], jit_compile: bool | None) -> None:
         self.program, self._streams, self._states = program, [], []
-        if not jit_compile and any(draws_random_numbers(op) and not op.device for op in program.all_operations()):
+        if not jit_compile and any(not op.device for op in program.random_ops):
             state = RandomState()
             self.program, self._streams = state.whole(program, program.inputs), list(state.streams.values())
             self._states = tf_private.captured_inputs(self.program.graph)
         self._attributes = attributes
-        self._optimises = jit_compile is None and not attributes
+        # A copy of such an op would start its stream again.
+        self.refusals = [(op, "its stream of numbers belongs to its kernel") for op in self.program.random_ops]
+        self._optimises = jit_compile is None and not (attributes or self.refusals)
         self._versions: dict[Any, Version] = {}
         self._lock = threading.Lock()
         self._room = _LEAST_ROOM
         #: For each input, the axis whose size varies from call to call, as long as padding it works.
         self._padded = varying_axes(self.program)
         self.fallbacks = 0
-        self.refusals: list[tuple[Operation, str]] = []
 
     def _function(self, outputs: list[Tensor]) -> FlatFunction:
         with tf_private.with_signature(self.program.graph, self.program.inputs, outputs) as graph:
@@ -195,11 +196,6 @@ class Plan:
 
     @compiler_settings()
     def _compile(self, version: Version, inputs: list[Tensor]) -> None:
-        if drawing := [op for op in self.program.all_operations() if draws_random_numbers(op)]:
-            # A copy would start its stream again.
-            self._optimises = False
-            self.refusals = [(op, "its stream of numbers belongs to its kernel") for op in drawing]
-            return
         version.is_settled = True
         try:
             whole = Whole(self.program, inputs, self._padded, self._room)

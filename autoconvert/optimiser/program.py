@@ -1,6 +1,7 @@
 """What the optimiser works on, and how it reads a graph."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -39,8 +40,9 @@ class Program:
                 return op
         return None
 
-    def draws_random_numbers(self) -> bool:
-        return any(map(draws_random_numbers, self.all_operations()))
+    @functools.cached_property
+    def random_ops(self) -> list[Operation]:
+        return list(filter(draws_random_numbers, self.all_operations()))
 
     def live_operations(self) -> list[Operation]:
         """The ops that the outputs or an effect need, in program order."""

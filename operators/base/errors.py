@@ -73,18 +73,6 @@ class ConversionError(Exception):
         return f"{self.cause} [{self.kind}]\n  {self.location}\n    {self.text}\n  Fix: {self.fix}"
 
 
-class Retrace(ConversionError):
-    """Tracing has learnt something that it needed earlier. A refusal only where we cannot start again."""
-
-    def as_refusal(self) -> ConversionError:
-        refusal = ConversionError(self.cause, self.kind, self.fix, self.variable, self.location)
-        return refusal.with_traceback(self.__traceback__)
-
-    @classmethod
-    def after(cls, refusal: ConversionError) -> "Retrace":
-        return cls(refusal.cause, refusal.kind, refusal.fix, refusal.variable, refusal.location)
-
-
 def needs_value(what: str, location: Location | None = None, fix: str = "") -> ConversionError:
     return ConversionError(
         f"This line needs {what} in Python, but it is known only when the graph runs.",

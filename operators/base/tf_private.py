@@ -432,12 +432,15 @@ def run_op(op: Operation, inputs: list[Tensor]) -> list[Tensor]:
     )
 
 
-def canonical_arguments(function: Any, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
-    """Bind and cast a call's arguments to a function's input signature, or raise `TypeError`."""
-    bound = function_type_utils.canonicalize_function_inputs(
-        args, kwargs, function._function_type, function._default_values
-    )
-    return bound.args, bound.kwargs
+def binder(function: Any) -> Callable[[tuple, dict], tuple[tuple, dict]]:
+    """What binds and casts a call's arguments to a function's input signature, or raises `TypeError`."""
+    function_type, defaults = function._function_type, function._default_values
+
+    def bind(args: tuple, kwargs: dict) -> tuple[tuple, dict]:
+        bound = function_type_utils.canonicalize_function_inputs(args, kwargs, function_type, defaults)
+        return bound.args, bound.kwargs
+
+    return bind
 
 
 # Values

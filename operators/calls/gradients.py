@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base import tf_private
-from ..base.errors import ConversionError, Retrace
+from ..base.errors import ConversionError
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
 from ..base.values import Choice, is_variable
 from ..graphs import ordering
@@ -102,10 +102,8 @@ def _require_one_input(source: Any) -> None:
     tracer.arguments.compare_with(alike)
     passed = sum(other is value for other in tracer.arguments.values.values())
     is_captured = any(other is value for other in alike)
-    lesson = tracer.lessons.captured if is_captured else tracer.lessons.shared
-    if passed + is_captured > 1 and id(value) not in lesson:
-        lesson.add(id(value))
-        raise Retrace("One tensor reaches the function in two ways.")
+    if passed + is_captured > 1:
+        (tracer.lessons.captured if is_captured else tracer.lessons.shared).learn(id(value))
 
 
 def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:

@@ -12,9 +12,10 @@ from ..base.values import Volatile
 from ..datatypes import lists
 from ..datatypes.text import format_, join
 from ..state.structures import is_staged
-from ..state.tracer import active
+from ..state.tracer import Tracer, active
 
 _DESCRIPTORS = {"stdout": 1, "stderr": 2}
+_REDIRECTION = "the redirection of sys."
 
 
 class Deferred(list):
@@ -29,16 +30,24 @@ class Deferred(list):
         (getattr(sys, self.stream) if isinstance(self.stream, str) else self.stream).write("".join(texts))
 
 
-def kernels_reach(name: str) -> bool:
+def _kernels_reach(name: str) -> bool:
     """Whether a kernel's text ends up in `sys.stdout` or `sys.stderr`. It flushes, so that the text comes in order."""
     stream = getattr(sys, name)
     stream.flush()
+    if type(stream).__module__.startswith("ipykernel"):
+        return True
     try:
-        return type(stream).__module__.startswith("ipykernel") or os.path.sameopenfile(
-            stream.fileno(), _DESCRIPTORS[name]
-        )
+        return os.path.sameopenfile(stream.fileno(), _DESCRIPTORS[name])
     except (io.UnsupportedOperation, AttributeError):
         return False
+
+
+def _is_reached(tracer: Tracer, name: str) -> bool:
+    return tracer.observe(_REDIRECTION + name, lambda: _kernels_reach(name))
+
+
+def has_printed(tracer: Tracer) -> bool:
+    return any(path.startswith(_REDIRECTION) for path in tracer.observations)
 
 
 def print_(*values: Any, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False) -> None:
@@ -49,7 +58,7 @@ def print_(*values: Any, sep: str | None = " ", end: str | None = "\n", file: An
     name = "stdout" if file in (None, sys.stdout) else "stderr" if file is sys.stderr else None
     if tf.executing_eagerly():
         print(text, end="", file=file, flush=flush)
-    elif name and (tracer.printed_to.setdefault(name, kernels_reach(name)) or not tracer.can_write_back()):
+    elif name and (_is_reached(tracer, name) or not tracer.can_write_back()):
         tf.raw_ops.PrintV2(input=text, output_stream=name, end="")
     elif tracer.can_write_back() and (name or tracer.is_outside(file)):
         log = tracer.deferred.setdefault(name or id(file), Deferred(name or file))

@@ -11,16 +11,7 @@ import tensorflow as tf
 
 from ..base.errors import cannot_store_in_array
 from ..base.tf_private import SymbolicTensor, unwrapped
-from ..base.values import (
-    Choice,
-    Staged,
-    Volatile,
-    Weak,
-    is_composite,
-    is_symbolic,
-    is_tensor,
-    scalar_kind,
-)
+from ..base.values import Choice, Staged, Volatile, Weak, is_composite, is_symbolic, is_tensor, scalar_kind
 from ..staging.choices import on_each_option, on_options
 from ..staging.tensors import to_tensor
 from ..state import volatile

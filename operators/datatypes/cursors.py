@@ -39,6 +39,9 @@ class Cursor:
         """How many items are left, if that is known while tracing."""
         return None
 
+    def has_at_most(self, count: int) -> bool:
+        return (remaining := self.remaining()) is not None and remaining <= count
+
     def can_stage(self) -> bool:
         """Whether a staged loop should walk the rest."""
         return not self.is_python

@@ -8,15 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import (
-    Choice,
-    Volatile,
-    Weak,
-    has_rows,
-    is_composite,
-    is_symbolic,
-    weak,
-)
+from ..base.values import Choice, Volatile, Weak, has_rows, is_composite, is_symbolic, weak
 from ..staging.choices import on_options
 from ..state import structures, volatile
 from ..state.hidden_state import read_deeply

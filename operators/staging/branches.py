@@ -10,10 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.errors import ConversionError, as_eager_would, raised_by_tensorflow, too_deep
+from ..base.errors import ConversionError, as_eager_would, raised_at, raised_by_tensorflow, too_deep
 from ..base.jumps import Break, Continue, Jump, Unwind
 from ..base.values import DEAD, Choice, Weak, holds, map_options, narrowed, options_of
 from ..graphs import subgraphs
+from ..state.lessons import Retrace
 from ..state.slots import Slot
 from ..state.tracer import Tracer, active
 from . import checks
@@ -55,10 +56,10 @@ def as_jump(error: BaseException) -> Any:
         return error.args[0] if type(error) is Unwind else error
     if isinstance(error, Exception):
         error = as_eager_would(error)
-    if isinstance(error, (ConversionError, KeyboardInterrupt)):
+    if isinstance(error, (ConversionError, Retrace, KeyboardInterrupt)):
         raise error
     if isinstance(error, (TypeError, AttributeError)) or raised_by_tensorflow(error):
-        active().met_misuse = True
+        active().misuses.add(raised_at(error))
     return error
 
 

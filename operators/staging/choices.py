@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.errors import ConversionError, Retrace
+from ..base.errors import ConversionError
 from ..base.jumps import Unwind
 from ..base.values import DEAD, UNBOUND, Choice, options_of
 from .branches import distribute
@@ -23,7 +23,7 @@ def on_options(value: Any, function: Callable[[Any], Any]) -> Any:
         try:
             return function(_require_bound(option))
         except ConversionError as refusal:
-            if option is not None or isinstance(refusal, Retrace) or len(options_of(value)) > 1:
+            if option is not None or len(options_of(value)) > 1:
                 raise
             # The program most likely rules None out, by a test that we cannot follow.
             fail_unless(tf.constant(False), refusal)

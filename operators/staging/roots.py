@@ -71,6 +71,7 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
                 tf_private.accept_changes(wrapper)
             if owner:
                 owner.take_over(tracer)
+                owner.settings = tracer.settings | owner.settings
         except (ConversionError, KeyboardInterrupt):
             uninterrupted(tracer.restore)
             raise

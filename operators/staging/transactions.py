@@ -9,9 +9,10 @@ from ..base.errors import ConversionError
 from ..base.tf_private import accept_changes
 from ..base.values import UNBOUND, has_graph_tensors
 from ..state import heap
+from ..state.ledger import Journal
 from ..state.slots import Contents, Item, Keys, Opaque, Position, Slot
 from ..state.structures import LIST
-from ..state.tracer import Journal, Tracer
+from ..state.tracer import Tracer
 from .forms import Form, Struct, snapshot
 
 

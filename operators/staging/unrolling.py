@@ -8,7 +8,9 @@ from ..base.tf_private import default_graph
 from ..state.notes import note
 from ..state.tracer import Tracer
 
-#: It may add ops for this many iterations, and this many ops in all.
+#: So few iterations are cheaper, and keep more of Python's meaning, unrolled than staged.
+FEW = 8
+#: A loop may add ops for this many iterations, and this many ops in all.
 MAX_ITERATIONS, MAX_OPS = 20_000, 100_000
 #: The iterations that it may run as branches, because a tensor may have ended the loop.
 MAX_GUARDED = 1_000
@@ -17,8 +19,8 @@ _LARGE = 5_000
 
 
 class Unrolling:
-    def __init__(self, tracer: Tracer) -> None:
-        self._tracer, self._count, self._guarded = tracer, 0, 0
+    def __init__(self, tracer: Tracer, site: Any) -> None:
+        self._tracer, self._site, self._count, self._guarded = tracer, site, 0, 0
         self._graph = default_graph()
         self._ops_before = self._graph.version
 
@@ -26,14 +28,19 @@ class Unrolling:
         """How many ops the loop will have added after so many more iterations."""
         return (self._graph.version - self._ops_before) * (1 + remaining / max(self._count, 1))
 
-    def is_large(self, remaining: float | None) -> bool:
-        """The first few iterations may be unlike the others. Only a trace of our own can start again."""
-        if remaining is None or not (self._tracer.is_ours and 4 <= self._count < remaining / 2 < math.inf):
+    def should_stop(self, remaining: float | None, running: Any) -> bool:
+        """Whether the rest is better staged. Unless `running` is True, each further iteration would be a branch."""
+        if remaining is None:
             return False
-        return self._ops(remaining) > max(_LARGE, remaining)
-
-    def could_finish(self, remaining: Any) -> bool:
-        return self._count + remaining <= MAX_ITERATIONS and self._ops(remaining) <= MAX_OPS
+        if running is not True and remaining > FEW:
+            return True
+        # The first few iterations may be unlike the others. Only a trace of our own can start again.
+        is_typical = self._tracer.is_ours and 4 <= self._count < remaining / 2 < math.inf
+        if not (is_typical and self._ops(remaining) > max(_LARGE, remaining)):
+            return False
+        if self._count + remaining <= MAX_ITERATIONS and self._ops(remaining) <= MAX_OPS:
+            self._tracer.lessons.large.add(self._site)
+        return True
 
     def step(self, guarded: bool = False) -> None:
         self._count += 1

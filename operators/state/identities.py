@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..base.errors import ConversionError, Location, Retrace, user_location
+from ..base.errors import ConversionError, Location, user_location
+from .lessons import Lesson
 
 
 class Identities:
@@ -30,13 +31,14 @@ class Identities:
         if id(value) in self.outdated:
             raise self.outdated[id(value)][1]()
 
-    def will_change(self, owner: Any, changes_item: set[Any]) -> None:
+    def will_change(self, owner: Any, changes_item: Lesson) -> None:
         """`changes_item` learns the lines whose items must stay in their list."""
         self.check_current(owner)
         kind, path = type(owner).__name__, self._paths.get(id(owner))
         if id(owner) in self.sealed:
-            changes_item.update(filter(None, self.sealed[id(owner)][1:]))
-            raise Retrace(
+            if taken_at := self.sealed[id(owner)][1]:
+                changes_item.learn(taken_at)
+            raise ConversionError(
                 f"This {kind} is changed in place, but a list of run-time length holds a copy of it.",
                 "staged-list",
                 "assign a changed copy to the list, as in `items[i] = dataclasses.replace(item, ...)`.",

@@ -2,45 +2,36 @@
 
 import operator
 import sys
+import weakref
 from typing import Any
 
 from ..base.libraries import is_users
 from . import heap
-from .slots import Attribute, Setting
+from .ledger import Observation
+from .slots import Attribute
 from .tracer import Tracer
 
 #: The methods that Keras calls on the user's subclasses.
 _HOOKS = ("call", "update_state", "result", "update_step", "compute_loss", "compute_metrics", "train_step", "test_step")
 _SETTING_TYPES = (bool, int, float, str, type(None))
-_CONFIGURATION = {name: operator.methodcaller(name) for name in ("epsilon", "floatx", "image_data_format")}
 
 
 def read_configuration(tracer: Tracer, package: str) -> None:
     """Any function of Keras may consult its global settings."""
-    for name, query in _CONFIGURATION.items():
-        slot = Setting(sys.modules[package].backend, query, f"{package}.backend.{name}()")
-        tracer.reads.setdefault(slot, slot.get())
-        tracer.private.add(slot)
+    backend = sys.modules[package].backend
+    tracer.observe(f"{package}'s settings", lambda: (backend.epsilon(), backend.floatx(), backend.image_data_format()))
 
 
 def _keras_types() -> tuple[type, ...]:
     """Nothing, unless the user has imported Keras."""
-    modules: list[Any] = [
-        module for name in ("keras", "tf_keras") if hasattr(module := sys.modules.get(name), "optimizers")
-    ]
-    kinds = [
-        (
-            k.layers.Layer,
-            k.optimizers.Optimizer,
-            k.losses.Loss,
-            k.metrics.Metric,
-            k.optimizers.schedules.LearningRateSchedule,
-            k.regularizers.Regularizer,
-            getattr(k, "Variable", k.Model),
-        )
-        for k in modules
-    ]
-    return tuple(kind for group in kinds for kind in group)
+    kinds: list[type] = []
+    for name in ("keras", "tf_keras"):
+        keras: Any = sys.modules.get(name)
+        if hasattr(keras, "optimizers"):
+            kinds += [keras.layers.Layer, keras.losses.Loss, keras.metrics.Metric, keras.regularizers.Regularizer]
+            kinds += [keras.optimizers.Optimizer, keras.optimizers.schedules.LearningRateSchedule]
+            kinds += [getattr(keras, "Variable", keras.Model)]
+    return tuple(kinds)
 
 
 def watch(tracer: Tracer, value: Any) -> bool:
@@ -52,7 +43,7 @@ def watch(tracer: Tracer, value: Any) -> bool:
         return False
     for member in heap.explore([value], {}, tracer.settings).values():
         if issubclass(type(member), kinds):
-            tracer.settings[id(member)] = member, settings_of(member)
+            tracer.settings[id(member)] = member, _settings_of(member)
             _convert_hooks(tracer, member)
             _read_replaceable_part(tracer, member)
     return True
@@ -66,13 +57,28 @@ def _read_replaceable_part(tracer: Tracer, member: Any) -> None:
         tracer.read(slot)
 
 
-def settings_of(member: Any) -> dict[str, Any]:
+def _settings_of(member: Any) -> dict[str, Any]:
     return {
         name: value
         for name, value in vars(member).items()
         if name in ("_trainable", "_dtype_policy")
         or (type(value) in _SETTING_TYPES and not name.startswith("_") and name != "name")
     }
+
+
+def observe_settings(tracer: Tracer) -> list[Observation]:
+    """One observation for all the outside objects that the trace used, since a model has hundreds."""
+    used = [(member, values) for key, (member, values) in tracer.settings.items() if values and key in tracer.outside]
+    readers = [(operator.attrgetter(*values), weakref.ref(member)) for member, values in used]
+
+    def read() -> Any:
+        try:
+            return [getter(member()) for getter, member in readers]
+        except AttributeError:
+            return None
+
+    expected = [operator.itemgetter(*values)(values) for _, values in used]
+    return [Observation("a Keras setting", read, expected)] if used else []
 
 
 def _convert_hooks(tracer: Tracer, member: Any) -> None:

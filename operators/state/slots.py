@@ -43,6 +43,11 @@ class Slot:
         """Whether it is an operator's own, made by `box`."""
         return self.name == ""
 
+    @property
+    def holds_one_value(self) -> bool:
+        """Rather than a summary of its owner's contents."""
+        return bool(self.name) or isinstance(self, (Item, Attribute))
+
     def get(self) -> Any:
         return self.read(self.owner, self.key)
 
@@ -210,16 +215,6 @@ class AttributeNames(Keys):
             for name, value in vars(owner).items()
             if not isinstance(value, (int, float, str, tf.Tensor)) and name[:6] != "_self_"
         )
-
-
-class Setting(Slot):
-    """What the function `key` says of a library's own state. It is only read."""
-
-    __slots__ = ()
-
-    @staticmethod
-    def read(owner: Any, key: Any) -> Any:
-        return key(owner)
 
 
 class ContextValue(Slot):

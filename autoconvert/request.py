@@ -1,0 +1,81 @@
+"""What to trace, and how general the trace should be."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from .operators.base.options import Options
+from .operators.state.lessons import Lessons
+from .operators.state.slots import Slot
+from .signatures import Call, Rebuilder
+
+
+@dataclasses.dataclass
+class Settings:
+    name: str
+    options: Options
+    jit_compile: bool | None
+    reduce_retracing: bool
+    attributes: dict[str, Any]
+    is_explained: bool = False
+
+
+class Needs(NamedTuple):
+    """What a function has turned out to need as constants: the numbers at these positions, and its shapes."""
+
+    numbers: frozenset[int] = frozenset()
+    shapes: bool = False
+
+
+@dataclasses.dataclass
+class Request:
+    target: Any
+    settings: Settings
+    call: Call
+    #: The keys of the positional arguments, the keyword arguments, and the values of `state`.
+    keys: tuple
+    #: Outside slots whose values are passed in, like arguments.
+    state: list[tuple[Slot, str]]
+    #: The tensors' shapes, with and without the sizes that change from call to call.
+    exact_shapes: list[Any]
+    relaxed_shapes: list[Any]
+    #: The positions of the numbers that change.
+    changing: set[int]
+    needs: Needs
+    lessons: Lessons = dataclasses.field(default_factory=lambda: Lessons(can_retrace=True))
+    #: Whether each call makes variables of its own.
+    has_local_variables: bool = False
+
+    @property
+    def shapes(self) -> list[Any]:
+        return self.exact_shapes if self.needs.shapes else self.relaxed_shapes
+
+    @property
+    def loose(self) -> list[int]:
+        """The positions of the numbers that are inputs, and not constants."""
+        return sorted(self.changing - self.needs.numbers)
+
+    def specs(self) -> list[tf.TensorSpec]:
+        return list(map(tf.TensorSpec, self.shapes, [tensor.dtype for tensor in self.call.tensors]))
+
+    def more_literal(self) -> "Request | None":
+        """One step nearer to what eager execution would see, unless there is none left."""
+        if not self.lessons.large <= self.lessons.unrolled:
+            self.lessons.unrolled.update(self.lessons.large)
+            return self
+        if self.loose:
+            # Python needs ints as sizes and indices, so a float such as a learning rate gets another chance.
+            needed = [at for at in self.loose if type(self.call.numbers[at]) is int] or self.loose
+            return dataclasses.replace(self, needs=self.needs._replace(numbers=self.needs.numbers.union(needed)))
+        if self.shapes != self.exact_shapes:
+            return dataclasses.replace(self, needs=self.needs._replace(shapes=True))
+        return None
+
+    def signature(self) -> tuple[list[Any], dict[str, Any]] | None:
+        """The arguments with specs in place of tensors, unless one is an object that cannot be saved."""
+        if self.call.objects:
+            return None
+        rebuilder = Rebuilder(self.call, iter(self.specs()), iter(self.call.numbers), as_specs=True)
+        args, kwargs = ([rebuilder.rebuild(key) for key in keys] for keys in self.keys[:2])
+        return args, kwargs[0] if kwargs else {}

@@ -1,0 +1,264 @@
+"""The record of the state that a trace read and wrote. It serves branches, loops, guards and write-back alike."""
+
+import array
+import itertools
+import types
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..base.errors import Location, needs_value, user_location
+from ..base.tf_private import is_wrapper, unwrapped
+from ..base.values import UNBOUND, Staged, has_unsure_keys
+from . import heap
+from .identities import Identities
+from .lessons import Lessons
+from .slots import Contents, Item, Keys, Opaque, Slot, contents_slot
+
+#: The value that each slot had when a staged block, or the trace, began.
+Journal = dict[Slot, Any]
+#: Stands in a log for the items of earlier calls.
+_EARLIER = Staged()
+
+
+class Observation(NamedTuple):
+    """What `read` said of state that is in no slot, such as a library's settings."""
+
+    path: str
+    read: Callable[[], Any]
+    expected: Any
+
+    def holds(self) -> bool:
+        return self.read() == self.expected
+
+
+class Ledger(heap.Machinery):
+    def __init__(self, lessons: Lessons | None) -> None:
+        #: We run the graph ourselves, so state is guarded and written back, and tracing can start again.
+        self.is_ours = lessons is not None
+        self.lessons = lessons or Lessons(can_retrace=False)
+
+        #: Objects that were there before the call, by id, and how the user reached some of them.
+        self.outside: dict[int, Any] = {}
+        self.paths: dict[int, str] = {}
+        self.identities = Identities(self.paths)
+        #: Outside slots on whose first value the trace depends, and those that it assigned, with the line.
+        self.reads: dict[Slot, Any] = {}
+        self.written: dict[Slot, Location] = {}
+        self.observations: dict[str, Observation] = {}
+        #: Objects that unconverted code has seen, and the slots inside a library's own objects among them.
+        self.deeply_read: set[int] = set()
+        self.private: set[Slot] = set()
+        #: Dicts whose keys are in an order that a tensor decides.
+        self.unordered: dict[int, dict] = {}
+        self.journals: list[Journal] = [{}]
+        #: For an outside list that is only appended to, the slot of its new items.
+        self.tails: dict[int, Slot] = {}
+        self._loaded: dict[int, Any] = {}
+        self._originals: Journal = {}
+
+    # Outside state
+
+    def enter(self, value: Any, path: str) -> None:
+        """Note that `value`, and all that it reaches, was there before the call."""
+        value = unwrapped(value)
+        if id(value) not in self.outside or id(value) not in self.paths:
+            self.paths[id(value)] = path
+        if id(value) not in self.outside:
+            self.explore(value)
+        if id(value) not in self._loaded and isinstance(value, (list, tuple, set, np.ndarray, bytearray, array.array)):
+            # Operators like `+` read these with no help from us.
+            self._loaded[id(value)] = value
+            if not isinstance(value, (list, tuple)):
+                self.read_contents(value)
+            elif not _is_flat(value):
+                for position, item in enumerate(value):
+                    self.enter(item, f"{path}[{position}]")
+            if id(value) in self.lessons.logs:
+                self._mark(value)
+
+    def explore(self, value: Any) -> None:
+        """As `enter`, for a value that the code has not loaded, such as a function with its cells."""
+        known = len(self.outside)
+        heap.explore([value], self.outside)
+        for cls in set(map(type, itertools.islice(reversed(self.outside.values()), len(self.outside) - known))):
+            self.meet(cls)
+
+    def meet(self, cls: type) -> None:
+        """Instances of `cls` take part in the trace."""
+        raise NotImplementedError
+
+    def _mark(self, log: Any) -> None:
+        self._originals[Contents(log, len(log))] = ()
+        log.append(_EARLIER)
+        self.tails[id(log)] = Contents(log, len(log))
+
+    def substitute(self, slot: Slot, stand_in: Any, path: str) -> None:
+        """Put an input of the graph in an outside slot, until `restore`."""
+        self.explore(slot.owner if slot.name is None else None)
+        self.outside[id(slot.owner)] = slot.owner
+        self._originals[slot] = slot.get()
+        slot.set(stand_in)
+        self.reads[slot] = slot.get()
+        self.enter(stand_in, path)
+
+    def restore(self) -> None:
+        """Leave every outside slot as the call found it, wherever tracing has stopped."""
+        for slot, original in sorted(reversed(self._originals.items()), key=lambda entry: type(entry[0]) is Keys):
+            if not slot.same(slot.get(), original):
+                slot.set(original)
+
+    def wrappers(self, containers: Iterable[Any]) -> list[Any]:
+        """What `tf.Module` has put around any of these outside containers."""
+        ids = set(map(id, containers))
+        if not ids:
+            return []
+        return [value for value in self.outside.values() if is_wrapper(value) and id(unwrapped(value)) in ids]
+
+    def is_outside(self, value: Any) -> bool:
+        if id(value) in self.outside or isinstance(value, types.ModuleType):
+            return True
+        if not isinstance(value, type):
+            return False
+        # A class that the call defines is new, unless an outside object has it.
+        return "<locals>" not in value.__qualname__ or any(
+            value in type(other).__mro__ for other in self.outside.values()
+        )
+
+    def path(self, slot: Slot) -> str:
+        return slot.path(self.paths.get(id(slot.owner)) or f"<{type(slot.owner).__name__}>")
+
+    # Reads
+
+    def observe(self, path: str, read: Callable[[], Any]) -> Any:
+        if path not in self.observations:
+            self.observations[path] = Observation(path, read, read())
+        return self.observations[path].expected
+
+    def read(self, slot: Slot) -> Any:
+        self.identities.check_current(slot.owner)
+        value = slot.get()
+        if slot not in self.reads and self.is_outside(slot.owner):
+            original = self._original(slot, value)
+            if slot not in self.written or slot.same(value, original) or type(slot) is Contents:
+                self.reads[slot] = original
+                if slot.holds_one_value:
+                    self.enter(original, self.path(slot))
+        elif slot.holds_one_value:
+            self.paths.setdefault(id(value), self.path(slot))
+        return value
+
+    def _original(self, slot: Slot, current: Any) -> Any:
+        return next((journal[slot] for journal in self.journals if slot in journal), current)
+
+    def read_contents(self, container: Any) -> None:
+        """The trace depends on every item of `container`, if it is one."""
+        container = unwrapped(container)
+        self.identities.check_current(container)
+        if id(container) not in self.outside:
+            if self.lessons.logs and type(container) is list and any(item is _EARLIER for item in container):
+                raise needs_value("the earlier items of a list")
+            return
+        if isinstance(container, dict):
+            if Keys(container) not in self.reads:
+                added = {
+                    slot.key
+                    for slot in self.written
+                    if slot.owner is container and self._original(slot, None) is UNBOUND
+                }
+                self.reads[Keys(container)] = tuple(key for key in container if key not in added)
+                for key in container:
+                    self.read(Item(container, key))
+        elif id(container) in self.tails:
+            self.lessons.read_lists.learn(id(container))
+        elif (slot := contents_slot(container)) and slot not in self.reads:
+            if not isinstance(container, np.ndarray) or container.flags.writeable or container.base is not None:
+                self.read(slot)
+
+    def read_whole(self, container: Any) -> None:
+        """As `read_contents`, for code that will take each key of a dict to be there."""
+        self.read_contents(container)
+        if has_unsure_keys(container) or id(container) in self.unordered:
+            raise needs_value("the keys of a dict")
+
+    def read_loaded(self) -> None:
+        for container in list(self._loaded.values()):
+            if id(container) not in self.tails and id(container) not in self.identities.outdated:
+                self.read_contents(container)
+
+    def appended_slot(self, items: list) -> Slot:
+        """A log that only grows need not be guarded, or every call would be traced anew."""
+        whole = Contents(items)
+        is_read = whole in self.reads or id(items) in self.lessons.read_lists
+        if is_read or not (self.is_ours and id(items) in self.outside):
+            return whole
+        return self.tails.setdefault(id(items), Contents(items, len(items)))
+
+    # Writes
+
+    def watch(self, slots: Iterable[Slot]) -> None:
+        """Remember these values, since code that we do not see may be about to assign the slots."""
+        journal = self.journals[-1]
+        for slot in slots:
+            if slot not in journal:
+                journal[slot] = slot.get()
+                if slot not in self._originals and self.is_outside(slot.owner):
+                    self._originals[slot] = journal[slot]
+
+    def will_write(self, slot: Slot) -> None:
+        owner = slot.owner
+        self.identities.will_change(owner, self.lessons.changes_item)
+        if slot not in self.written and self.is_outside(owner):
+            if type(slot) is Contents and slot is not self.tails.get(id(owner)):
+                self.read_contents(owner)
+            self.written[slot] = user_location()
+        self.watch([slot])
+
+    def write(self, slot: Slot, value: Any) -> None:
+        self.will_write(slot)
+        slot.set(value)
+
+    def will_reorder(self, mapping: dict) -> None:
+        self.read_contents(mapping)
+        self.will_write(Keys(unwrapped(mapping)))
+
+    def merge(self, slot: Slot, value: Any) -> None:
+        """Store what a staged block left in a slot, which is not a new write of the user's."""
+        self.watch([slot])
+        slot.set(value)
+
+    def changed_outside(self) -> list[Slot]:
+        """The outside slots that the call has assigned so far."""
+        unseen = (slot for slot in self.reads if _is_assigned_unseen(slot) and slot not in self.written)
+        return [*self.written, *(slot for slot in unseen if not slot.same(slot.get(), self.reads[slot]))]
+
+    def take_over(self, other: "Ledger") -> None:
+        """Answer for the state that another thread used in building our graph, as the replicas of a strategy do."""
+        changes = {slot: slot.get() for slot in other.changed_outside()}
+        other.restore()
+        for slot in other.reads:
+            if slot.is_global:
+                self.outside[id(slot.owner)] = slot.owner
+            if type(slot) is Keys:
+                self.read_contents(slot.owner)
+            else:
+                self.read(slot)
+        for slot, value in changes.items():
+            self.write(slot, value)
+        self.private |= other.private
+        self.observations = other.observations | self.observations
+
+    def forget(self, slot: Slot) -> None:
+        """Make the slot's present value the one that the call began with."""
+        for record in (*self.journals, self.reads, self.written, self._originals):
+            record.pop(slot, None)
+
+
+def _is_assigned_unseen(slot: Slot) -> bool:
+    """Variables are assigned, and arrays changed, with no operator of ours in between."""
+    return type(slot) is Opaque or bool(slot.name)
+
+
+def _is_flat(items: Iterable[Any]) -> bool:
+    return set(map(type, items)) <= {int, float, bool, str}
