@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .operators.base import tf_private
-from .operators.base.values import UNBOUND
-from .operators.staging.forms import identical
+from .operators.base.values import UNBOUND, identical
 from .operators.state.keras_objects import observe_settings
 from .operators.state.ledger import Observation
 from .operators.state.slots import Keys, Opaque, Slot

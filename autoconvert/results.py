@@ -7,13 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from .guards import reference
-from .operators.base import tf_private
+from .operators.base import tensor_lists, tf_private
 from .operators.base.errors import ConversionError
 from .operators.base.tf_private import Tensor, eager_tensor, peek
 from .operators.base.values import UNBOUND, Compound, Staged, Volatile, has_graph_tensors, scalar_kind
 from .operators.iteration import Stream
-from .operators.staging import forms
-from .operators.staging.forms import Array, Composite, Dense, Form, Local, Mutable, Scalar, Sequential, Struct, Union
+from .operators.staging.forms import Array, Composite, Dense, Form, Local, Mutable, Scalar, Struct, Union
+from .operators.staging.rows import Sequential
 from .operators.state import heap, structures
 from .operators.state.tracer import Tracer
 
@@ -118,9 +118,8 @@ class Loaders:
         load_item = Loaders(self._tracer, self._containers, []).loader(form.element, as_tensors)
 
         def load(outputs: list[Tensor], call: Any) -> Any:
-            length = peek(outputs[at]).item()
-            columns = [_unstacked(outputs[at + 1 + column], spec, length) for column, spec in enumerate(specs)]
-            rows = zip(*columns, strict=True) if columns else [()] * length
+            columns = [tensor_lists.unstack(outputs[at + 1 + column], spec) for column, spec in enumerate(specs)]
+            rows = zip(*columns, strict=True) if columns else [()] * peek(outputs[at]).item()
             return structures.assemble(kind, [load_item(row, call) for row in rows])  # type: ignore
 
         return load
@@ -149,15 +148,7 @@ def _struct_loader(kind: structures.Kind, children: list[Loader]) -> Loader:
     return lambda outputs, call: structures.assemble(kind, [load(outputs, call) for load in children])
 
 
-def _unstacked(column: Tensor, spec: tf.TensorSpec, length: int) -> list[Tensor]:
-    options = {"input_handle": column, "element_shape": forms.shape_tensor(spec.shape), "element_dtype": spec.dtype}
-    if length and spec.shape.is_fully_defined() and spec.dtype != tf.variant:
-        return tf.raw_ops.Unpack(value=tf.raw_ops.TensorListStack(**options), num=length)
-    return [tf.raw_ops.TensorListGetItem(index=position, **options) for position in range(length)]
-
-
 def _eager_array(flow: Tensor, kind: Any, shape: tf.TensorShape) -> tf.TensorArray:
-    length = int(tf.raw_ops.TensorListLength(input_handle=flow))
-    array = tf.TensorArray(**kind._asdict(), size=length, element_shape=shape, clear_after_read=False)
-    tf_private.eager_items(array)[:] = _unstacked(flow, tf.TensorSpec(shape, kind.dtype), length)
+    array = tf.TensorArray(**kind._asdict(), size=0, element_shape=shape, clear_after_read=False)
+    tensor_lists.fill_array(array, flow)
     return array

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from .operators.base import tf_private
+from .operators.base import tensor_lists, tf_private
 from .operators.base.libraries import is_users
 from .operators.base.tf_private import EagerTensor, SymbolicTensor, Tensor, dtype_number, shape_tuple
 from .operators.base.values import UNBOUND, is_composite
@@ -114,7 +114,7 @@ class Call:
         if isinstance(value, tf.TensorArray):
             self.containers.append(value)
             spec = (tf_private.array_kind(value), None, value.element_shape)
-            return Parts(spec, self.flatten([tf_private.eager_flow(value)]))
+            return Parts(spec, self.flatten([tensor_lists.of_array(value)]))
         container = tf_private.unwrapped(value)
         position = self.seen.get(id(container), -1)
         if position is not None and (parts := structures.split(value, objects=False)):

@@ -21,7 +21,7 @@ from .operators.staging.forms import Form, snapshot
 from .operators.staging.joins import seen_outside
 from .operators.staging.transactions import Transaction, slot_snapshot
 from .operators.state.arguments import Arguments, sharing
-from .operators.state.slots import Keys, Opaque, Slot
+from .operators.state.slots import Keys, Opaque, Slot, keys_last
 from .operators.state.tracer import Tracer
 from .optimiser import Program
 from .parameters import positional_names
@@ -131,8 +131,7 @@ def finish(
         return loaders.loader(form, as_tensors)
 
     writes = []
-    # A dict's order is set once its items are there.
-    for slot in sorted(tracer.changed_outside(), key=lambda slot: type(slot) is Keys):
+    for slot in keys_last(tracer.changed_outside()):
         if slot in tracer.reads and slot not in state and slot.same(slot.get(), tracer.reads[slot]):
             continue
         is_tail = slot is tracer.tails.get(id(slot.owner))

@@ -1,6 +1,6 @@
 """Removes the assignments that do more than bind a name: they iterate, mutate, or sit inside an expression.
 
-head, *rest = row  →  head, *rest = ac.unpack(row, (None, '*'))
+head, *rest = row  →  head, *rest = ac.unpack(row, ('head', '*rest'))
 items += more      →  items = ac.inplace(items, '+=', more)
 (half := n // 2)   →  ac.bind(lambda: half, n // 2)
 """
@@ -19,14 +19,17 @@ _SYMBOLS = {
 SEQUENCES = (gast.Tuple, gast.List)
 
 
-def layout(target: Node) -> object:
-    """How `target` takes a value apart: a count of plain names, or a tuple with `'*'` for a starred one."""
+def layout(target: Node) -> str | tuple:
+    """How `target` takes a value apart: its names, in nested tuples. Only the stars among them have a meaning."""
+    if isinstance(target, SEQUENCES):
+        return tuple(map(layout, target.elts))
     if isinstance(target, gast.Starred):
-        return "*"
-    if not isinstance(target, SEQUENCES):
-        return None
-    parts = tuple(map(layout, target.elts))
-    return len(parts) if all(part is None for part in parts) else parts
+        return "*" + getattr(target.value, "id", "")
+    return getattr(target, "id", "_")
+
+
+def _is_flat(node: Node) -> bool:
+    return isinstance(node, SEQUENCES) and not any(isinstance(item, (*SEQUENCES, gast.Starred)) for item in node.elts)
 
 
 class Assignments(Pass):
@@ -40,10 +43,9 @@ class Assignments(Pass):
         return node
 
     def unpacked(self, target: Node, value: Node) -> Node:
-        shape = layout(target)
-        if shape is None or (isinstance(value, SEQUENCES) and isinstance(shape, int) and layout(value) == shape):
+        if not isinstance(target, SEQUENCES) or (_is_flat(target) and _is_flat(value)):
             return value
-        return self.operator("unpack", value, nodes.constant(shape))
+        return self.operator("unpack", value, nodes.constant(layout(target)))
 
     def visit_AugAssign(self, node: Node) -> Node:
         self.descend(node)

@@ -41,13 +41,12 @@ class Comprehensions(Pass):
             condition = gast.BoolOp(gast.And(), clause.ifs) if len(clause.ifs) > 1 else next(iter(clause.ifs), None)
             # So that the pass which removes `and` runs.
             self.function.names.kinds.add(gast.BoolOp)
-            shape = layout(clause.target)
             result = self.operator(
                 "each",
                 clause.iter,
                 nodes.thunk(result, names),
                 where=condition and nodes.thunk(condition, names),
-                unpack=None if shape is None else nodes.constant(shape),
+                unpack=nodes.constant(layout(clause.target)) if isinstance(clause.target, SEQUENCES) else None,
                 nested=None if clause is node.generators[-1] else nodes.constant(True),
             )
         return gast.copy_location(self.operator(collector, result), node)

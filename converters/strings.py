@@ -1,7 +1,7 @@
 """Removes string formatting, whose result is not known while tracing.
 
 f"loss={loss:.3f}"  →  ac.join('loss=', ac.format_(loss, '.3f'))
-"%d left" % count   →  ac.percent('%d left', count)
+"%d left" % count   →  ac.mod('%d left', count)
 """
 
 import gast
@@ -25,6 +25,6 @@ class Strings(Pass):
 
     def visit_BinOp(self, node: Node) -> Node:
         self.descend(node)
-        if isinstance(node.op, gast.Mod) and isinstance(node.left, gast.Constant) and isinstance(node.left.value, str):
-            return gast.copy_location(self.operator("percent", node.left, node.right), node)
+        if isinstance(node.op, gast.Mod) and not isinstance(node.right, gast.Constant):
+            return gast.copy_location(self.operator("mod", node.left, node.right), node)
         return node

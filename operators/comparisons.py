@@ -9,17 +9,31 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from . import prelude
-from .access import get_attribute, with_python_key
+from .attributes import get_attribute
+from .base import prelude
 from .base.errors import ConversionError, needs_value
+from .base.libraries import is_generated
 from .base.tf_private import SymbolicTensor, unwrapped
-from .base.values import Choice, Staged, Volatile, Weak, holds, is_bound, is_symbolic, is_tensor, scalar_kind
+from .base.values import (
+    DTYPES,
+    Choice,
+    Staged,
+    Volatile,
+    Weak,
+    holds,
+    is_bound,
+    is_choice_of_constants,
+    is_symbolic,
+    is_tensor,
+    scalar_kind,
+)
 from .conditionals import not_
 from .datatypes import lists
 from .datatypes.cursors import StagedRange
 from .datatypes.numbers import COMPARISONS
 from .datatypes.shapes import Shape
 from .datatypes.truth import truth
+from .items import with_python_key
 from .iteration import Stream
 from .staging.branches import branch
 from .staging.choices import on_each_option, on_options
@@ -36,6 +50,7 @@ _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
     "in": lambda item, container: item in container,
     "not in": lambda item, container: item not in container,
 }
+_SHAPES = (Shape, tf.TensorShape, list, tuple)
 
 
 def compare(left: Any, symbol: str, right: Any, *chain: Any) -> Any:
@@ -54,61 +69,43 @@ def _staged(left: Any, symbol: str, right: Any) -> Any:
 
 
 def _rich(function: Any, left: Any, right: Any) -> Any:
-    tracer = active()
+    tracer, is_equality = active(), function in (operator.eq, operator.ne)
+    if is_equality and is_choice_of_constants(left) and type(right) in DTYPES:
+        return holds(left, lambda option: function(option, right))
     if Choice in (type(left), type(right)):
-        if type(left) is Choice and scalar_kind(right) and type(right) is not Weak and _are_constants(left):
-            return (
-                holds(left, lambda option: function(option, right))
-                if function in (operator.eq, operator.ne)
-                else function(left, right)
-            )
         return on_each_option((left, right), functools.partial(_rich, function))
-    if _is_generated(left, function) and type(left) is type(right):
-        # The comparisons that `dataclass` writes have no source to convert.
-        left, right = (
-            [get_attribute(side, field.name) for field in dataclasses.fields(side) if field.compare]
-            for side in (left, right)
-        )
-    elif (method := tracer.special_method(left, f"__{function.__name__}__")) and (
-        result := method(right)
-    ) is not NotImplemented:
+    name = f"__{function.__name__}__"
+    own_method = getattr(type(left), "__eq__" if is_equality else name)
+    if type(left) is type(right) and dataclasses.is_dataclass(left) and is_generated(own_method):
+        left, right = _compared_fields(left), _compared_fields(right)
+    elif (method := tracer.special_method(left, name)) and (result := method(right)) is not NotImplemented:
         return result
     tracer.read_whole(left)
     tracer.read_whole(right)
     if Shape in (type(left), type(right)) and isinstance(left, _SHAPES) and isinstance(right, _SHAPES):
         left, right = list(left), list(right)
-    if any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple)) and compares_in_graph(
-        (left, right)
-    ):
-        return tracer.call(prelude.compare_sequences)(function, left, right, function in (operator.eq, operator.ne))
-    if (is_symbolic(left) or is_symbolic(right)) and function in (operator.eq, operator.ne):
-        if left is None or right is None:
-            return function is operator.ne
-        if not (isinstance(left, Staged) or isinstance(right, Staged)):
-            # In a plain graph, `==` on tensors compares identity.
-            tensor, other = (left, right) if is_symbolic(left) else (right, left)
-            tensor = tf.convert_to_tensor(tensor)
-            return function(left, right) if _compares_values(tensor) else COMPARISONS[function](tensor, other)
+    are_sequences = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
+    if are_sequences and compares_in_graph((left, right)):
+        return tracer.call(prelude.compare_sequences)(function, left, right, is_equality)
+    if is_equality and (is_symbolic(left) or is_symbolic(right)):
+        return _tensor_equality(function, left, right)
     return function(left, right)
 
 
-_SHAPES = (Shape, tf.TensorShape, list, tuple)
+def _compared_fields(record: Any) -> list[Any]:
+    return [get_attribute(record, field.name) for field in dataclasses.fields(record) if field.compare]
 
 
-def _compares_values(tensor: Any) -> bool:
-    return tensor.graph.building_function and tf.compat.v1.executing_eagerly_outside_functions()
-
-
-def _is_generated(value: Any, comparison: Any) -> bool:
-    method = getattr(type(value), "__eq__" if comparison is operator.ne else f"__{comparison.__name__}__")
-    return (
-        dataclasses.is_dataclass(value)
-        and getattr(getattr(method, "__code__", None), "co_filename", None) == "<string>"
-    )
-
-
-def _are_constants(choice: Choice) -> bool:
-    return all(option is None or type(option) in (str, int, float, bool) for option in choice.options.values())
+def _tensor_equality(function: Any, left: Any, right: Any) -> Any:
+    if left is None or right is None:
+        return function is operator.ne
+    if isinstance(left, Staged) or isinstance(right, Staged):
+        return function(left, right)
+    tensor, other = (left, right) if is_symbolic(left) else (right, left)
+    tensor = tf.convert_to_tensor(tensor)
+    # In a plain graph, `==` on tensors compares identity.
+    compares_values = tensor.graph.building_function and tf.compat.v1.executing_eagerly_outside_functions()
+    return function(left, right) if compares_values else COMPARISONS[function](tensor, other)
 
 
 def _is(left: Any, right: Any) -> Any:
@@ -137,9 +134,8 @@ def _is_merged(tensor: Any) -> bool:
     """Whether a branch or a loop made `tensor` from tensors that differ by path."""
     if type(tensor) is not SymbolicTensor:
         return False
-    return tensor.op.type.endswith(("If", "While")) or (
-        tensor.op.type == "Placeholder" and "while_body" in tensor.graph.name
-    )
+    is_carried = tensor.op.type == "Placeholder" and "while_body" in tensor.graph.name
+    return is_carried or tensor.op.type.endswith(("If", "While"))
 
 
 def contains(container: Any, item: Any) -> Any:
@@ -151,11 +147,7 @@ def contains(container: Any, item: Any) -> Any:
     if method := tracer.special_method(container, "__contains__"):
         return truth(method(item))
     if isinstance(container, dict):
-        return with_python_key(
-            container,
-            item,
-            lambda key: is_bound(tracer.read(Item(unwrapped(container), key))),
-        )
+        return with_python_key(container, item, lambda key: is_bound(tracer.read(Item(unwrapped(container), key))))
     tracer.read_contents(container)
     is_unknown = isinstance(item, Staged) or is_tensor(item)
     if isinstance(container, str) and is_unknown or type(container) is Weak:
@@ -165,17 +157,11 @@ def contains(container: Any, item: Any) -> Any:
         length = container.length() if isinstance(container, StagedRange) else len(container)
         return truth(((item - container.start) % container.step == 0) & (steps >= 0) & (steps < length))
     if (is_tensor(container) or isinstance(container, np.ndarray) and is_unknown) and len(container.shape) == 1:
-        return Weak(
-            tf.reduce_any(tf.equal(container, item) if is_tensor(container) else tf.equal(item, container)), bool
-        )
+        matches = tf.equal(container, item) if is_tensor(container) else tf.equal(item, container)
+        return Weak(tf.reduce_any(matches), bool)
     if isinstance(container, (set, frozenset)) and type(item) is not Weak:
         return item in container
-    if not (
-        is_unknown
-        or is_symbolic(container)
-        or isinstance(container, Stream)
-        or isinstance(container, lists.SEQUENCES)
-        and compares_in_graph(container)
-    ):
-        return item in container
-    return tracer.call(prelude.contains)(container, item)
+    has_unknowns = isinstance(container, lists.SEQUENCES) and compares_in_graph(container)
+    if is_unknown or has_unknowns or is_symbolic(container) or isinstance(container, Stream):
+        return tracer.call(prelude.contains)(container, item)
+    return item in container

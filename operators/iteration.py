@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from .base.errors import ConversionError, needs_value, user_location
 from .base.jumps import Break, Continue
-from .base.values import Choice, Weak, has_unsure_keys, holds, is_bound, map_options
+from .base.values import Choice, Weak, holds, map_options
 from .datatypes.cursors import Cursor, OverPython, cursor_for
 from .datatypes.truth import truth
 from .staging.blocks import Variables, statement_variables
@@ -133,12 +133,7 @@ def drive(source: Any, body: Body, variables: Variables, unroll: int = 0) -> Any
     """Call `body` on each item, and return the jump that ended the loop. Tensors of `unroll` rows are unrolled."""
     if type(source) is Choice:
         return distribute(source, lambda option: drive(option, body, variables, unroll))
-    if has_unsure_keys(source):
-        active().read_contents(source)
-        present = lambda key: branch(is_bound(source[key]), lambda: body(key), lambda: None, variables)  # noqa: E731
-        return drive(list(source), present, variables)
-    if method := active().special_method(source, "__iter__"):
-        source = method()
+    source = active().iterable(source)
     if isinstance(source, Stream):
         return source.push(body, variables, unroll)
     return walk(cursor_for(source), body, variables, unroll)

@@ -8,8 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import prelude
-from .base import tf_private
+from .base import prelude, tf_private
 from .base.jumps import Return
 from .base.options import Feature, Options
 from .base.values import DEAD, map_options

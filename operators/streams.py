@@ -10,7 +10,7 @@ from typing import Any
 
 from .base.errors import ConversionError, user_location
 from .base.jumps import Escape
-from .base.values import Choice, has_unsure_keys, map_options
+from .base.values import Choice, map_options
 from .conditionals import not_
 from .datatypes import lists
 from .datatypes.cursors import Counting, Cursor, OverPython, Zipped, cursor_for
@@ -37,10 +37,7 @@ def collect(source: Any) -> list:
 
 
 def any_cursor(source: Any) -> Cursor:
-    if type(source) is Choice or has_unsure_keys(source):
-        source = collect(source)
-    if method := active().special_method(source, "__iter__"):
-        source = method()
+    source = collect(source) if type(source) is Choice else active().iterable(source)
     return source.cursor() if isinstance(source, Stream) else cursor_for(source)
 
 
@@ -185,20 +182,15 @@ def flattened(sources: Any) -> Lazy:
 
 def islice(source: Any, *bounds: Any) -> Lazy:
     span = slice(*bounds)
-    start, stop, step = (
-        span.start if span.start is not None else 0,
-        span.stop,
-        span.step if span.step is not None else 1,
-    )
+    start, stop, step = 0 if span.start is None else span.start, span.stop, 1 if span.step is None else span.step
+    skips = span.start is not None or span.step is not None
 
     def pushing(body: Body, variables: Variables, unroll: int) -> Any:
         count, token = Counting(0, None), Token()
 
         def take(item: Any) -> None:
             at = count.take()
-            is_wanted = (
-                True if span.start is None and span.step is None else truth((at >= start) & ((at - start) % step == 0))
-            )
+            is_wanted = not skips or truth((at >= start) & ((at - start) % step == 0))
             resume(branch(is_wanted, lambda: run_body(lambda: body(item), variables), lambda: None))
             if stop is not None:
                 branch(truth(at + 1 >= stop), token.leave, lambda: None)

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..operators.base import tf_private
+from ..operators.base import tensor_lists, tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs import subgraphs
 from . import layouts, table
@@ -137,10 +137,7 @@ def can_enter(example: Any) -> bool:
 
 def _plain(value: Any) -> Tensor:
     if isinstance(value, Buffer):
-        rows = _plain(Padded(value.data, 0, value.length))
-        return tf.raw_ops.TensorListFromTensor(
-            tensor=rows, element_shape=tf.constant(rows.shape[1:].as_list(), tf.int32)
-        )
+        return tensor_lists.from_rows(_plain(Padded(value.data, 0, value.length)))
     if not isinstance(value, Padded):
         return value
     is_eager = type(value.data) is tf_private.EagerTensor

@@ -1,6 +1,7 @@
 """`ConversionError`, and how errors point at the user's line."""
 
 import linecache
+import re
 import sys
 import traceback
 import types
@@ -87,16 +88,9 @@ def cannot_store_in_array() -> ConversionError:
     return needs_value("a tensor's value, to store it in a NumPy array,", fix=fix)
 
 
-_SYMBOLIC_HINTS = (
-    "symbolic",
-    "cannot infer argument",
-    "graph execution",
-    "graph mode",
-    "out of scope",
-    "eager execution",
-    "'weak'",
-    "'choice'",
-    "'rows'",
+#: How Python and TensorFlow say that they were given a stand-in or a graph's tensor.
+_SYMBOLIC = re.compile(
+    r"symbolic|cannot infer argument|graph execution|graph mode|out of scope|eager execution|'(weak|choice|rows)'"
 )
 
 
@@ -115,7 +109,7 @@ def as_eager_would(error: Exception) -> Exception:
     if isinstance(error, ValueError) and "{{node" in message:
         return tf.errors.InvalidArgumentError(None, None, message).with_traceback(error.__traceback__)
     is_misuse = isinstance(error, (TypeError, ValueError, AttributeError, RuntimeError))
-    if is_misuse and any(hint in message.lower() for hint in _SYMBOLIC_HINTS):
+    if is_misuse and _SYMBOLIC.search(message.lower()):
         refusal = needs_value("a tensor's value", raised_at(error))
         if getattr(error, "name", None) in ("numpy", "item"):
             refusal.fix = "drop `.numpy()`: conditions, `int()`, `float()` and `print()` work on the tensor itself."

@@ -11,17 +11,7 @@ from typing import Any
 TENSOR_LIBRARIES = frozenset(["tensorflow", "keras", "tf_keras", "tensorflow_probability", "tensorflow_datasets"])
 #: Libraries whose modules hold no state of the user's.
 STATELESS_LIBRARIES = TENSOR_LIBRARIES | {"numpy", "math", "itertools", "functools", "collections", "dataclasses"}
-_THIRD_PARTY = TENSOR_LIBRARIES | {
-    "autoconvert",
-    "numpy",
-    "pandas",
-    "matplotlib",
-    "PIL",
-    "absl",
-    "mock",
-    "scipy",
-    "wrapt",
-}
+_THIRD_PARTY = TENSOR_LIBRARIES.union("autoconvert numpy pandas matplotlib PIL absl mock scipy wrapt".split())
 _STANDARD_FOLDER = sysconfig.get_path("stdlib") + os.sep
 
 
@@ -53,6 +43,11 @@ def package_of(value: Any) -> str:
 
 def is_users(value: Any) -> bool:
     return not is_library(package_of(value))
+
+
+def is_generated(function: Any) -> bool:
+    """Whether it is a method that `dataclass` or the like wrote, which has no source to convert."""
+    return isinstance(function, types.FunctionType) and function.__code__.co_filename == "<string>"
 
 
 def is_users_frame(frame: types.FrameType) -> bool:

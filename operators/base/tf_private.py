@@ -465,11 +465,7 @@ def flow_of(array: tf.TensorArray) -> Tensor:
 
 
 def set_flow(array: tf.TensorArray, flow: Tensor) -> None:
-    if is_graph_array(array):
-        array._implementation._flow = flow
-    else:
-        positions = range(int(list_ops.tensor_list_length(flow)))
-        eager_items(array)[:] = [list_ops.tensor_list_get_item(flow, at, array.dtype) for at in positions]
+    array._implementation._flow = flow
 
 
 def is_graph_array(array: tf.TensorArray) -> bool:
@@ -478,15 +474,6 @@ def is_graph_array(array: tf.TensorArray) -> bool:
 
 def eager_items(array: tf.TensorArray) -> list[Tensor | None]:
     return array._implementation._tensor_array
-
-
-def eager_flow(array: tf.TensorArray) -> Tensor:
-    """An eager array's items as a tensor list."""
-    items = eager_items(array)
-    flow = list_ops.tensor_list_reserve(array.element_shape, len(items), array.dtype)
-    for position, item in enumerate(items):
-        flow = flow if item is None else list_ops.tensor_list_set_item(flow, position, item)
-    return flow
 
 
 class ArrayKind(NamedTuple):

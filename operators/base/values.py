@@ -2,15 +2,14 @@
 
 import collections
 import enum
-import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
-from .errors import ConversionError, needs_value, user_location
-from .libraries import is_users_frame
+from .errors import ConversionError, needs_value
 from .tf_private import BaseVariable, CompositeTensor, SymbolicTensor, Tensor, executing_eagerly
 
 
@@ -23,6 +22,7 @@ class Missing(enum.Enum):
 
 UNBOUND, DEAD = Missing.UNBOUND, Missing.DEAD
 DTYPES = {bool: tf.bool, int: tf.int64, float: tf.float64, str: tf.string}
+_IMMUTABLE = (int, str, bytes, range, frozenset, tf.DType, tf.TensorShape, tf.TypeSpec)
 
 
 class Staged:
@@ -47,9 +47,7 @@ class Staged:
         __contains__ = __getitem__ = __call__ = __round__ = _refuse
 
     def __repr__(self) -> str:
-        """A logger or a debugger may show this, but a `%` in the user's code would make it part of a result."""
-        if is_users_frame(sys._getframe(1)) and "%" in user_location().text:
-            self._refuse()
+        """For loggers and debuggers. The user's own formatting goes through `text`."""
         return f"<{self.description}, known when the graph runs>"
 
     def __format__(self, specification: str) -> str:
@@ -143,6 +141,10 @@ def narrowed(value: Any) -> Any:
     return map_options(value, lambda option: option)
 
 
+def is_choice_of_constants(value: Any) -> bool:
+    return type(value) is Choice and all(option is None or type(option) in DTYPES for option in value.options.values())
+
+
 def is_bound(value: Any) -> bool | Weak:
     return holds(value, lambda option: option is not UNBOUND)
 
@@ -153,8 +155,31 @@ def has_unsure_keys(value: Any) -> bool:
     return any(option is UNBOUND for choice in choices for option in choice.options.values())
 
 
+def possible_keys(mapping: dict) -> list[Any]:
+    return list(mapping)
+
+
 def is_known_to_be(one: Any, other: Any) -> bool:
     return one is other
+
+
+def identical(first: Any, second: Any) -> bool:
+    """Whether no program could tell the two apart, short of comparing their ids."""
+    if first is second:
+        return True
+    if isinstance(first, tf.Variable) and isinstance(second, tf.Variable):
+        return first.handle is second.handle
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, types.FunctionType):
+        cells, others = (list(map(id, function.__closure__ or ())) for function in (first, second))
+        has_defaults = first.__defaults__ or first.__kwdefaults__
+        return first.__code__ is second.__code__ and cells == others and not has_defaults
+    if isinstance(first, types.MethodType):
+        return first.__self__ is second.__self__ and first.__func__ is second.__func__
+    if isinstance(first, (float, complex, np.generic)):
+        return repr(first) == repr(second)
+    return isinstance(first, _IMMUTABLE) and first == second
 
 
 def holds(value: Any, test: Callable[[Any], bool]) -> bool | Weak:
@@ -167,11 +192,10 @@ def holds(value: Any, test: Callable[[Any], bool]) -> bool | Weak:
         return bool(passing)
     if len(failing) == 1:
         result = Weak(tf.not_equal(value.index, *failing), bool)
+    elif len(passing) == 1:
+        result = Weak(tf.equal(value.index, *passing), bool)
     else:
-        result = Weak(
-            tf.equal(value.index, *passing) if len(passing) == 1 else tf.reduce_any(tf.equal(value.index, [*passing])),
-            bool,
-        )
+        result = Weak(tf.reduce_any(tf.equal(value.index, [*passing])), bool)
     result.implies = value, passing, failing
     return result
 
@@ -192,6 +216,10 @@ def weak(value: Any) -> Weak:
     if kind is int and abs(value) >= 2**63:
         raise overflow("64")
     return Weak(tf.constant(value, DTYPES[kind]), kind, is_narrow(value))
+
+
+def weak_int(tensor: Tensor) -> Weak:
+    return Weak(tf.cast(tensor, tf.int64), int, narrow=tensor.dtype.size <= 4 and tensor.dtype != tf.uint32)
 
 
 def is_narrow(value: Any) -> bool:

@@ -15,7 +15,7 @@ import tensorflow as tf
 from .. import streams
 from ..base import tf_private
 from ..base.errors import as_eager_would, needs_value
-from ..base.libraries import TENSOR_LIBRARIES, is_users, package_of
+from ..base.libraries import TENSOR_LIBRARIES, is_generated, is_users, package_of
 from ..base.values import Choice, Rows, Staged, Volatile, narrowed, scalar_kind
 from ..datatypes import lists
 from ..staging.choices import on_options
@@ -33,14 +33,8 @@ _INERT = frozenset(
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
 #: These only store or pass on their arguments, so a list of run-time length is safe with them.
 _TRANSPARENT = (
-    copy.copy,
-    copy.deepcopy,
-    dataclasses.replace,
-    dataclasses.asdict,
-    functools.partial,
-    types.SimpleNamespace,
-    id,
-)
+    copy.copy, copy.deepcopy, dataclasses.replace, dataclasses.asdict, functools.partial, types.SimpleNamespace, id,
+)  # fmt: skip
 
 
 def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
@@ -113,17 +107,8 @@ def _is_number(choice: Choice, args: tuple) -> bool:
 
 def _only_stores(function: Any) -> bool:
     is_constructor = isinstance(function, type) and issubclass(function, (BaseException, tuple, dict))
-    is_generated = (
-        getattr(function, "__name__", "") == "__init__"
-        and isinstance(function, types.FunctionType)
-        and function.__code__.co_filename == "<string>"
-    )
-    return (
-        is_constructor
-        or is_generated
-        or getattr(function, "__name__", "") == "_replace"
-        or any(function is known for known in _TRANSPARENT)
-    )
+    is_record_method = is_generated(function) or getattr(function, "__name__", "") == "_replace"
+    return is_constructor or is_record_method or any(function is known for known in _TRANSPARENT)
 
 
 def _leaves(tracer: Tracer, values: Any) -> Iterator[Any]:

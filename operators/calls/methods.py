@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .. import access, prelude, streams
-from ..base import tf_private
-from ..base.values import UNBOUND, Choice, Weak, has_rows, has_unsure_keys
+from .. import streams
+from ..base import prelude, tf_private
+from ..base.values import UNBOUND, Choice, Weak, has_rows, has_unsure_keys, weak_int
 from ..comparisons import compare
 from ..datatypes import lists, text
 from ..datatypes.truth import truth
+from ..items import get_item, look_up, set_item, with_python_key
 from ..iteration import each_item
 from ..staging.branches import branch, distribute, raise_if
 from ..state import volatile
 from ..state.slots import Contents, ContextValue, Flow, Item, contents_slot
 from ..state.structures import compares_in_graph, is_staged
 from ..state.tracer import Tracer, active
-from .builtins import BUILTINS, sorted_
+from .builtins import dict_, sorted_
 
 _READ_ONLY = frozenset(
     ["copy", "count", "index", "keys", "values", "items", "union", "intersection", "difference", "issubset"]
@@ -30,45 +31,37 @@ _ARRAY_MUTATORS = frozenset(["fill", "sort", "put", "resize", "partition"])
 
 
 def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
-    """The staged form of a bound method of a container, if it has one."""
+    """The staged form of a bound method of a container. Where it has none, what it will read and write is noted."""
     owner, name = tf_private.unwrapped(method.__self__), method.__name__
     if owner is not method.__self__ and hasattr(owner, name):
         # The wrappers of `tf.Module` compare their items on every change, which a graph's tensors do not allow.
         return tracer.call(getattr(owner, name))
-    if isinstance(owner, lists.SEQUENCES):
-        if name in ("append", "extend") or (
-            name in _SEQUENCE and (has_rows(owner) or name in ("sort", "pop", "index", "count"))
-        ):
-            if name not in ("append", "extend"):
-                tracer.read_contents(owner)
-            return functools.partial(_SEQUENCE[name], owner)
-        if has_rows(owner) and name not in ("copy", "clear", "appendleft"):
-            raise lists.unsupported(f"`{name}`")
-    elif isinstance(owner, dict):
-        if name in _DICT:
-            return functools.partial(_DICT[name], owner)
-        if name in ("keys", "values", "items") and has_unsure_keys(owner):
-            return lambda: streams.mapped(functools.partial(_view_item, owner, name), owner)
-        if name in ("copy", "__missing__"):
-            tracer.read_contents(owner)
-            return method
-        tracer.read_whole(owner)
-        if name not in _READ_ONLY:
-            tracer.will_reorder(owner)
-        for key in () if name in _READ_ONLY else owner:
-            tracer.will_write(Item(owner, key))
-        return method
-    elif type(owner) is contextvars.ContextVar:
+    if isinstance(owner, dict):
+        return _dict_method(tracer, owner, name) or method
+    if isinstance(owner, str):
+        return functools.partial(_STRING[name], owner) if name in _STRING else None
+    if type(owner) is contextvars.ContextVar:
         tracer.read(variable := ContextValue(owner, None, owner.name))
         if name != "get":
             tracer.will_write(variable)
         return method
-    elif isinstance(owner, str) and name in _STRING:
-        return functools.partial(_STRING[name], owner)
+    if isinstance(owner, lists.SEQUENCES) and (staged := _sequence_method(tracer, owner, name)):
+        return staged
     if slot := contents_slot(owner):
         tracer.read_contents(owner)
         if name in _ARRAY_MUTATORS if isinstance(owner, np.ndarray) else name not in _READ_ONLY:
             tracer.will_write(slot)
+    return None
+
+
+def _sequence_method(tracer: Tracer, items: Any, name: str) -> Callable[..., Any] | None:
+    if name in ("append", "extend"):
+        return functools.partial(_SEQUENCE[name], items)
+    if name in ("sort", "pop", "index", "count") or (name in _SEQUENCE and has_rows(items)):
+        tracer.read_contents(items)
+        return functools.partial(_SEQUENCE[name], items)
+    if has_rows(items) and name not in ("copy", "clear", "appendleft"):
+        raise lists.unsupported(f"`{name}`")
     return None
 
 
@@ -107,25 +100,35 @@ _SEQUENCE: dict[str, Callable[..., Any]] = {
     "insert": lists.insert,
     "index": _index,
     "count": _count,
-    "remove": lambda items, wanted: access.set_item(items, _index(items, wanted), UNBOUND),
+    "remove": lambda items, wanted: set_item(items, _index(items, wanted), UNBOUND),
     "reverse": lambda items: lists.replace(items, lists.sliced(items, slice(None, None, -1))),
     "sort": lambda items, **order: lists.replace(items, sorted_(items, **order)),
 }
 
 
+def _dict_method(tracer: Tracer, mapping: dict, name: str) -> Callable[..., Any] | None:
+    if name in _DICT:
+        return functools.partial(_DICT[name], mapping)
+    if has_unsure_keys(mapping) and name in ("keys", "values", "items"):
+        return tracer.special_method(mapping, name)
+    if name in ("copy", "__missing__"):
+        tracer.read_contents(mapping)
+        return None
+    tracer.read_whole(mapping)
+    if name not in _READ_ONLY:
+        tracer.will_reorder(mapping)
+        for key in mapping:
+            tracer.will_write(Item(mapping, key))
+    return None
+
+
 def _get(mapping: dict, key: Any, default: Any = None) -> Any:
-    return access.with_python_key(mapping, key, lambda key: access.look_up(mapping, key, lambda: default))
-
-
-def _view_item(mapping: dict, view: str, key: Any) -> Any:
-    if view == "keys":
-        return key
-    return access.get_item(mapping, key) if view == "values" else (key, access.get_item(mapping, key))
+    return with_python_key(mapping, key, lambda key: look_up(mapping, key, lambda: default))
 
 
 def _setdefault(mapping: dict, key: Any, default: Any = None) -> Any:
-    branch(compare(key, "in", mapping), lambda: None, lambda: access.set_item(mapping, key, default))
-    return access.get_item(mapping, key)
+    branch(compare(key, "in", mapping), lambda: None, lambda: set_item(mapping, key, default))
+    return get_item(mapping, key)
 
 
 def _pop_key(mapping: dict, key: Any, *default: Any) -> Any:
@@ -133,8 +136,8 @@ def _pop_key(mapping: dict, key: Any, *default: Any) -> Any:
         raise KeyError(key)
 
     def remove() -> Any:
-        value = access.with_python_key(mapping, key, lambda key: access.look_up(mapping, key, missing))
-        access.set_item(mapping, key, UNBOUND)
+        value = with_python_key(mapping, key, lambda key: look_up(mapping, key, missing))
+        set_item(mapping, key, UNBOUND)
         return value
 
     return branch(compare(key, "in", mapping), remove, lambda: default[0]) if default else remove()
@@ -143,10 +146,10 @@ def _pop_key(mapping: dict, key: Any, *default: Any) -> Any:
 def _update(mapping: dict, /, *source: Any, **named: Any) -> None:
     if isinstance(mapping, collections.Counter):
         for key, count in collections.Counter(*source, **named).items():
-            access.set_item(mapping, key, _get(mapping, key, 0) + count)
+            set_item(mapping, key, _get(mapping, key, 0) + count)
         return
-    other = BUILTINS[id(dict)](*source, **named)
-    each_item(other, lambda key: access.set_item(mapping, key, access.get_item(other, key)))
+    other = dict_(*source, **named)
+    each_item(other, lambda key: set_item(mapping, key, get_item(other, key)))
 
 
 _DICT: dict[str, Callable[..., Any]] = {"get": _get, "setdefault": _setdefault, "pop": _pop_key, "update": _update}
@@ -156,11 +159,7 @@ def _join(separator: str, source: Any) -> Any:
     items = streams.collect(source)
     if has_rows(items):
         return Weak(tf.strings.reduce_join(lists.stacked(items, tf.string), separator=separator), str)
-    return (
-        text.join(*[piece for item in items for piece in (separator, item)][1:])
-        if is_staged(items)
-        else separator.join(items)
-    )
+    return text.separated(separator, items) if is_staged(items) else separator.join(items)
 
 
 _STRING: dict[str, Callable[..., Any]] = {"format": text.format_method, "join": _join}
@@ -175,7 +174,7 @@ def _check_fits(array: tf.TensorArray, name: str, operand: Any) -> None:
         )
     count, size = active().call(len)(operand), tf_private.static_size(array)
     if type(count) is not int or count != size:
-        limit = lists.weak_int(array.size()) if size is None else size
+        limit = weak_int(array.size()) if size is None else size
         raise_if(count > limit, lambda: ValueError("There are more tensors to unstack than the array holds."))
         tf_private.forget_size(array)
 

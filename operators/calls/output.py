@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..base.errors import needs_value
 from ..base.values import Volatile
 from ..datatypes import lists
-from ..datatypes.text import format_, join
+from ..datatypes.text import format_, join, separated
 from ..state.structures import is_staged
 from ..state.tracer import Tracer, active
 
@@ -53,7 +53,7 @@ def has_printed(tracer: Tracer) -> bool:
 def print_(*values: Any, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False) -> None:
     tracer = active()
     separator, end = " " if sep is None else sep, "\n" if end is None else end
-    text = join(*[piece for value in values for piece in (separator, format_(value))][1:], end)
+    text = join(separated(separator, map(format_, values)), end)
     text = str(text) if type(text) is Volatile else text
     name = "stdout" if file in (None, sys.stdout) else "stderr" if file is sys.stderr else None
     if tf.executing_eagerly():

@@ -11,24 +11,20 @@ from typing import Any
 
 import tensorflow as tf
 
-from .. import prelude, streams
-from ..base import tf_private
-from ..base.errors import needs_value
+from .. import streams
+from ..base import prelude, tf_private
 from ..base.libraries import is_users, package_of
 from ..base.options import Options
-from ..base.values import Choice, Rows, Staged, Volatile
-from ..comparisons import RICH, compare
-from ..datatypes.truth import truth
-from ..staging import loops
-from ..staging.branches import branch
+from ..base.values import Choice, Rows, Volatile
 from ..staging.choices import on_each_option, on_options
 from ..state import keras_objects, volatile
 from ..state.slots import variables_of
 from ..state.tracer import Tracer, active
-from .builtins import BUILTINS
+from . import builtins
 from .gradients import tape_gradient
 from .library_calls import call_library
 from .methods import staged_method, tensor_array_method
+from .replacements import REPLACEMENTS
 
 #: These look at their caller's frame, which must be the user's.
 _FRAME_READERS = set(
@@ -61,47 +57,35 @@ def callback(function: Any, options: Options) -> Any:
         return types.MethodType(callback(function.__func__, options), function.__self__)
     if isinstance(function, functools.partial):
         return functools.partial(callback(function.func, options), *function.args, **function.keywords)
-    if (
-        options.recursive
-        and isinstance(function, types.FunctionType)
-        and is_users(function)
-        and not is_marked(function)
-    ):
-        return options.convert(function, options)
-    return function
+    is_convertible = isinstance(function, types.FunctionType) and is_users(function) and not is_marked(function)
+    return options.convert(function, options) if options.recursive and is_convertible else function
 
 
 def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
     """What to call in place of `function` while tracing."""
     kind = type(function)
     if kind is Choice:
-        return lambda *args, **kwargs: on_options(
-            function, lambda option: resolve(tracer, option, options)(*args, **kwargs)
-        )
+        return functools.partial(_call_chosen, function)
     if kind is Volatile:
         return lambda *args, **kwargs: volatile.derived(lambda call, *rest: call(*rest, **kwargs), [function, *args])
     if id(function) in _FRAME_READERS or (kind is types.FunctionType and function.__name__ == "set_trace"):
         return function
-    if id(function) in BUILTINS:
-        return functools.partial(_call_builtin, function)
-    if id(function) in _REPLACEMENTS:
-        return _REPLACEMENTS[id(function)]
+    if id(function) in REPLACEMENTS:
+        return functools.partial(_call_replacement, function)
     if kind is types.FunctionType and (is_users(function) or package_of(function) == "autoconvert"):
         return _resolve_function(tracer, function, options)
     if kind is types.MethodType and (is_users(function) or package_of(function) == "autoconvert"):
         keras_objects.watch(tracer, function.__self__)
         return functools.partial(resolve(tracer, function.__func__, options), function.__self__)
     if kind is types.FunctionType and hasattr(function, "registry") and package_of(function) == "functools":
-        return lambda first, *args, **kwargs: resolve(tracer, function.dispatch(BUILTINS[id(type)](first)), options)(
-            first, *args, **kwargs
-        )
+        return functools.partial(_call_dispatched, function)
     if hasattr(kind, "cache_info") and tracer.is_outside(function):
         return functools.partial(_call_cached, function)
     if kind is functools.partial:
         tracer.read_contents(function.keywords)
         return functools.partial(resolve(tracer, function.func, options), *function.args, **function.keywords)
-    if inline := getattr(kind, "inline", None) if isinstance(function, tf_private.BaseFunction) else None:
-        return functools.partial(inline, function)
+    if isinstance(function, tf_private.BaseFunction) and hasattr(kind, "inline"):
+        return function.inline
     if isinstance(function, type):
         if type(function).__call__ is type.__call__ and is_users(function) and options.recursive:
             return functools.partial(_construct, tracer, function, options)
@@ -157,14 +141,14 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
     return volatile.watch_source(tracer, function, call) or call
 
 
-def _call_builtin(builtin: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_replacement(builtin: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(type(value) is Volatile for value in args) and builtin is not print:
-        return volatile.derived(functools.partial(_call_builtin, builtin), args, kwargs)
+        return volatile.derived(functools.partial(_call_replacement, builtin), args, kwargs)
     if Rows in map(type, args):
         return streams.transposed(list(args)) if builtin is zip else call_library(builtin, args, kwargs)
     if Choice in map(type, args) and id(builtin) not in _KEEP_CHOICES:
-        return on_each_option(args, functools.partial(_call_builtin, builtin, **kwargs))
-    return BUILTINS[id(builtin)](*args, **kwargs)
+        return on_each_option(args, functools.partial(_call_replacement, builtin, **kwargs))
+    return REPLACEMENTS[id(builtin)](*args, **kwargs)
 
 
 def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwargs: Any) -> Any:
@@ -185,35 +169,16 @@ def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwar
     return instance
 
 
+def _call_chosen(function: Choice, /, *args: Any, **kwargs: Any) -> Any:
+    return on_options(function, lambda option: active().call(option)(*args, **kwargs))
+
+
+def _call_dispatched(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """For `functools.singledispatch`."""
+    return active().call(function.dispatch(builtins.type_(first)))(first, *args, **kwargs)
+
+
 def _call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """What `lru_cache` keeps outlives the graph, so it must not be the graph's."""
     with tf.init_scope():
         return call_library(function, args, kwargs)
-
-
-def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
-    tracer = active()
-    if not tf_private.orders_stateful_ops(tracer.graph):
-        return call_library(tf.cond, (pred, true_fn, false_fn, name), {})
-    call = tracer.call
-    return branch(truth(pred), call(true_fn), call(false_fn))
-
-
-def _set_seed(seed: Any) -> None:
-    """TensorFlow would seed the graph alone. Seeding the process too makes the trace good for this call only."""
-    tracer = active()
-    is_ours = tracer.can_write_back()
-    if isinstance(seed, Staged) or (is_ours and tf_private.default_graph() is not tracer.graph):
-        raise needs_value("the seed, and whether it is set,")
-    tf.random.set_seed(seed)
-    if is_ours:
-        with tf.init_scope():
-            tf.random.set_seed(seed)
-
-
-_REPLACEMENTS: dict[int, Any] = {
-    id(tf.cond): _cond,
-    id(tf.autograph.experimental.set_loop_options): loops.set_loop_options,
-}
-_REPLACEMENTS[id(tf.random.set_seed)] = _set_seed
-_REPLACEMENTS |= {id(function): lambda a, b, symbol=symbol: compare(a, symbol, b) for symbol, function in RICH.items()}

@@ -17,7 +17,7 @@ from ..staging.tensors import to_tensor
 from ..state import volatile
 from ..state.slots import contents_slot
 from ..state.tracer import current
-from . import lists, numbers
+from . import lists, numbers, text
 
 SYMBOLS = {
     "+": "add", "-": "sub", "*": "mul", "@": "matmul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
@@ -78,6 +78,8 @@ def inplace(target: Any, symbol: str, value: Any) -> Any:
         elif isinstance(target, (list, collections.deque)) and symbol == "+=":
             tracer.call(target.extend)(value)
             return target
+        elif isinstance(target, str) and symbol == "%=":
+            return text.mod(target, value)
         elif isinstance(target, dict) and symbol == "|=":
             tracer.call(target.update)(value)
             return target

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.values import Choice, Compound, Rows, Staged, Weak, has_rows, is_narrow, is_symbolic, is_tensor
+from ..base.values import Choice, Compound, Rows, Staged, Weak, has_rows, is_narrow, is_symbolic, is_tensor, weak_int
 from ..staging.branches import branch, distribute, raise_if
 from ..staging.checks import fail_unless
 from ..staging.tensors import to_tensor
@@ -118,7 +118,7 @@ class OverList(Counting):
 
     def _end(self) -> Any:
         length = lists.length_of(self._items)
-        return len(self._items) if length is None else lists.weak_int(length)
+        return len(self._items) if length is None else weak_int(length)
 
     def _get(self, at: Any) -> Any:
         if type(at) is int:

@@ -6,13 +6,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.errors import ConversionError, user_location
+from ..base import tensor_lists
+from ..base.errors import ConversionError, needs_value, user_location
 from ..base.tf_private import Tensor, unwrapped
 from ..base.values import DEAD, Choice, Rows, Weak, has_rows, is_symbolic, is_tensor
 from ..staging import forms
 from ..staging.branches import branch, distribute, raise_if
 from ..staging.forms import NOTHING, Dense, Form, Scalar, snapshot, widen
 from ..staging.joins import anonymous, describe, join_all, seen_outside
+from ..staging.rows import copy_rows, elements, pack, row, select
 from ..staging.tensors import to_tensor
 from ..state import structures
 from ..state.slots import Contents
@@ -30,23 +32,19 @@ def length_of(items: Any) -> Tensor | None:
     return total + (len(items) - len(lengths)) if len(items) > len(lengths) else total
 
 
-def weak_int(tensor: Tensor) -> Weak:
-    return Weak(tf.cast(tensor, tf.int64), int, narrow=tensor.dtype.size <= 4 and tensor.dtype != tf.uint32)
-
-
 def as_rows(items: Iterable[Any], also: Sequence[Any] = ()) -> Rows:
     """All of `items` as one `Rows`, whose form covers the values `also` too."""
     items = list(items)
     if len(items) == 1 and type(items[0]) is Rows and not also:
         return items[0]
     snapshots = [snapshot(item) for item in items]
-    everything = forms.elements(forms.Struct(structures.LIST, [*snapshots, *map(snapshot, also)]))
+    everything = elements(forms.Struct(structures.LIST, [*snapshots, *map(snapshot, also)]))
     # Items that are tensors must be in the list's columns, or their gradients would be lost.
     element = join_all(
         seen_outside(form, lambda value: not has_rows(items), lambda tensor: True) for form in everything
     )
     element = anonymous(element)
-    return forms.pack(element, snapshots)
+    return pack(element, snapshots)
 
 
 def is_staged_index(index: Any) -> bool:
@@ -85,7 +83,7 @@ def item_at(rows: Rows, position: Tensor, items: Any = None) -> Any:
     """A copy of the item. If the program goes on to change it, the copy takes the item's place in the list `items`."""
     if rows.element is NOTHING:
         raise IndexError("list index out of range")
-    tracer, item = active(), forms.row(rows, position)
+    tracer, item = active(), row(rows, position)
     if not (parts := list(_mutable_parts(item, rows.element))):
         return item
     site = user_location() if isinstance(items, list) and not tracer.is_outside(items) else None
@@ -94,10 +92,7 @@ def item_at(rows: Rows, position: Tensor, items: Any = None) -> Any:
         return item
     replace(items, [select(rows, tf.range(position)), item, select(rows, tf.range(position + 1, rows.length))])
     for part in parts:
-        tracer.identities.twins[id(part)] = [
-            part,
-            *(other for other, _ in tracer.identities.sealed.values() if type(other) is type(part)),
-        ]
+        tracer.identities.pair_with_sealed(part)
     return item
 
 
@@ -105,7 +100,7 @@ def _mutable_parts(value: Any, form: Form) -> Iterator[Any]:
     if isinstance(form, forms.Union) and type(value) is Choice:
         for code, option in value.options.items():
             yield from _mutable_parts(option, form.options[code])
-    elif isinstance(form, forms.Mutable) and form.origin is None:
+    elif forms.is_copied(form):
         if isinstance(form, forms.Array) or form.kind.is_mutable:  # type: ignore
             yield value
         if isinstance(form, forms.Struct):
@@ -133,10 +128,6 @@ def sliced(items: Any, span: slice) -> list:
     return [select(rows, tf.range(rows.length)[slice(*bounds)])]
 
 
-def select(rows: Rows, positions: Tensor) -> Rows:
-    return Rows(rows.element, tf.size(positions), forms.copy_rows(rows.element, None, rows, positions))
-
-
 def replace(items: Any, contents: Sequence[Any]) -> None:
     active().write(Contents(unwrapped(items)), contents)
 
@@ -154,9 +145,7 @@ def set_item(items: Any, index: Any, value: Any) -> None:
     rows = as_rows(items, also=[value])
     position = _position(index, rows.length, "list assignment index out of range")
     pairs = zip(rows.columns, rows.element.tensors(snapshot(value)), strict=True)
-    columns = [
-        tf.raw_ops.TensorListSetItem(input_handle=column, index=position, item=tensor) for column, tensor in pairs
-    ]
+    columns = [tensor_lists.put(column, position, tensor) for column, tensor in pairs]
     replace(items, [Rows(rows.element, rows.length, columns)])
 
 
@@ -171,19 +160,13 @@ def pop(items: Any, index: Any = -1) -> Any:
     if rows.element is NOTHING:
         raise IndexError("pop from empty list")
     if type(index) is int and index == -1:
-        pairs = zip(rows.columns, rows.element.specs, strict=True)
-        popped = [
-            tf.raw_ops.TensorListPopBack(
-                input_handle=column, element_shape=forms.shape_tensor(spec.shape), element_dtype=spec.dtype
-            )
-            for column, spec in pairs
-        ]
+        popped = list(map(tensor_lists.pop, rows.columns, rows.element.specs))
         replace(items, [Rows(rows.element, rows.length - 1, [column for column, _ in popped])])
         return rows.element.build(iter(tensor for _, tensor in popped), {})
     position = _position(index, rows.length, "pop index out of range")
     kept = tf.range(rows.length - 1)
     replace(items, [select(rows, tf.where(kept < position, kept, kept + 1))])
-    return forms.row(rows, position)
+    return row(rows, position)
 
 
 def append(items: Any, value: Any) -> None:
@@ -217,9 +200,7 @@ def stacked(items: Any, dtype: tf.DType | None = None, exact: bool = False) -> T
     (column,), (spec,) = rows.columns, rows.element.specs
 
     def stack() -> Tensor:
-        result = tf.raw_ops.TensorListStack(
-            input_handle=column, element_shape=forms.shape_tensor(spec.shape), element_dtype=spec.dtype
-        )
+        result = tensor_lists.stack(column, spec)
         result.set_shape(tf.TensorShape([None]).concatenate(spec.shape))
         return result
 
@@ -249,8 +230,8 @@ def concatenated(items: Any, axis: Any) -> Tensor:
     if spec.shape.is_fully_defined():
         merged = [-1 if size is None else size for size in shape]
         return tf.reshape(move_first_axis(stacked([rows]), axis), merged)
-    first = forms.row(rows, tf.constant(0))
-    step = lambda at, whole: (at + 1, tf.concat([whole, forms.row(rows, at)], axis))  # noqa: E731
+    first = row(rows, tf.constant(0))
+    step = lambda at, whole: (at + 1, tf.concat([whole, row(rows, at)], axis))  # noqa: E731
     return tf.while_loop(
         lambda at, _: at < rows.length, step, (1, first), shape_invariants=(tf.TensorShape([]), shape)
     )[1]
@@ -260,7 +241,7 @@ def ragged(items: Any) -> tf.RaggedTensor:
     """`tf.ragged.stack(items)`."""
     rows = _as_tensors(as_rows(items), None)
     lengths = tf.map_fn(
-        lambda at: tf.shape(forms.row(rows, at), tf.int64)[0], tf.range(rows.length), fn_output_signature=tf.int64
+        lambda at: tf.shape(row(rows, at), tf.int64)[0], tf.range(rows.length), fn_output_signature=tf.int64
     )
     return tf.RaggedTensor.from_row_lengths(concatenated([rows], 0), lengths)
 
@@ -279,16 +260,20 @@ def _as_tensors(rows: Rows, dtype: tf.DType | None) -> Rows:
         return rows
 
     def convert(position: Tensor) -> Tensor:
-        return distribute(
-            forms.row(rows, position), lambda item: active().call(tf.convert_to_tensor)(item, dtype_hint=dtype)
-        )
+        return distribute(row(rows, position), lambda item: active().call(tf.convert_to_tensor)(item, dtype_hint=dtype))
 
     # Converting one item shows the form that all will have.
     sample = branch(Weak(rows.length > 0, bool), lambda: convert(tf.constant(0)), lambda: DEAD)
     element = widen(snapshot(sample))
     if not isinstance(element, Dense):
         raise unsupported(f"making one tensor of items that are {describe(rows.element)}")
-    return Rows(element, rows.length, forms.copy_rows(element, None, rows, tf.range(rows.length), convert))
+    return Rows(element, rows.length, copy_rows(element, None, rows, tf.range(rows.length), convert))
+
+
+def fixed(items: Any, what: str) -> Any:
+    if has_rows(items):
+        raise needs_value(what, fix="use a list, or `tf.unique` on the stacked items.")
+    return items
 
 
 def unsupported(what: str) -> ConversionError:

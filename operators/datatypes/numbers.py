@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ..base.errors import needs_value
 from ..base.tf_private import Tensor
-from ..base.values import DTYPES, Weak, is_narrow, overflow, scalar_kind, weak
+from ..base.values import DTYPES, Weak, is_narrow, overflow, scalar_kind, weak, weak_int
 from ..staging.branches import branch, raise_if
 from ..staging.checks import fail_unless
 
@@ -31,13 +31,9 @@ def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     kinds = {scalar_kind(left), scalar_kind(right)}
     if str in kinds:
         return _on_strings(function, left, right)
-    kind = (
-        float
-        if float in kinds
-        else bool
-        if kinds == {bool} and function in (*_BITWISE, operator.eq, operator.ne)
-        else int
-    )
+    kind: type = float if float in kinds else int
+    if kinds == {bool} and function in (*_BITWISE, operator.eq, operator.ne):
+        kind = bool
     if function in COMPARISONS:
         return Weak(COMPARISONS[function](_as(left, kind), _as(right, kind)), bool)
     if function in (*_BITWISE, operator.lshift, operator.rshift) and kind is float or function is operator.matmul:
@@ -135,6 +131,4 @@ def to_int(value: Any, rounding: Callable[[Tensor], Tensor] | None = None) -> We
         tensor = tf.cast(tensor, tf.float64)
         fail_unless(tf.abs(tensor) < _LIMIT, overflow("64"))
         return Weak(tf.cast(rounding(tensor) if rounding else tensor, tf.int64), int)
-    return Weak(
-        tf.cast(tensor, tf.int64), int, is_narrow(value) or (tensor.dtype.size <= 4 and tensor.dtype != tf.uint32)
-    )
+    return Weak(tensor, int, narrow=True) if is_narrow(value) and value.kind is int else weak_int(tensor)

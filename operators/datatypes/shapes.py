@@ -8,8 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.values import Compound
-from .lists import weak_int
+from ..base.values import Compound, weak_int
 
 
 class StagedShape(Compound):

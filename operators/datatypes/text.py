@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import Choice, Volatile, Weak, has_rows, is_composite, is_symbolic, weak
+from ..base.values import Choice, Volatile, Weak, has_rows, is_composite, is_symbolic, options_of, weak
 from ..staging.choices import on_options
 from ..state import structures, volatile
 from ..state.hidden_state import read_deeply
@@ -25,9 +25,9 @@ _SPECIFICATION = re.compile(
 _PERCENT = re.compile(r"%(?:\((\w+)\))?(-?)([^a-zA-Z%]*)([a-zA-Z%])")
 
 
-def read_all(values: Iterable[Any]) -> None:
+def _read_all(values: Iterable[Any]) -> None:
     """Formatting may look at any part of a value."""
-    for value in values if current.tracer else ():
+    for value in values:
         read_deeply(active(), value)
 
 
@@ -43,6 +43,10 @@ def join(*parts: Any) -> Any:
     return Weak(tf.strings.join(tensors), str)
 
 
+def separated(separator: str, parts: Iterable[Any]) -> Any:
+    return join(*[piece for part in parts for piece in (separator, part)][1:])
+
+
 def format_(value: Any, specification: Any = "", conversion: str | None = None) -> Any:
     tracer = current.tracer
     if tracer and type(value) is Volatile:
@@ -52,9 +56,8 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
         read_deeply(tracer, value)
         if not conversion and (method := tracer.special_method(value, "__format__")):
             return method(specification)
-        if not specification and (
-            method := tracer.special_method(value, "__repr__" if conversion == "r" else "__str__")
-        ):
+        name = "__repr__" if conversion == "r" else "__str__"
+        if not specification and (method := tracer.special_method(value, name)):
             return method()
     if not (tracer and is_staged(value)):
         return format(_CONVERSIONS[conversion](value) if conversion else value, specification)
@@ -65,8 +68,8 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
         return join("'", text, "'") if conversion == "r" and type(value) is Weak and value.kind is str else text
     if isinstance(value, BaseException):
         if conversion == "r":
-            pieces = [piece for argument in value.args for piece in (", ", format_(argument, conversion="r"))]
-            return join(type(value).__name__, "(", *pieces[1:], ")")
+            arguments = [format_(argument, conversion="r") for argument in value.args]
+            return join(type(value).__name__, "(", separated(", ", arguments), ")")
         return format_(value.args[0] if len(value.args) == 1 else value.args)
     if type(value) is Unranked:
         return format_(value.sizes)
@@ -106,15 +109,11 @@ def _scalar_text(value: Any, specification: str) -> Weak:
     elif style in ("f", "e", "g", "%") or parsed["precision"]:
         number = tf.cast(tensor, tf.float64) * (100 if style == "%" else 1)
         options = {"scientific": style == "e", "shortest": style in ("g", "")}
-        text = tf.strings.as_string(number, precision=int(parsed["precision"] or 6), **options) + (
-            "%" if style == "%" else ""
-        )
+        text = tf.strings.as_string(number, precision=int(parsed["precision"] or 6), **options)
+        text = text + "%" if style == "%" else text
     elif tensor.dtype.is_floating:
-        text = (
-            tf.strings.format("{}", [tensor])
-            if type(value) is not Weak
-            else tf.strings.as_string(tensor, precision=15, shortest=True)
-        )
+        is_weak = type(value) is Weak
+        text = tf.strings.as_string(tensor, 15, shortest=True) if is_weak else tf.strings.format("{}", [tensor])
         text = tf.strings.regex_replace(text, r"^(-?\d+)$", r"\1.0")
     else:
         text = tf.strings.as_string(tf.cast(tensor, tf.int64))
@@ -128,10 +127,17 @@ def _scalar_text(value: Any, specification: str) -> Weak:
     return Weak(text, str)
 
 
-def percent(template: str, values: Any) -> Any:
-    read_all(values if isinstance(values, tuple) else [values])
-    if not current.tracer or not is_staged(values):
-        has_volatile = current.tracer and isinstance(values, tuple) and Volatile in map(type, values)
+def mod(left: Any, right: Any) -> Any:
+    """`left % right`, which may be formatting."""
+    if current.tracer is None or not any(isinstance(option, str) for option in options_of(left)):
+        return left % right
+    return on_options(left, lambda template: _percent(template, right))
+
+
+def _percent(template: str, values: Any) -> Any:
+    _read_all(values if isinstance(values, tuple) else [values])
+    if not is_staged(values):
+        has_volatile = isinstance(values, tuple) and Volatile in map(type, values)
         return volatile.derived(lambda *items: template % items, values) if has_volatile else template % values
     remaining = iter(values if isinstance(values, tuple) else [values])
     pieces, end = [], 0
@@ -156,7 +162,7 @@ def percent(template: str, values: Any) -> Any:
 
 def format_method(template: str, /, *args: Any, **kwargs: Any) -> Any:
     """`template.format(...)`."""
-    read_all((*args, *kwargs.values()))
+    _read_all((*args, *kwargs.values()))
     if not is_staged((args, kwargs)):
         has_volatile = Volatile in map(type, (*args, *kwargs.values()))
         return volatile.derived(template.format, args, kwargs) if has_volatile else template.format(*args, **kwargs)

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import Choice, Weak, has_unsure_keys, holds, is_symbolic
+from ..base.values import Choice, Weak, holds, is_choice_of_constants, is_symbolic
 from ..staging.branches import distribute, raise_if
 from ..state.tracer import current
 from .lists import length_of
@@ -21,13 +21,9 @@ def truth(value: Any) -> bool | Weak:
     if kind is Weak:
         return value if value.kind is bool else Weak(_nonzero(value.tensor), bool)
     if kind is Choice:
-        if all(option is None or type(option) in (bool, int, float, str) for option in value.options.values()):
-            return holds(value, bool)
-        return distribute(value, truth)
+        return holds(value, bool) if is_choice_of_constants(value) else distribute(value, truth)
     if is_symbolic(value):
         return Weak(_tensor_truth(tf.convert_to_tensor(value)), bool)
-    if has_unsure_keys(value):
-        return tracer.call(len)(value) > 0
     tracer.read_contents(value)
     if (length := length_of(value)) is not None:
         return Weak(length > 0, bool)
@@ -41,9 +37,8 @@ def python_bool(value: Any) -> bool:
     """The test of a statement that cannot be staged."""
     result = truth(value)
     if isinstance(result, Weak):
-        refusal = needs_value("a condition's value")
-        refusal.fix = "consume this generator with a `for` loop, a comprehension, `list` or `sum`, which can be staged."
-        raise refusal
+        fix = "consume this generator with a `for` loop, a comprehension, `list` or `sum`, which can be staged."
+        raise needs_value("a condition's value", fix=fix)
     return result
 
 

@@ -17,18 +17,9 @@ _FALLIBLE = frozenset(
     ParseExampleV2 DecodeJpeg DecodePng DecodeImage DecodeCSV""".split()
 )
 _FALLIBLE_ON_INTEGERS = frozenset(["FloorDiv", "FloorMod", "Div", "Mod", "TruncateDiv", "TruncateMod", "Pow"])
-_CALLS = frozenset(
-    [
-        "If",
-        "StatelessIf",
-        "While",
-        "StatelessWhile",
-        "PartitionedCall",
-        "StatefulPartitionedCall",
-        "Case",
-        "StatelessCase",
-    ]
-)
+BRANCHES, LOOPS = ("If", "StatelessIf"), ("While", "StatelessWhile")
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_COMPOUND = frozenset([*BRANCHES, *LOOPS, *CALLS, "Case", "StatelessCase"])
 _CHEAP = frozenset(["Const", "Placeholder", "Identity", "Shape", "Size", "Rank", "Cast", "NoOp", "ReadVariableOp"])
 
 
@@ -47,7 +38,7 @@ def can_fail(op: Operation) -> bool:
     kind = op.type
     if kind in _CHEAP:
         return False
-    if kind in _FALLIBLE or kind in _CALLS:
+    if kind in _FALLIBLE or kind in _COMPOUND:
         return True
     if kind in _FALLIBLE_ON_INTEGERS and op.outputs[0].dtype.is_integer:
         return True

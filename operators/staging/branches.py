@@ -200,6 +200,12 @@ class _Arm:
         self.subgraph.suspend()
         self.transaction.roll_back(roots, known_old)
 
+    def changes(self) -> list[Slot]:
+        return [] if self.outcome[0] is DEAD else [slot for slot in self.transaction.changes if slot not in self.dead]
+
+    def export(self, value: Form) -> Form:
+        return seen_outside(value, self.transaction.is_old, self.subgraph.owns)
+
     def snapshots(self, slots: list[Slot]) -> list[Form]:
         """Of the jump, the value and the slots, as this arm left them."""
         if self.outcome[0] is DEAD:
@@ -259,26 +265,10 @@ class Branch:
         self._end_arm(outcome)
         tracer, arms = self._tracer, self._arms
         ignored = self._ignored.union(dead or ())
-        changed = (
-            slot
-            for arm in arms
-            if arm.outcome[0] is not DEAD
-            for slot in arm.transaction.changes
-            if slot not in arm.dead
-        )
-        slots = [slot for slot in dict.fromkeys(changed) if slot not in ignored]
-        first, second = (arm.transaction.added_keys() for arm in arms)
-        for one, other in zip(
-            [slot for slot in first if slot in second], [slot for slot in second if slot in first], strict=True
-        ):
-            if one != other and one.owner is other.owner:
-                tracer.unordered[id(one.owner)] = one.owner
+        slots = [slot for slot in dict.fromkeys(arms[0].changes() + arms[1].changes()) if slot not in ignored]
+        arms[0].transaction.compare_key_order(arms[1].transaction)
         snapshots = [arm.snapshots(slots) for arm in arms]
-
-        exported = [
-            [seen_outside(form, arm.transaction.is_old, arm.subgraph.owns) for form in forms]
-            for arm, forms in zip(arms, snapshots, strict=True)
-        ]
+        exported = [list(map(arm.export, forms)) for arm, forms in zip(arms, snapshots, strict=True)]
         paths = ["the result", "the value", *map(tracer.path, slots)]
         forms = list(map(join, *exported, paths))
 

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from ..base.errors import ConversionError
 from ..base.jumps import Unwind
-from ..base.values import DEAD, UNBOUND, Choice, options_of
-from .branches import distribute
+from ..base.values import DEAD, UNBOUND, Choice, holds, options_of
+from .branches import distribute, raise_if
 from .checks import fail_unless
 
 
@@ -38,3 +38,9 @@ def on_each_option(values: Sequence[Any], function: Callable[..., Any]) -> Any:
     if at is None:
         return function(*values)
     return on_options(values[at], lambda option: on_each_option([*values[:at], option, *values[at + 1 :]], function))
+
+
+def present(value: Any, error: Callable[[], BaseException]) -> Any:
+    """`value`, on the paths where its slot is not empty."""
+    raise_if(holds(value, lambda option: option is UNBOUND), error)
+    return value.keeping(lambda option: option is not UNBOUND) if type(value) is Choice else value

@@ -4,24 +4,22 @@
 """
 
 import dataclasses
-import functools
-import types
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import tensorflow as tf
 
-from ..base import tf_private
+from ..base import tensor_lists, tf_private
 from ..base.tf_private import Tensor
 from ..base.values import (
     DEAD,
     DTYPES,
     Choice,
-    Rows,
     Weak,
     choice_of,
     has_graph_tensors,
+    identical,
     is_composite,
     is_narrow,
     scalar_kind,
@@ -271,7 +269,7 @@ class Array(Mutable):
         return [value.flow]
 
     def blanks(self) -> list[Tensor]:
-        return [_empty_column(tf.TensorSpec(self.element_shape, self.kind.dtype)) for _ in self.specs]
+        return [tensor_lists.empty(tf.TensorSpec(self.element_shape, self.kind.dtype)) for _ in self.specs]
 
     def _build(self, tensors: Iterator[Tensor], built: dict) -> Any:
         return tf_private.graph_array(self.kind, self.size, self.element_shape, next(tensors))
@@ -280,36 +278,6 @@ class Array(Mutable):
         if not (isinstance(value, Array) and value.kind == self.kind):
             return False
         return self.size in (None, value.size) and value.element_shape.is_compatible_with(self.element_shape)
-
-
-@dataclasses.dataclass(eq=False)
-class Sequential(Mutable):
-    """A list or a tuple whose length a tensor decides."""
-
-    kind: Kind
-    element: Form
-
-    @property
-    def _specs(self) -> list[tf.TensorSpec]:
-        return [INDEX] + [HANDLE] * len(self.element.specs)
-
-    def _tensors(self, value: Struct) -> list[Tensor]:
-        rows = pack(self.element, value.children)
-        return [rows.length, *rows.columns]
-
-    def blanks(self) -> list[Tensor]:
-        return self._tensors(Struct(self.kind, ())) if self.specs else []
-
-    def _build(self, tensors: Iterator[Tensor], built: dict) -> Any:
-        rows = Rows(self.element, next(tensors), [next(tensors) for _ in self.element.specs])
-        return structures.assemble(self.kind, [rows])
-
-    def _covers_contents(self, value: Form) -> bool:
-        return getattr(value, "kind", None) == self.kind and all(map(self.element.covers, elements(value)))
-
-    @property
-    def layout(self) -> Any:
-        return id(self.origin), self.kind, self.element.layout
 
 
 @dataclasses.dataclass(eq=False)
@@ -323,7 +291,7 @@ class Union(Form):
     def specs(self) -> list[tf.TensorSpec]:
         return [INDEX, *(spec for option in self.options.values() for spec in option.specs)]
 
-    def tensors(self, value: Form) -> list[Tensor]:
+    def tensors(self, value: Any) -> list[Tensor]:
         if value is NOTHING:
             return self.blanks()
         sources = value.options if isinstance(value, Union) else {0: value}
@@ -331,21 +299,20 @@ class Union(Form):
         if len(set(targets.values())) == 1:
             index = tf.constant(*set(targets.values()))
         elif all(code == target for code, target in targets.items()):
-            index = value.index  # type: ignore
+            index = value.index
         else:
-            index = tf.gather([targets.get(code, 0) for code in range(max(targets) + 1)], value.index)  # type: ignore
+            index = tf.gather([targets.get(code, 0) for code in range(max(targets) + 1)], value.index)
         tensors = [index]
         for target, option in self.options.items():
             chosen = {code: source for code, source in sources.items() if targets[code] == target}
-            part = Union(chosen, value.index) if len(chosen) > 1 else next(iter(chosen.values()), NOTHING)  # type: ignore
+            part = Union(chosen, value.index) if len(chosen) > 1 else next(iter(chosen.values()), NOTHING)
             tensors += option.tensors(part)
         return tensors
 
     def _code_for(self, value: Form) -> int:
-        codes = [code for code, option in self.options.items() if option.covers(value)]
-        return min(
-            codes, key=lambda code: bool(self.options[code].specs) or getattr(self.options[code], "origin", 0) is None
-        )
+        """An option that is the value itself comes before one that would make a copy of it."""
+        covering = {code: option for code, option in self.options.items() if option.covers(value)}
+        return min(covering, key=lambda code: bool(covering[code].specs) or is_copied(covering[code]))
 
     def _covers(self, value: Form) -> bool:
         return any(option.covers(value) for option in self.options.values())
@@ -355,10 +322,8 @@ class Union(Form):
         return {code: option.layout for code, option in self.options.items()}
 
     def blanks(self) -> list[Tensor]:
-        return [
-            tf.constant(min(self.options)),
-            *(tensor for option in self.options.values() for tensor in option.blanks()),
-        ]
+        blanks = [tensor for option in self.options.values() for tensor in option.blanks()]
+        return [tf.constant(min(self.options)), *blanks]
 
     def build(self, tensors: Iterator[Tensor], built: dict) -> Any:
         index = next(tensors)
@@ -399,109 +364,12 @@ def widen(form: Form) -> Form:
     return Composite(tf_private.type_spec(value)) if is_composite(value) else form
 
 
+def is_copied(form: Form) -> TypeGuard[Mutable]:
+    return isinstance(form, Mutable) and form.origin is None
+
+
 def alternatives(form: Form) -> list[Form]:
     return list(form.options.values()) if isinstance(form, Union) else [] if form is NOTHING else [form]
-
-
-def is_rows(form: Form) -> bool:
-    return isinstance(form, Same) and type(form.value) is Rows
-
-
-def elements(sequence: Any) -> list[Form]:
-    """The forms of the items that a list may hold."""
-    if isinstance(sequence, Sequential):
-        return [sequence.element]
-    return [child.value.element if is_rows(child) else child for child in sequence.children]
-
-
-def identical(first: Any, second: Any) -> bool:
-    """Whether no program could tell the two apart, short of comparing their ids."""
-    if first is second:
-        return True
-    if isinstance(first, tf.Variable) and isinstance(second, tf.Variable):
-        return first.handle is second.handle
-    if type(first) is not type(second):
-        return False
-    if isinstance(first, types.FunctionType):
-        cells = [list(map(id, function.__closure__ or ())) for function in (first, second)]
-        return (
-            first.__code__ is second.__code__
-            and cells[0] == cells[1]
-            and not (first.__defaults__ or first.__kwdefaults__)
-        )
-    if isinstance(first, types.MethodType):
-        return first.__self__ is second.__self__ and first.__func__ is second.__func__
-    if isinstance(first, (float, complex, np.generic)):
-        return repr(first) == repr(second)
-    return (
-        isinstance(first, (int, str, bytes, range, frozenset, tf.DType, tf.TensorShape, tf.TypeSpec))
-        and first == second
-    )
-
-
-def pack(element: Form, items: Sequence[Form]) -> Rows:
-    """Put snapshots of a list's items, some of them `Rows` already, into one `Rows`."""
-    specs = element.specs
-    if items and is_rows(items[0]) and items[0].value.element.layout == element.layout:  # type: ignore
-        rows, items = items[0].value, items[1:]  # type: ignore
-        length, columns = rows.length, rows.columns
-    elif len(items) > 4 and not any(map(is_rows, items)) and all(spec.shape.is_fully_defined() for spec in specs):
-        stacks = [tf.stack(column) for column in zip(*map(element.tensors, items), strict=True)]
-        columns = [
-            tf.raw_ops.TensorListFromTensor(tensor=stack, element_shape=shape_tensor(stack.shape[1:]))
-            for stack in stacks
-        ]
-        return Rows(element, tf.constant(len(items)), columns)
-    else:
-        length, columns = tf.constant(0), [_empty_column(spec) for spec in specs]
-    for item in items:
-        if is_rows(item):
-            rows = item.value  # type: ignore
-            columns = copy_rows(element, columns, rows, tf.range(rows.length))
-            length += rows.length
-        else:
-            columns = _push(columns, element.tensors(item))
-            length += 1
-    return Rows(element, length, columns)
-
-
-def row(rows: Rows, position: Tensor) -> Any:
-    tensors = [
-        tf.raw_ops.TensorListGetItem(
-            input_handle=column, index=position, element_shape=shape_tensor(spec.shape), element_dtype=spec.dtype
-        )
-        for column, spec in zip(rows.columns, rows.element.specs, strict=True)
-    ]
-    return rows.element.build(iter(tensors), {})
-
-
-def copy_rows(
-    element: Form, columns: list[Tensor] | None, rows: Rows, positions: Tensor, read: Any = None
-) -> list[Tensor]:
-    """Append the items of `rows` at `positions`, or what `read` gives for each, to `columns` or to new ones."""
-    read = read or functools.partial(row, rows)
-    columns = [_empty_column(spec) for spec in element.specs] if columns is None else columns
-    if not columns or rows.element is NOTHING:
-        return columns
-
-    def step(at: Tensor, columns: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        return at + 1, _push(columns, element.tensors(snapshot(read(positions[at]))))
-
-    count = tf.size(positions)
-    return tf.while_loop(lambda at, _: at < count, step, (0, columns))[1]
-
-
-def shape_tensor(shape: tf.TensorShape) -> Tensor:
-    return tf.constant(-1 if shape.rank is None else [-1 if size is None else size for size in shape], tf.int32)
-
-
-def _push(columns: list[Tensor], tensors: list[Tensor]) -> list[Tensor]:
-    pairs = zip(columns, tensors, strict=True)
-    return [tf.raw_ops.TensorListPushBack(input_handle=column, tensor=tensor) for column, tensor in pairs]
-
-
-def _empty_column(spec: tf.TensorSpec) -> Tensor:
-    return tf_private.empty_list(shape_tensor(spec.shape), spec)
 
 
 def _blank(spec: tf.TensorSpec) -> Tensor:

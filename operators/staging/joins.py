@@ -21,14 +21,13 @@ from .forms import (
     Mutable,
     Same,
     Scalar,
-    Sequential,
     Struct,
     Union,
     alternatives,
-    elements,
-    is_rows,
+    is_copied,
     widen,
 )
+from .rows import Sequential, elements, is_rows
 
 #: So many alike options of a union are kept apart, such as constant strings or tensors of different ranks.
 _DISTINCT = 32
@@ -65,9 +64,9 @@ def join(first: Form, second: Form, path: str | None = None, distinct: int = _DI
     for option in alternatives(second):
         options = _absorb(options, option, path, distinct)
     if len(options) > distinct:
-        options = functools.reduce(
-            lambda kept, option: _absorb(kept, _coarsen(option, options, distinct), path, distinct), options, []
-        )
+        coarse, options = [_coarsen(option, options, distinct) for option in options], []
+        for option in coarse:
+            options = _absorb(options, option, path, distinct)
     return Union(dict(enumerate(options))) if len(options) > 1 else options[0] if options else NOTHING
 
 
@@ -85,7 +84,7 @@ def _coarsen(option: Form, options: list[Form], distinct: int) -> Form:
     def is_common(test: Callable[[Form], bool]) -> bool:
         return test(option) and sum(map(test, options)) > distinct
 
-    if is_common(lambda form: isinstance(form, Same) and type(form.value) is str):
+    if is_common(is_string):
         return Scalar(str)
     if is_common(lambda form: isinstance(widen(form), Dense)):
         return Dense(widen(option).dtype, tf.TensorShape(None))  # type: ignore
@@ -101,7 +100,7 @@ def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form |
         return merged and dataclasses.replace(merged, sources=first.sources + second.sources)
     if isinstance(first, Same) and first.covers(second):
         return first
-    if all(isinstance(form, Same) and type(form.value) is str for form in (first, second)):
+    if is_string(first) and is_string(second):
         # Python's string methods and dict lookups keep working on a choice of constants.
         return None
     match widen(first), widen(second):
@@ -111,9 +110,7 @@ def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form |
             return tensor if tensor.covers(scalar) else None
         case Dense() as one, Dense() as other:
             if one.dtype != other.dtype:
-                if path and not any(
-                    isinstance(getattr(form, "value", None), (np.ndarray, np.generic)) for form in (first, second)
-                ):
+                if path and not (is_numpy(first) or is_numpy(second)):
                     raise _dtype_mismatch(path, one.dtype, other.dtype)
                 return None
             if len({one.shape.rank, other.shape.rank} - {None}) > 1:
@@ -123,6 +120,14 @@ def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form |
             spec = one.most_specific_common_supertype([other])
             return None if spec is None else Composite(spec)
     return None
+
+
+def is_string(form: Form) -> bool:
+    return isinstance(form, Same) and type(form.value) is str
+
+
+def is_numpy(form: Form) -> bool:
+    return isinstance(form, Same) and isinstance(form.value, (np.ndarray, np.generic))
 
 
 def _unify_contents(first: Any, second: Any, path: str | None, distinct: int) -> Mutable | None:
@@ -154,11 +159,12 @@ def anonymous(form: Form) -> Form:
     """The items of a list are many objects, so they stand for no particular one."""
     if isinstance(form, Union):
         return Union({code: anonymous(option) for code, option in form.options.items()})
-    if isinstance(form, Mutable) and form.origin is None:
-        active().identities.sealed.update({id(source): (source, None) for source in form.sources})
-    if isinstance(form, Struct) and form.origin is None:
+    if not is_copied(form):
+        return form
+    active().identities.sealed.update({id(source): (source, None) for source in form.sources})
+    if isinstance(form, Struct):
         return Struct(form.kind, [anonymous(child) for child in form.children])
-    return dataclasses.replace(form, sources=()) if isinstance(form, Mutable) and form.origin is None else form
+    return dataclasses.replace(form, sources=())
 
 
 def _dtype_mismatch(path: str, first: tf.DType, second: tf.DType) -> ConversionError:

@@ -5,7 +5,6 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from ..base.errors import ConversionError, too_deep
@@ -17,8 +16,8 @@ from ..state.slots import Contents, Flow, Slot
 from ..state.tracer import Tracer, active, current
 from .blocks import Variables
 from .branches import MAX_DEPTH, attempt, branch
-from .forms import NOTHING, Form, Same, Struct, Union, snapshot, widen
-from .joins import describe, join, join_all, seen_outside
+from .forms import NOTHING, Form, Struct, Union, snapshot, widen
+from .joins import describe, is_numpy, is_string, join, join_all, seen_outside
 from .memory import Memory
 from .transactions import Transaction, reachable, slot_snapshot
 
@@ -208,5 +207,4 @@ def _open_up(form: Form) -> Form:
         return Struct(form.kind, [_open_up(child) for child in form.children])
     if isinstance(form, Union):
         return join_all(map(_open_up, form.options.values()))
-    is_python_object = isinstance(form, Same) and isinstance(form.value, (str, np.ndarray, np.generic))
-    return form if is_python_object else widen(form)
+    return form if is_string(form) or is_numpy(form) else widen(form)

@@ -6,8 +6,9 @@ from typing import Any
 
 from ..base.tf_private import Tensor, default_graph
 from ..base.values import UNBOUND, has_graph_tensors, scalar_kind
-from .forms import Form, Same, Sequential, Struct, Union
+from .forms import Form, Same, Struct, Union
 from .joins import seen_outside
+from .rows import Sequential
 
 
 @dataclasses.dataclass

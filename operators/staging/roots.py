@@ -7,10 +7,10 @@ from typing import Any
 from ..base import tf_private
 from ..base.errors import ConversionError, Location, uninterrupted
 from ..base.interpreter import compiler_settings
+from ..base.values import identical
 from ..state.slots import Contents, Slot
 from ..state.tracer import Tracer, current
 from .blocks import Barrier, Block
-from .forms import identical
 from .transactions import Transaction, is_blank
 
 #: The tracer that began each graph which is being built, in any thread.

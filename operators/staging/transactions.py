@@ -10,7 +10,7 @@ from ..base.tf_private import accept_changes
 from ..base.values import UNBOUND, has_graph_tensors
 from ..state import heap
 from ..state.ledger import Journal
-from ..state.slots import Contents, Item, Keys, Opaque, Position, Slot
+from ..state.slots import Contents, Item, Keys, Opaque, Position, Slot, keys_last
 from ..state.structures import LIST
 from ..state.tracer import Tracer
 from .forms import Form, Struct, snapshot
@@ -51,9 +51,8 @@ class Transaction:
             self._outdated.update([tracer.identities.outdated.popitem()])
         changes = {}
         final = {slot: slot.get() for slot in self._journal}
-        # A dict's order is restored once its items are back.
-        for slot, old in sorted(reversed(self._journal.items()), key=lambda entry: type(entry[0]) is Keys):
-            new = final[slot]
+        for slot in keys_last(reversed(self._journal)):
+            old, new = self._journal[slot], final[slot]
             if not slot.same(old, new):
                 changes[slot] = new
                 slot.set(old)
@@ -64,7 +63,8 @@ class Transaction:
         self.changes = {
             slot: new for slot, new in reversed(changes.items()) if slot in known_old or self.is_old(slot.owner)
         }
-        for slot, new in sorted(reversed(changes.items()), key=lambda entry: type(entry[0]) is Keys):
+        for slot in keys_last(reversed(changes)):
+            new = changes[slot]
             if slot not in self.changes:
                 slot.set(new)
             elif type(slot) is Keys:
@@ -77,7 +77,15 @@ class Transaction:
         """The code's path has been merged, so what it outdated is outdated from here on."""
         self._tracer.identities.outdated.update(self._outdated)
 
-    def added_keys(self) -> list[Slot]:
+    def compare_key_order(self, other: "Transaction") -> None:
+        """A dict to which two paths add the same keys in different orders has no one order."""
+        mine, theirs = self._added_keys(), other._added_keys()
+        common = set(mine) & set(theirs)
+        for one, another in zip(filter(common.__contains__, mine), filter(common.__contains__, theirs), strict=True):
+            if one != another and one.owner is another.owner:
+                self._tracer.unordered[id(one.owner)] = one.owner
+
+    def _added_keys(self) -> list[Slot]:
         return [
             slot for slot in self.changes if type(slot) is Item and not slot.name and self._journal[slot] is UNBOUND
         ]

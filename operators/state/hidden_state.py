@@ -30,21 +30,19 @@ def read_if_view(tracer: Tracer, value: Any) -> None:
         read_deeply(tracer, value)
 
 
-def _class_defaults(cls: type) -> list[str]:
-    members = (entry for base in cls.__mro__ if is_users(base) for entry in vars(base).items())
-    return [name for name, value in members if not (name.startswith("_") or hasattr(type(value), "__get__"))]
+def _attributes(owner: Any) -> list[str]:
+    """Its own, and the defaults in its class."""
+    members = (entry for base in type(owner).__mro__ if is_users(base) for entry in vars(base).items())
+    defaults = [name for name, value in members if not (name.startswith("_") or hasattr(type(value), "__get__"))]
+    names = attribute_names(owner) + defaults
+    return [name for name in names if not (isinstance(owner, tf.Module) and _BOOKKEEPING.fullmatch(name))]
 
 
 def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
     """`is_private` says that `value` is inside a library's object, where no stand-in may be put."""
     value = unwrapped(value)
-    if (
-        id(value) not in tracer.outside
-        or id(value) in tracer.tails
-        or id(value) in tracer.deeply_read
-        or isinstance(value, _UNSEEN)
-        or is_composite(value)
-    ):
+    is_unread = id(value) in tracer.outside and id(value) not in tracer.deeply_read and id(value) not in tracer.tails
+    if not is_unread or isinstance(value, _UNSEEN) or is_composite(value):
         return
     tracer.deeply_read.add(id(value))
     if keras_objects.watch(tracer, value):
@@ -56,11 +54,7 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
     elif isinstance(value, (dict, list, tuple, collections.deque)):
         tracer.read_contents(value)
         children = list(value.values() if isinstance(value, dict) else value)
-    elif names := [
-        name
-        for name in attribute_names(value) + _class_defaults(type(value))
-        if not (isinstance(value, tf.Module) and _BOOKKEEPING.fullmatch(name))
-    ]:
+    elif names := _attributes(value):
         is_private = is_private or not (is_users(value) or type(value) in (types.SimpleNamespace, tf.Module))
         if isinstance(value, tf.Module):
             # Its properties find variables by looking through its attributes.

@@ -27,6 +27,10 @@ class Identities:
                     self.twins.setdefault(id(twin), [twin]).append(copy)
             group.append(copy)
 
+    def pair_with_sealed(self, item: Any) -> None:
+        """`item` comes from a staged list, and so may be any of the objects that such a list holds."""
+        self.twins[id(item)] = [item, *(other for other, _ in self.sealed.values() if type(other) is type(item))]
+
     def check_current(self, value: Any) -> None:
         if id(value) in self.outdated:
             raise self.outdated[id(value)][1]()

@@ -14,7 +14,7 @@ from ..base.values import UNBOUND, Staged, has_unsure_keys
 from . import heap
 from .identities import Identities
 from .lessons import Lessons
-from .slots import Contents, Item, Keys, Opaque, Slot, contents_slot
+from .slots import Contents, Item, Keys, Opaque, Slot, contents_slot, keys_last
 
 #: The value that each slot had when a staged block, or the trace, began.
 Journal = dict[Slot, Any]
@@ -105,8 +105,8 @@ class Ledger(heap.Machinery):
 
     def restore(self) -> None:
         """Leave every outside slot as the call found it, wherever tracing has stopped."""
-        for slot, original in sorted(reversed(self._originals.items()), key=lambda entry: type(entry[0]) is Keys):
-            if not slot.same(slot.get(), original):
+        for slot in keys_last(reversed(self._originals)):
+            if not slot.same(slot.get(), original := self._originals[slot]):
                 slot.set(original)
 
     def wrappers(self, containers: Iterable[Any]) -> list[Any]:

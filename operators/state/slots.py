@@ -5,13 +5,13 @@ import collections
 import copyreg
 import operator
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from ..base import tf_private
+from ..base import tensor_lists, tf_private
 from ..base.values import UNBOUND
 
 
@@ -287,7 +287,12 @@ class Flow(Slot):
 
     @staticmethod
     def write(owner: Any, key: Any, value: Any) -> None:
-        tf_private.set_flow(owner, value)
+        tensor_lists.fill_array(owner, value)
+
+
+def keys_last(slots: Iterable[Slot]) -> list[Slot]:
+    """In the order in which to set them: a dict's order comes once its items are there."""
+    return sorted(slots, key=lambda slot: type(slot) is Keys)
 
 
 def attribute_slot(owner: Any, name: str) -> Attribute | None:

@@ -112,13 +112,8 @@ def assemble(kind: Kind, children: Sequence[Any]) -> Any:
         return slice(*children)
     if base is BaseException:
         args = tuple(children[len(keys) :])
-        value = (
-            cls(*args)
-            if cls.__module__ == "builtins"
-            else BaseException.__new__(cls, *args)
-            if issubclass(cls, Jump)
-            else cls.__new__(cls)
-        )
+        # The user's `__init__` may take other arguments than those that it passes on.
+        value = cls(*args) if cls.__module__ == "builtins" else cls.__new__(cls)  # type: ignore
         value.args = args
         if isinstance(extra, Location):
             with_traceback_at(value, extra)

@@ -7,7 +7,9 @@ from typing import Any
 
 from ..base.errors import ConversionError, Location
 from ..base.libraries import is_users
+from ..base.prelude import UnsureDict
 from ..base.tf_private import Graph, default_graph, random_seeding
+from ..base.values import has_unsure_keys
 from . import user_operators
 from .arguments import Arguments
 from .ledger import Ledger
@@ -39,9 +41,8 @@ class Tracer(Ledger):
         #: Python's random generators, by id, that the call has made without a seed, and those that it has seeded.
         self.unseeded: dict[int, Any] = {}
         self.seeded: set[int] = set()
-        #: TensorFlow's seeding when the trace began, and the seeds that the call has set.
+        #: TensorFlow's seeding when the trace began.
         self.seeding = random_seeding()
-        self.seeds: list[Any] = []
 
         self.variables_created: list[Any] = []
         #: One of them began, in a staged block, with a value that is not known. That will do only if it is local.
@@ -77,11 +78,18 @@ class Tracer(Ledger):
         return self.scopes[-1].call(function)
 
     def special_method(self, value: Any, name: str) -> Any:
-        """The converted method that Python would call for an operator, if the user's own class defines it."""
+        """The converted method to call in place of Python's own, if the user's class or the prelude has one."""
         method = getattr(type(value), name, None)
         if isinstance(method, types.FunctionType) and is_users(method):
             return self.call(types.MethodType(method, value))
+        if name in vars(UnsureDict) and has_unsure_keys(value):
+            self.read_contents(value)
+            return self.call(types.MethodType(vars(UnsureDict)[name], value))
         return None
+
+    def iterable(self, source: Any) -> Any:
+        method = self.special_method(source, "__iter__")
+        return method() if method else source
 
 
 def _converted(function: Any) -> Any:

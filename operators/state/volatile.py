@@ -20,20 +20,10 @@ from .slots import Position
 from .tracer import Tracer, active
 
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
-_CLOCKS = [
-    getattr(time, name + unit) for name in ("time", "monotonic", "perf_counter", "process_time") for unit in ("", "_ns")
-]
-_SOURCES = {
-    *_CLOCKS,
-    time.localtime,
-    time.gmtime,
-    os.urandom,
-    uuid.uuid1,
-    uuid.uuid4,
-    secrets.randbelow,
-    secrets.token_hex,
-}
-_SOURCES |= {datetime.datetime.now, datetime.datetime.today, datetime.date.today}
+_CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
+_SOURCES = {getattr(time, name + unit) for name in _CLOCKS for unit in ("", "_ns")}
+_SOURCES |= {time.localtime, time.gmtime, datetime.datetime.now, datetime.datetime.today, datetime.date.today}
+_SOURCES |= {os.urandom, uuid.uuid1, uuid.uuid4, secrets.randbelow, secrets.token_hex}
 _CONSTRUCTORS = (np.random.default_rng, np.random.RandomState, random.Random)
 
 

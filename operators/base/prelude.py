@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .base.values import is_known_to_be
+from .values import is_known_to_be, possible_keys
 
 
 class Absent:
@@ -179,3 +179,23 @@ def combine(pools: Any, chosen: tuple) -> Iterator[Any]:
     else:
         for item in pools[len(chosen)]:
             yield from combine(pools, (*chosen, item))
+
+
+class UnsureDict:
+    """The methods of a dict that has some of its keys on some paths only."""
+
+    def keys(self: Any) -> Iterator[Any]:
+        for key in possible_keys(self):
+            if key in self:
+                yield key
+
+    __iter__ = keys
+
+    def values(self: Any) -> Iterator[Any]:
+        return (self[key] for key in self)
+
+    def items(self: Any) -> Iterator[Any]:
+        return ((key, self[key]) for key in self)
+
+    def __len__(self: Any) -> int:
+        return sum(1 for _ in self)

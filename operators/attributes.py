@@ -1,0 +1,113 @@
+"""Reads and writes attributes while tracing: slots are noted, and the user's properties are converted."""
+
+import functools
+import inspect
+import os
+import types
+import weakref
+from typing import Any
+
+import tensorflow as tf
+
+from .base.errors import needs_value
+from .base.libraries import is_library, is_users
+from .base.tf_private import SymbolicTensor
+from .base.values import UNBOUND, Choice, Staged, Volatile, Weak, has_rows, is_tensor
+from .datatypes.shapes import shape_of
+from .staging.choices import on_options, present
+from .state import keras_objects, user_operators, volatile
+from .state.hidden_state import read_deeply, read_if_view
+from .state.slots import Attribute, Shadowing, attribute_slot
+from .state.tracer import Tracer, active
+
+
+def get_attribute(owner: Any, name: str) -> Any:
+    kind = type(owner)
+    if kind is SymbolicTensor:
+        if name == "get_shape":
+            return lambda: shape_of(owner)
+        if name == "ndim" and owner.shape.rank is None:
+            return shape_of(owner).rank
+        return shape_of(owner) if name == "shape" else getattr(owner, name)
+    if kind is Choice:
+        return on_options(owner, lambda option: get_attribute(option, name))
+    if kind in weakref.ProxyTypes:
+        return get_attribute(_entered(owner.__repr__.__self__, name), name)
+    if kind is Volatile:
+        return volatile.derived(getattr, [owner, name])
+    if kind is Weak:
+        getattr(owner.kind, name)
+        raise needs_value(owner.description)
+    if name == "mark_used" and isinstance(owner, tf.TensorArray):
+        return lambda: None
+    tracer = active()
+    if isinstance(owner, (type, types.ModuleType)):
+        return _get_static(tracer, owner, name)
+    if is_tensor(owner) or isinstance(owner, (Staged, str, tuple, super)) and not is_users(owner):
+        return getattr(owner, name)
+    tracer.identities.check_current(owner)
+    keras_objects.watch(tracer, owner)
+    slot = attribute_slot(owner, name)
+    is_own = name in getattr(owner, "__dict__", ()) or (type(slot) is Shadowing and tracer.is_outside(owner))
+    descriptor = None if is_own else _class_attribute(tracer, kind, name)
+    if isinstance(descriptor, property) and descriptor.fget and is_users(descriptor.fget):
+        return tracer.call(descriptor.fget)(owner)
+    if (
+        slot
+        and not isinstance(descriptor, (property, types.FunctionType))
+        and (value := tracer.read(slot)) is not UNBOUND
+    ):
+        read_if_view(tracer, value)
+        return present(value, lambda: AttributeError(f"{kind.__name__!r} object has no attribute {name!r}"))
+    if isinstance(descriptor, functools.cached_property) and is_users(descriptor.func):
+        tracer.write(Attribute(owner, name), value := tracer.call(descriptor.func)(owner))
+        return value
+    if isinstance(descriptor, property) and name.endswith(("variables", "submodules")):
+        read_deeply(tracer, owner)
+    if descriptor is UNBOUND and (fallback := tracer.special_method(owner, "__getattr__")):
+        return fallback(name)
+    return getattr(owner, name)
+
+
+def _entered(value: Any, path: str) -> Any:
+    """`value`, which was there before the call although no slot led to it."""
+    active().enter(value, path)
+    return value
+
+
+def _class_attribute(tracer: Tracer, cls: type, name: str) -> Any:
+    for base in cls.__mro__:
+        if name in base.__dict__:
+            is_guarded = is_users(base) and name not in user_operators.NAMES
+            return tracer.read(Attribute(base, name)) if is_guarded else base.__dict__[name]
+    return UNBOUND
+
+
+def _get_static(tracer: Tracer, owner: Any, name: str) -> Any:
+    tracer.paths.setdefault(id(owner), owner.__name__)
+    if isinstance(owner, type):
+        _class_attribute(tracer, owner, name)
+    elif not is_library(owner.__name__):
+        tracer.read(Attribute(owner, name))
+    if name == "__dict__" and isinstance(owner, types.ModuleType) or (owner is os and name == "environ"):
+        return _entered(getattr(owner, name), f"{owner.__name__}.{name}")
+    return getattr(owner, name)
+
+
+def set_attribute(owner: Any, name: str, value: Any) -> None:
+    """`UNBOUND` deletes."""
+    if type(owner) is Choice:
+        return on_options(owner, lambda option: set_attribute(option, name, value))
+    tracer = active()
+    descriptor = inspect.getattr_static(type(owner), name, None)
+    if isinstance(descriptor, property):
+        keras_objects.watch(tracer, owner)
+        if value is not UNBOUND and descriptor.fset and is_users(descriptor.fset):
+            return tracer.call(descriptor.fset)(owner, value)
+    elif slot := Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name):
+        tracer.will_write(slot)
+        value = volatile.escape(value) if tracer.is_outside(owner) else value
+        if (isinstance(value, Staged) or has_rows(value)) and not is_users(type(owner).__setattr__):
+            # TensorFlow and Keras would look inside for variables to track.
+            return slot.set(value)
+    return delattr(owner, name) if value is UNBOUND else setattr(owner, name, value)

@@ -1,0 +1,88 @@
+"""The builtins and the functions of `math` that take numbers, for numbers that the graph decides."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from ..base.errors import needs_value
+from ..base.values import (
+    Weak,
+    is_symbolic,
+    weak,
+)
+from ..datatypes import numbers
+from ..datatypes.cursors import StagedRange
+from ..staging.branches import raise_if
+from ..state.tracer import active
+from .replacements import replaces
+
+
+def _is_staged_number(value: Any) -> bool:
+    return type(value) is Weak or is_symbolic(value)
+
+
+def _on_numbers(original: Callable[..., Any], staged: Callable[..., Any], special: str | None = None) -> None:
+    def replacement(*args: Any, **kwargs: Any) -> Any:
+        if any(map(_is_staged_number, args)):
+            return staged(*args, **kwargs)
+        method = args and special and active().special_method(args[0], special)
+        return method(*args[1:]) if method else original(*args, **kwargs)
+
+    replaces(original)(replacement)
+
+
+def _int(value: Any, base: Any = 10) -> Any:
+    if type(base) is not int or base != 10:
+        raise needs_value("a string, to read it in another base,")
+    return numbers.to_int(value)
+
+
+def _round(value: Any, ndigits: Any = None) -> Any:
+    if is_symbolic(value):
+        raise TypeError("type Tensor doesn't define __round__ method")
+    if ndigits is None:
+        return numbers.to_int(value, tf.round)
+    if value.kind is not float or type(ndigits) is not int or ndigits < 0:
+        return value if type(ndigits) is int and ndigits >= 0 else round(value)
+    # Python rounds the exact decimal value, as formatting does.
+    return numbers.to_float(tf.strings.as_string(value.tensor, precision=ndigits))
+
+
+def _math(staged: Callable[..., Any], kind: type = float, outside: Any = None) -> Callable[..., Any]:
+    """`outside` tests whether the first argument is outside the function's domain."""
+
+    def function(*args: Any) -> Weak:
+        values = [numbers.to_float(value) if _is_staged_number(value) else weak(float(value)) for value in args]
+        if outside:
+            raise_if(outside(values[0]), lambda: ValueError("math domain error"))
+        return Weak(staged(*(value.tensor for value in values)), kind)
+
+    return function
+
+
+def _log(value: Any, base: Any = None) -> Any:
+    return tf.math.log(value) if base is None else tf.math.log(value) / tf.math.log(base)
+
+
+_on_numbers(int, _int, "__int__")
+_on_numbers(float, numbers.to_float, "__float__")
+_on_numbers(round, _round, "__round__")
+_on_numbers(abs, abs, "__abs__")
+_on_numbers(pow, lambda base, exponent, mod=None: base**exponent if mod is None else base**exponent % mod)
+_on_numbers(divmod, lambda a, b: (a // b, a % b))
+_on_numbers(range, StagedRange)
+_on_numbers(math.floor, lambda value: numbers.to_int(value, tf.floor))
+_on_numbers(math.ceil, lambda value: numbers.to_int(value, tf.math.ceil))
+_on_numbers(math.trunc, numbers.to_int)
+_on_numbers(math.sqrt, _math(tf.sqrt, outside=lambda value: value < 0))
+_on_numbers(math.log, _math(_log, outside=lambda value: value <= 0))
+_on_numbers(math.log2, _math(lambda x: _log(x) / math.log(2), outside=lambda value: value <= 0))
+_on_numbers(math.log10, _math(lambda x: _log(x) / math.log(10), outside=lambda value: value <= 0))
+for _name in ("exp", "expm1", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "atan2", "erf", "lgamma", "pow"):
+    _on_numbers(getattr(math, _name), _math(getattr(tf.math, _name)))
+for _name in ("nan", "inf", "finite"):
+    _on_numbers(getattr(math, f"is{_name}"), _math(getattr(tf.math, f"is_{_name}"), bool))
+_on_numbers(math.fabs, _math(tf.abs))
+_on_numbers(math.hypot, _math(lambda *sides: tf.norm(tf.stack(sides))))

@@ -1,0 +1,15 @@
+"""The library functions that converted code calls a staged form of."""
+
+from collections.abc import Callable
+from typing import Any
+
+#: By the original's id. Choices among the arguments have been distributed.
+REPLACEMENTS: dict[int, Callable[..., Any]] = {}
+
+
+def replaces(original: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        REPLACEMENTS[id(original)] = function
+        return function
+
+    return register

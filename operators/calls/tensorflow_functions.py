@@ -1,0 +1,106 @@
+"""The functions of TensorFlow that need more than tensors in place of our stand-ins."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from .. import streams
+from ..base import tf_private
+from ..base.errors import needs_value
+from ..base.values import Staged, Weak, has_rows, is_symbolic
+from ..conditionals import not_
+from ..datatypes import lists
+from ..datatypes.truth import truth
+from ..staging.branches import branch, raise_if
+from ..staging.loops import set_loop_options
+from ..state.tracer import active
+from .library_calls import call_library
+from .replacements import replaces
+from .tensor_calls import SPECIAL, convert_to_tensor, has_stand_ins
+
+replaces(tf.autograph.experimental.set_loop_options)(set_loop_options)
+
+
+@replaces(tf.cond)
+def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
+    tracer = active()
+    if not tf_private.orders_stateful_ops(tracer.graph):
+        return call_library(tf.cond, (pred, true_fn, false_fn, name), {})
+    return branch(truth(pred), tracer.call(true_fn), tracer.call(false_fn))
+
+
+@replaces(tf.random.set_seed)
+def _set_seed(seed: Any) -> None:
+    """TensorFlow would seed the graph alone. Seeding the process too makes the trace good for this call only."""
+    tracer = active()
+    is_ours = tracer.can_write_back()
+    if isinstance(seed, Staged) or (is_ours and tf_private.default_graph() is not tracer.graph):
+        raise needs_value("the seed, and whether it is set,")
+    tf.random.set_seed(seed)
+    if is_ours:
+        with tf.init_scope():
+            tf.random.set_seed(seed)
+
+
+def _is_tensor(x: Any) -> bool:
+    return not isinstance(x, Staged) and tf.is_tensor(active().arguments.original(x))
+
+
+def _stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
+    if not has_rows(values):
+        return NotImplemented
+    tensor = lists.stacked(values)
+    return lists.move_first_axis(active().stacks.setdefault(id(tensor), tensor), axis)
+
+
+def _concat(values: Any, axis: Any, name: str | None = None) -> Any:
+    return lists.concatenated(values, axis) if has_rows(values) else NotImplemented
+
+
+def _add_n(inputs: Any, name: str | None = None) -> Any:
+    if not has_rows(inputs):
+        return NotImplemented
+    raise_if(not_(inputs), lambda: ValueError("tf.add_n needs at least one tensor."))
+    return tf.reduce_sum(lists.stacked(inputs), 0)
+
+
+def _convert(value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None) -> Any:
+    return convert_to_tensor(value, dtype, dtype_hint) if has_stand_ins(value) else NotImplemented
+
+
+def _constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Const") -> Any:
+    if not any(isinstance(leaf, Staged) or is_symbolic(leaf) for leaf in tf.nest.flatten(value)):
+        return NotImplemented
+    tensor = convert_to_tensor(value, dtype)
+    return tensor if shape is None else tf.reshape(tensor, shape) if tensor.shape.rank else tf.fill(shape, tensor)
+
+
+def _cast(x: Any, dtype: Any, name: str | None = None) -> Any:
+    return tf.cast(x.tensor, dtype) if type(x) is Weak and x.kind is int else NotImplemented
+
+
+def _unstack(value: Any, num: Any = None, axis: int = 0, name: str | None = None) -> Any:
+    if num is not None or axis != 0 or not is_symbolic(value) or not value.shape.rank or value.shape[0] is not None:
+        return NotImplemented
+    return streams.collect(value)
+
+
+def _ragged(values: Any, axis: int = 0, name: str | None = None) -> Any:
+    if has_rows(values) and axis != 0:
+        raise lists.unsupported("`tf.ragged.stack` along another axis than the first")
+    return lists.ragged(values) if has_rows(values) else NotImplemented
+
+
+SPECIAL.update(
+    {
+        id(tf.is_tensor): _is_tensor,
+        id(tf.stack): _stack,
+        id(tf.concat): _concat,
+        id(tf.add_n): _add_n,
+        id(tf.convert_to_tensor): _convert,
+        id(tf.constant): _constant,
+        id(tf.cast): _cast,
+        id(tf.unstack): _unstack,
+        id(tf.ragged.stack): _ragged,
+    }
+)
