@@ -3,7 +3,6 @@
 import __future__
 
 import ast
-import dis
 import functools
 import importlib.util
 import linecache
@@ -12,6 +11,8 @@ import warnings
 import zipimport
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from .bytecode import same_code
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
 #: Lambdas on one line have the same position, so each is compiled as if it began on a line of its own, from here on.
@@ -57,9 +58,8 @@ def _find(code: types.CodeType, text: str) -> Definition:
         for statement in _parse(text):
             if _first_line(statement) <= code.co_firstlineno <= statement.end_lineno:
                 for definition, compiled in _definitions(statement, code.co_flags & FUTURE_FLAGS):
-                    if _first_line(definition.node) == code.co_firstlineno and _same_code(
-                        code, compiled, definition.node
-                    ):
+                    node = definition.node
+                    if _first_line(node) == code.co_firstlineno and same_code(code, compiled, node):
                         return definition
     except SyntaxError:
         pass
@@ -126,46 +126,3 @@ def _identifiers(code: types.CodeType) -> frozenset[str]:
         (*inner.co_names, *inner.co_varnames, *inner.co_freevars, *inner.co_cellvars) for inner in nested_codes(code)
     )
     return frozenset().union(*groups)
-
-
-def _same_code(running: types.CodeType, compiled: types.CodeType, node: Any) -> bool:
-    if running.co_name != compiled.co_name:
-        return False
-    if _exactly(running) == _exactly(compiled):
-        return True
-    # pytest rewrites asserts, and how a call is compiled depends on the module's imports.
-    asserts = [child for child in ast.walk(node) if isinstance(child, ast.Assert)]
-    skipped = {line for child in asserts for line in range(child.lineno, (child.end_lineno or 0) + 1)}
-    return _loosely(running, skipped) == _loosely(compiled, skipped)
-
-
-def _exactly(code: types.CodeType) -> Any:
-    constants = [_exactly(value) if isinstance(value, types.CodeType) else repr(value) for value in code.co_consts]
-    return code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants
-
-
-_MEANINGFUL = frozenset([*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hascompare, *dis.hasfree])
-_OPERATIONS = ("LOAD_SMALL", "BINARY", "UNARY", "INPLACE", "IS_OP", "CONTAINS", "BUILD", "RAISE", "YIELD", "FOR_ITER")
-
-
-def _loosely(code: types.CodeType, skipped: set[int]) -> list[Any]:
-    """The operands and operations of `code`, less those on the skipped lines and those that only arrange the stack."""
-    starts = dict(dis.findlinestarts(code))
-    summary: list[Any] = [code.co_varnames[: code.co_argcount]]
-    line = None
-    for instruction in dis.get_instructions(code):
-        line = starts.get(instruction.offset, line)
-        value = instruction.argval
-        if isinstance(value, types.CodeType):
-            summary += [] if line in skipped else [_loosely(value, skipped)]
-        elif (
-            line in skipped or value is None and instruction.opcode in _MEANINGFUL or instruction.opname == "MAKE_CELL"
-        ):
-            continue
-        elif instruction.opcode in _MEANINGFUL:
-            summary.append(sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value))
-        elif instruction.opname.startswith(_OPERATIONS):
-            summary.append((instruction.opname, None if instruction.opname == "FOR_ITER" else instruction.arg))
-        elif "JUMP" in instruction.opname and "IF" in instruction.opname and not skipped:
-            summary.append(instruction.opname.rpartition("IF")[2])
-    return summary

@@ -25,7 +25,6 @@ from .signatures import Call
 #: Tracing puts stand-ins into the user's objects, so meanwhile no other thread's call may look at them.
 STATE_LOCK = threading.RLock()
 _RUNTIME_DETAIL = re.compile(r"\{\{.*?\}\}|\[\[.*", re.DOTALL)
-_NODE = re.compile(r"\{\{node ([^}]+)\}\}")
 
 
 class Write(SlotReference):
@@ -123,7 +122,7 @@ class Trace:
     def _explain(self, error: tf.errors.OpError) -> BaseException:
         """The exception that the user should see for a kernel's error."""
         failure = checks.find_failure(error, self.failures)
-        op = self.program.named(_NODE.findall(error.message))
+        op = self.program.blamed_by(error.message)
         for ops, caught, location in self.handled:
             is_caught = isinstance(failure or error, caught) and not isinstance(failure, ConversionError)
             if is_caught and (op is None or op in all_operations(ops)):

@@ -9,7 +9,7 @@ import gast
 from . import nodes
 from .base import Function, Pass
 from .nodes import Node
-from .scopes import names_in
+from .scopes import targets_of
 
 _INSPECTORS = frozenset(["locals", "vars", "dir", "eval", "exec"])
 
@@ -40,10 +40,8 @@ class Frames(Pass):
         return node
 
     def _visit_comprehension(self, node: Node) -> Node:
-        outer, self._targets = (
-            self._targets,
-            self._targets | names_in([clause.target for clause in node.generators]).writes,
-        )
+        outer = self._targets
+        self._targets |= targets_of(node)
         self.descend(node)
         self._targets = outer
         return node

@@ -42,11 +42,8 @@ class Logic(Pass):
     def visit_Compare(self, node: Node) -> Node:
         self.descend(node)
         # Beside a number, an ordering can only be of numbers or tensors, which Python handles.
-        if (
-            len(node.ops) == 1
-            and isinstance(node.ops[0], _ORDERINGS)
-            and any(map(_is_literal, [node.left, *node.comparators]))
-        ):
+        is_ordering = len(node.ops) == 1 and isinstance(node.ops[0], _ORDERINGS)
+        if is_ordering and any(map(_is_literal, [node.left, *node.comparators])):
             return node
         if len(node.ops) > 1 and not self.can_defer(node):
             return node

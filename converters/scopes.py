@@ -85,7 +85,7 @@ class Names:
         self.captured |= inner.free | inner.captured if isinstance(node, gast.ClassDef) else inner.free
 
     def _add_comprehension(self, node: Node) -> None:
-        targets = names_in([clause.target for clause in node.generators]).writes
+        targets = targets_of(node)
         inner = names_in([getattr(node, field) for field in node._fields])
         self.add(node.generators[0].iter)
         self.reads |= inner.reads - targets
@@ -106,6 +106,10 @@ _BINDERS = frozenset(
 
 def names_in(node: Node) -> Names:
     return Names().add(node)
+
+
+def targets_of(comprehension: Node) -> set[str]:
+    return names_in([clause.target for clause in comprehension.generators]).writes
 
 
 def parameter_nodes(function: Node) -> list[Node]:

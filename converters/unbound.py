@@ -8,7 +8,7 @@ import gast
 from . import nodes
 from .base import Pass
 from .nodes import Node
-from .scopes import names_in
+from .scopes import targets_of
 
 
 class UnboundReads(Pass):
@@ -24,7 +24,7 @@ class UnboundReads(Pass):
         """Its own variables hide the function's, except in the first iterable."""
         first, unsure = node.generators[0], self.function.maybe_unbound
         source, first.iter = self.visit(first.iter), None
-        self.function.maybe_unbound -= names_in([clause.target for clause in node.generators]).writes
+        self.function.maybe_unbound -= targets_of(node)
         self.descend(node)
         self.function.maybe_unbound, first.iter = unsure, source
         return node

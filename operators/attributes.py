@@ -52,11 +52,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     descriptor = None if is_own else _class_attribute(tracer, kind, name)
     if isinstance(descriptor, property) and descriptor.fget and is_users(descriptor.fget):
         return tracer.call(descriptor.fget)(owner)
-    if (
-        slot
-        and not isinstance(descriptor, (property, types.FunctionType))
-        and (value := tracer.read(slot)) is not UNBOUND
-    ):
+    is_stored = not isinstance(descriptor, (property, types.FunctionType))
+    if slot and is_stored and (value := tracer.read(slot)) is not UNBOUND:
         read_if_view(tracer, value)
         return present(value, lambda: AttributeError(f"{kind.__name__!r} object has no attribute {name!r}"))
     if isinstance(descriptor, functools.cached_property) and is_users(descriptor.func):

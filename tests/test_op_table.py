@@ -9,7 +9,7 @@ from oracle import assert_agrees, assert_same, c, raised_or_returned
 
 from autoconvert import convert, explain
 from autoconvert.operators.base.tf_private import op_definition
-from autoconvert.optimiser import plan, rules, table
+from autoconvert.optimiser import emitter, plan, table
 
 raw = tf.raw_ops
 FLOATS = [0.5, 2.0, -1.5, 2.5, 0.0, -0.0, 1e-20, 30.0, -100.0, 3e9, 1e30, -1e30, np.inf, -np.inf, np.nan]
@@ -339,4 +339,4 @@ def test_every_structural_op_is_tested():
     graphs = [convert(function).get_concrete_function(c(ORDINARY), c(1)).graph for function in OTHERS.values()]
     tested = {op.type for graph in graphs for op in graph.get_operations()}
     assert set(table.STRUCTURAL) <= tested
-    assert all(op_definition(name) for name in {*rules.RULES, *table.FOLDED, *table.ALIASES})
+    assert all(op_definition(name) for name in {*emitter.RULES, *table.FOLDED, *table.ALIASES})

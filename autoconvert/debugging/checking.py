@@ -5,7 +5,7 @@ import math
 import reprlib
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -20,6 +20,7 @@ from .printing import Printable
 from .snapshots import State
 
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-4, 1e-5
+_DATA = (tf.Tensor, np.ndarray, np.generic, int, float, complex, str, bytes)
 
 
 @dataclasses.dataclass(repr=False)
@@ -51,9 +52,8 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
         op.type.startswith(("IteratorGetNext", "LookupTableInsert")) for op in trace.program.all_operations()
     )
     if state.iterators and uses_resources:
-        return Comparison(
-            math.nan, math.nan, f"running it would advance `{state.iterators[0]}`, which cannot be put back"
-        )
+        caveat = f"running it would advance `{state.iterators[0]}`, which cannot be put back"
+        return Comparison(math.nan, math.nan, caveat)
 
     def observe(run: Callable[..., Any]) -> tuple[float, dict[Any, Any]]:
         start = time.perf_counter()
@@ -77,22 +77,20 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
     _, actual = from_the_start(function)
     converted_seconds, _ = from_the_start(function)
     if trace.program.random_ops:
-        return Comparison(
-            eager_seconds,
-            converted_seconds,
-            "stateful random ops draw other numbers in a graph; use stateless ones or a `tf.random.Generator`",
-        )
+        caveat = "stateful random ops draw other numbers in a graph; use stateless ones or a `tf.random.Generator`"
+        return Comparison(eager_seconds, converted_seconds, caveat)
     for place in {**expected, **actual}:
-        _compare(
-            expected.get(place, UNBOUND),
-            actual.get(place, UNBOUND),
-            place if isinstance(place, str) else state.path(place),
-        )
+        path = place if isinstance(place, str) else state.path(place)
+        _compare(expected.get(place, UNBOUND), actual.get(place, UNBOUND), path)
     return Comparison(eager_seconds, converted_seconds)
 
 
-class Raised(NamedTuple):
+@dataclasses.dataclass
+class Raised:
     exception: type
+
+    def __repr__(self) -> str:
+        return f"a raised {self.exception.__name__}"
 
 
 def _frozen(value: Any, within: tuple[int, ...] = ()) -> Any:
@@ -102,8 +100,8 @@ def _frozen(value: Any, within: tuple[int, ...] = ()) -> Any:
     if isinstance(value, tf.TensorArray):
         return value.stack()
     if isinstance(value, (tf.RaggedTensor, tf.SparseTensor, tf.IndexedSlices, tf.experimental.ExtensionType)):
-        return tuple(tf.nest.flatten(value, expand_composites=True))
-    parts = id(value) not in within and structures.split(value)
+        return _frozen(tuple(tf.nest.flatten(value, expand_composites=True)))
+    parts = id(value) not in within and not isinstance(value, Raised) and structures.split(value)
     if not parts:
         return value.copy() if isinstance(value, np.ndarray) else value
     return _Frozen(parts[0], [_frozen(child, (*within, id(value))) for child in parts[1]])
@@ -114,56 +112,39 @@ class _Frozen:
     kind: structures.Kind
     children: list[Any]
 
+    def is_like(self, other: "_Frozen") -> bool:
+        return self.kind == other.kind and len(self.children) == len(other.children)
+
     def __repr__(self) -> str:
-        if self.kind.cls is Raised:
-            return f"a raised {self.children[0].__name__}"
         return f"a {self.kind.cls.__name__} of {list(self.kind.keys) or len(self.children)}"
 
 
 def _compare(expected: Any, actual: Any, path: str) -> None:
-    if isinstance(expected, _Frozen) and isinstance(actual, _Frozen):
-        if (
-            expected.kind == actual.kind
-            and len(expected.children) == len(actual.children)
-            and expected.kind.cls is not Raised
-        ):
-            for position, pair in enumerate(zip(expected.children, actual.children, strict=True)):
-                _compare(*pair, expected.kind.child_path(path, position))
-            return
-    elif type(expected) is tuple and type(actual) is tuple:
-        return _compare(_frozen(expected), _frozen(actual), path)
-    if not _agree(expected, actual):
-        raise AssertionError(
-            f"`{path}` differs: eagerly it is {_shown(expected)}, and converted it is {_shown(actual)}."
-        )
+    if isinstance(expected, _Frozen) and isinstance(actual, _Frozen) and expected.is_like(actual):
+        for position, pair in enumerate(zip(expected.children, actual.children, strict=True)):
+            _compare(*pair, expected.kind.child_path(path, position))
+    elif not _agree(expected, actual):
+        shown = f"eagerly it is {_shown(expected)}, and converted it is {_shown(actual)}"
+        raise AssertionError(f"`{path}` differs: {shown}.")
 
 
 def _agree(expected: Any, actual: Any) -> bool:
-    numeric = (tf.Tensor, np.ndarray, np.generic, int, float, complex, str, bytes)
-    if not (isinstance(expected, numeric) and isinstance(actual, numeric)):
-        if isinstance(expected, _Frozen) or isinstance(actual, _Frozen) or type(expected) is not type(actual):
-            return (
-                isinstance(expected, _Frozen)
-                and isinstance(actual, _Frozen)
-                and expected.kind.cls is Raised
-                and expected == actual
-            )
+    if not (isinstance(expected, _DATA) and isinstance(actual, _DATA)):
+        if isinstance(expected, _Frozen) or type(expected) is not type(actual):
+            return False
         return type(expected).__eq__ is object.__eq__ or is_composite(expected) or expected == actual
     if isinstance(expected, tf.Tensor) and isinstance(actual, tf.Tensor) and expected.dtype != actual.dtype:
         return False
     one, other = (np.asarray(value.encode() if isinstance(value, str) else value) for value in (expected, actual))
-    if (
-        one.shape != other.shape
-        or not {one.dtype.kind, other.dtype.kind} <= set("fciuV")
-        or not {one.dtype.kind, other.dtype.kind} & set("fcV")
-    ):
+    # NumPy gives bfloat16 the kind "V".
+    kinds = {one.dtype.kind, other.dtype.kind}
+    if one.shape != other.shape or not (kinds <= set("fciuV") and kinds & set("fcV")):
         return bool(one.tolist() == other.tolist())
-    return bool(
-        np.allclose(other.astype(complex), one.astype(complex), RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, equal_nan=True)
-    )
+    close = np.isclose(other.astype(complex), one.astype(complex), RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE, True)
+    return bool(close.all())
 
 
 def _shown(value: Any) -> str:
     if isinstance(value, tf.Tensor):
         return f"{np.array2string(np.asarray(value), threshold=12)} ({value.dtype.name})"
-    return "unset" if value is UNBOUND else repr(value) if isinstance(value, _Frozen) else reprlib.repr(value)
+    return "unset" if value is UNBOUND else repr(value) if isinstance(value, (_Frozen, Raised)) else reprlib.repr(value)

@@ -15,7 +15,8 @@ from rich.text import Text
 from ..api import convert
 from ..function import Function
 from ..operators.base.errors import Location, made_at
-from ..optimiser.program import LOOPS, all_operations, inner_graphs
+from ..operators.graphs.ordering import LOOPS
+from ..optimiser.program import all_operations, inner_graphs
 from ..traces import Trace
 from .printing import Printable
 
@@ -107,17 +108,14 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     function = as_function(fn)
     trace, inputs = function.dry_trace(args, kwargs)
     regions, is_whole = trace.plan.preview(inputs)
+    reasons = {(op.type, made_at(op)): reason for op, reason in trace.plan.refusals}
     return Report(
         name=str(getattr(function, "__qualname__", function.name)),
         statements=_statements(trace, regions),
         guarded=list(dict.fromkeys(guard.path for guard in trace.guards if getattr(guard, "is_notable", True))),
         written=[write.path for write in trace.writes],
         compiled="all" if is_whole else "parts" if regions else "nothing",
-        obstacles=list(
-            {
-                (op.type, made_at(op)): Obstacle(op.type, reason, made_at(op)) for op, reason in trace.plan.refusals
-            }.values()
-        ),
+        obstacles=[Obstacle(kind, reason, location) for (kind, location), reason in reasons.items()],
         retraces=list(function.dispatcher.history.reasons),
         fallbacks=function.dispatcher.fallbacks(),
     )
@@ -138,10 +136,8 @@ def _statements(trace: Trace, regions: list[Any]) -> list[Statement]:
         statement = statements.setdefault(
             (place, note.construct, note.staged), Statement(note.location, note.construct, note.staged)
         )
-        statement.unrolled, statement.carries = (
-            max(statement.unrolled, note.unrolled),
-            note.carries or statement.carries,
-        )
+        statement.unrolled = max(statement.unrolled, note.unrolled)
+        statement.carries = note.carries or statement.carries
         if note.staged and note.construct != "if":
             statement.compiled, statement.vectorised = place in compiled, place in vectorised
     return sorted(statements.values(), key=lambda statement: statement.location[:2])

@@ -3,7 +3,7 @@
 import collections
 import functools
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -35,8 +35,7 @@ class State:
         self._initial = self.read()
 
     def _visit(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
-        slots: list[Slot] = []
-        names: Any
+        """Note what `value` holds itself, and give what it leads to."""
         if isinstance(value, tf.Variable):
             self.variables.setdefault(value.ref(), path)
         elif isinstance(value, (Iterator, tf.lookup.experimental.MutableHashTable)) and not hasattr(value, "write"):
@@ -48,46 +47,38 @@ class State:
         elif isinstance(value, functools.partial):
             yield path, (value.func, value.args, value.keywords)
         elif isinstance(value, types.FunctionType):
-            names = {
-                name for code in nested_codes(value.__code__) for name in code.co_names if name in value.__globals__
-            }
-            slots = (
-                cells_of(value) + [Item(value.__globals__, name, name) for name in sorted(names)]
-                if is_users(value)
-                else []
-            )
+            yield from self._noted(path, _variables(value) if is_users(value) else [])
             yield path, (value.__defaults__, getattr(value, "__wrapped__", None))
         elif isinstance(value, dict):
-            slots = [Item(value, key) for key in value]
             self._namespaces.append((value, Item, path))
+            yield from self._noted(path, [Item(value, key) for key in value])
         elif isinstance(value, tuple) or contents_slot(value):
             if slot := contents_slot(value):
                 self.slots[slot] = path
             if isinstance(value, (tuple, list, collections.deque)):
                 yield from ((f"{path}[{position}]", item) for position, item in enumerate(value))
-        elif isinstance(value, (type, types.ModuleType)):
-            if not is_library(value.__module__ if isinstance(value, type) else value.__name__):
-                slots = [
-                    Attribute(value, name)
-                    for name in vars(value)
-                    if not name.startswith("__") or callable(vars(value)[name])
-                ]
-                yield path, getattr(value, "__bases__", ())
-        elif is_users(value) and not hasattr(value, "get_config") or type(value) is types.SimpleNamespace:
-            names = dict.fromkeys([*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())])
-            slots = [
-                slot
-                for name in names
-                if not name.startswith(("_self_", "_tf_", "_name", "_scope_")) and (slot := attribute_slot(value, name))
-            ]
-            self._namespaces += [(value, Attribute, path)] * hasattr(value, "__dict__")
-            yield type(value).__name__, type(value)
-        else:
+        elif not isinstance(value, (type, types.ModuleType)):
+            yield from self._visit_object(path, value)
+        elif not is_library(value.__module__ if isinstance(value, type) else value.__name__):
+            names = [name for name, member in vars(value).items() if not name.startswith("__") or callable(member)]
+            yield from self._noted(path, [Attribute(value, name) for name in names])
+            yield path, getattr(value, "__bases__", ())
+
+    def _visit_object(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
+        is_plain = (is_users(value) and not hasattr(value, "get_config")) or type(value) is types.SimpleNamespace
+        if not is_plain:
             variables = (member for member in heap.explore([value], {}).values() if isinstance(member, tf.Variable))
             yield from ((f"{path}: {variable.name.removesuffix(':0')}", variable) for variable in variables)
-            if is_users(value):
-                slots = [Attribute(value, name) for name in vars(value) if not name.startswith("_")]
-                yield type(value).__name__, type(value)
+        elif hasattr(value, "__dict__"):
+            self._namespaces.append((value, Attribute, path))
+        if is_plain or is_users(value):
+            hidden = ("_self_", "_tf_", "_name", "_scope_") if is_plain else "_"
+            names = dict.fromkeys([*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())])
+            slots = (attribute_slot(value, name) for name in names if not name.startswith(hidden))
+            yield from self._noted(path, filter(None, slots))
+            yield type(value).__name__, type(value)
+
+    def _noted(self, path: str, slots: Iterable[Slot]) -> Iterator[tuple[str, Any]]:
         for slot in slots:
             self.slots[slot] = slot.path(path)
             yield self.slots[slot], slot.get()
@@ -97,9 +88,8 @@ class State:
         for owner, kind, path in self._namespaces:
             for key in owner if kind is Item else [name for name in vars(owner) if not name.startswith("_self_")]:
                 self.slots.setdefault(kind(owner, key), kind(owner, key).path(path))
-        return {slot: slot.get() for slot in self.slots} | {
-            reference: reference.deref().read_value() for reference in self.variables
-        }
+        values = {reference: reference.deref().read_value() for reference in self.variables}
+        return {slot: slot.get() for slot in self.slots} | values
 
     def restore(self) -> None:
         for place, value in self.read().items():
@@ -111,3 +101,9 @@ class State:
 
     def path(self, place: Any) -> str:
         return self.slots[place] if isinstance(place, Slot) else self.variables[place]
+
+
+def _variables(function: types.FunctionType) -> list[Slot]:
+    names = {name for code in nested_codes(function.__code__) for name in code.co_names}
+    namespace = function.__globals__
+    return cells_of(function) + [Item(namespace, name, name) for name in sorted(names & namespace.keys())]

@@ -13,6 +13,7 @@ from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError
 from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs import subgraphs
+from ..optimiser.program import names
 from .capture import as_specs, capture
 from .type_signatures import FunctionType, type_of
 
@@ -30,8 +31,10 @@ class Body:
 
 
 class _Building(threading.local):
-    #: What adds each initialising op of the computation that this thread is tracing, if it is tracing one.
-    initialisers: list[Callable[[], Any]] | None = None
+    """The computation that this thread is tracing, if any, and what adds each of its initialising ops."""
+
+    graph: Any = None
+    initialisers: Any = None
 
 
 building = _Building()
@@ -40,8 +43,9 @@ building = _Building()
 def build(function: Callable[..., Any], parameter_type: Any) -> Body:
     with tf.init_scope():
         graph = tf_private.new_graph("computation")
-    outer, building.initialisers = building.initialisers, []
-    initialisers = building.initialisers
+    initialisers: list[Callable[[], Any]] = []
+    outer = building.graph, building.initialisers
+    building.graph, building.initialisers = graph, initialisers
 
     def create_variable(create: Any, **keywords: Any) -> tf.Variable:
         initial = keywords["initial_value"]
@@ -71,14 +75,8 @@ def build(function: Callable[..., Any], parameter_type: Any) -> Body:
             ops = tf.nest.flatten([add() for add in initialisers])
             initialiser = tf.group(ops, name="initialise").name if ops else ""
     finally:
-        building.initialisers = outer
-    return Body(
-        signature,
-        _self_contained(graph),
-        [tensor.name for tensor in parameters],
-        [tensor.name for tensor in results],
-        initialiser,
-    )
+        building.graph, building.initialisers = outer
+    return Body(signature, _self_contained(graph), names(parameters), names(results), initialiser)
 
 
 def _spreading(function: Callable[..., Any], specs: list[Any]) -> Callable[..., Any]:
@@ -116,11 +114,8 @@ def _self_contained(graph: Any) -> Any:
         node.ClearField("attr")
         if outside.dtype == tf.resource:
             spec: Any = tf_private.variable_spec(outside)
-            node.op, node.attr["dtype"].type, node.attr["shared_name"].s = (
-                "VarHandleOp",
-                spec.dtype.as_datatype_enum,
-                node.name.encode(),
-            )
+            node.op, node.attr["dtype"].type = "VarHandleOp", spec.dtype.as_datatype_enum
+            node.attr["shared_name"].s = node.name.encode()
             node.attr["shape"].shape.CopyFrom(spec.shape.as_proto())
         else:
             node.op, node.attr["dtype"].type = "Const", outside.dtype.as_datatype_enum

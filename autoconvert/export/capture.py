@@ -53,9 +53,8 @@ def capture(function: Callable[..., Any], specs: list[Any]) -> Captured:
 def checked_tensor(value: Any, spec: tf.TensorSpec, path: str) -> Tensor:
     """`value` as a tensor that fits `spec`, or a `TypeError` that says why it is not one."""
     expected = f"`{path}` must be a {spec.dtype.name} tensor of shape {spec.shape}"
-    if isinstance(value, (np.ndarray, np.generic)) and not np.can_cast(
-        value.dtype, spec.dtype.as_numpy_dtype, "same_kind"
-    ):
+    is_array = isinstance(value, (np.ndarray, np.generic))
+    if is_array and not np.can_cast(value.dtype, spec.dtype.as_numpy_dtype, "same_kind"):
         raise TypeError(f"{expected}, but its dtype is {value.dtype}.")
     try:
         tensor = tf.convert_to_tensor(value, spec.dtype)
@@ -63,11 +62,7 @@ def checked_tensor(value: Any, spec: tf.TensorSpec, path: str) -> Tensor:
         raise TypeError(f"{expected}, but it is {reprlib.repr(value)}.") from error
     if not spec.shape.is_compatible_with(tensor.shape):
         raise TypeError(f"{expected}, but its shape is {tensor.shape}.")
-    if (
-        spec.dtype.is_integer
-        and not tf.is_tensor(value)
-        and tf.executing_eagerly()
-        and not np.array_equal(tensor, value)
-    ):
+    may_wrap = spec.dtype.is_integer and not tf.is_tensor(value) and tf.executing_eagerly()
+    if may_wrap and not np.array_equal(tensor, value):
         raise TypeError(f"{expected}, but {reprlib.repr(value)} does not fit in that dtype.")
     return tensor

@@ -40,10 +40,8 @@ class Computation:
         if body.type_signature.parameter:
             body.type_signature.parameter.write(kind.parameter, part.parameter, iter(body.parameters))
         body.type_signature.result.write(kind.result, part.result, iter(body.results))
-        part.graph_def.type_url, part.graph_def.value = (
-            wire.GRAPH_TYPE_URL,
-            body.graph.SerializeToString(deterministic=True),
-        )
+        part.graph_def.type_url = wire.GRAPH_TYPE_URL
+        part.graph_def.value = body.graph.SerializeToString(deterministic=True)
         part.initialize_op, part.session_token_tensor_name = body.initialiser, body.session_token
         return message.SerializeToString()
 
@@ -142,11 +140,8 @@ class Computation:
         initialised = []
         if body.initialiser:
             needed = {node.name for node in graph_defs.part_of(definition, [body.initialiser]).node}
-            if (
-                building.initialisers is not None
-                and tf_private.default_graph().name == "computation"
-                and needed.isdisjoint(map(graph_defs.node_name, body.parameters))
-            ):
+            needs_no_argument = needed.isdisjoint(map(graph_defs.node_name, body.parameters))
+            if needs_no_argument and tf_private.default_graph() is building.graph:
                 building.initialisers.append(lambda: call([body.initialiser]))
             initialised = call([body.initialiser])
         with tf.control_dependencies(initialised):

@@ -1,6 +1,5 @@
 """StableHLO, for any XLA runtime."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,8 @@ from ..operators.base.tf_private import Tensor
 from ..operators.graphs import subgraphs
 from ..optimiser import Program
 from .capture import as_specs, capture
+
+_UPDATES = ("Assign", "ResourceScatter", "ResourceApply", "RngReadAndSkip")
 
 
 def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
@@ -37,27 +38,19 @@ def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
             )
     program = Program.of(graph)
     for op in program.all_operations():
-        if op.type.startswith(("Assign", "ResourceScatter", "ResourceApply", "RngReadAndSkip")) and _reaches_outside(
-            op.inputs[0]
-        ):
-            raise _refusal(
-                op, "changes a variable, which StableHLO would lose", "pass the value in, and return the new one."
-            )
-
-    if any(
-        tensor.dtype == tf.variant or not (tensor.dtype != tf.resource or tf_private.variable_spec(tensor))
-        for tensor in graph.external_captures
-    ):
-        raise ConversionError(
-            "StableHLO cannot hold a table, a dataset or an iterator.", "unexportable", "pass tensors in their place."
-        )
+        if op.type.startswith(_UPDATES) and _reaches_outside(op.inputs[0]):
+            fix = "pass the value in, and return the new one."
+            raise _refusal(op, "changes a variable, which StableHLO would lose", fix)
+    for tensor in graph.external_captures:
+        if tensor.dtype == tf.variant or (tensor.dtype == tf.resource and not tf_private.variable_spec(tensor)):
+            cause = "StableHLO cannot hold a table, a dataset or an iterator."
+            raise ConversionError(cause, "unexportable", "pass tensors in their place.")
     examples = [tf.zeros(spec.shape, spec.dtype) for spec in tf.nest.flatten(described)]
     try:
-        return tf_private.FlatFunction(tf_private.with_constants(graph), tf_private.XLA_ATTRIBUTES).lower(
-            examples, "stablehlo"
-        )
+        function = tf_private.FlatFunction(tf_private.with_constants(graph), tf_private.XLA_ATTRIBUTES)
+        return function.lower(examples, "stablehlo")
     except ValueError as error:
-        op = program.named(re.findall(r"\{\{node ([^}]+)\}\}", str(error)))
+        op = program.blamed_by(str(error))
         if op is None:
             raise
         raise _refusal(
@@ -67,7 +60,7 @@ def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
 
 def _reaches_outside(handle: Tensor) -> bool:
     while handle.op.type == "Placeholder":
-        handle = next((outer for outer, inner in handle.graph.captures if inner is handle), None)
+        handle = tf_private.captured_from(handle)
         if type(handle) is not tf_private.SymbolicTensor:
             return True
     return False

@@ -20,11 +20,8 @@ class TensorType:
         name = "str" if self.dtype == tf.string else self.dtype.name
         if self.shape.rank is None:
             return f"{name}(shape=None)"
-        return (
-            f"{name}[{','.join('?' if size is None else str(size) for size in self.shape)}]"
-            if self.shape.rank
-            else name
-        )
+        sizes = ",".join("?" if size is None else str(size) for size in self.shape)
+        return f"{name}[{sizes}]" if self.shape.rank else name
 
     def leaves(self) -> list["TensorType"]:
         return [self]

@@ -112,12 +112,8 @@ class WrappedFunction(tf_private.PrunedFunction):
 
 
 def _tensors(value: Any, spec: Any, position: int) -> list[Tensor]:
-    if (
-        type(value) is EagerTensor
-        and isinstance(spec, tf.TensorSpec)
-        and value.dtype == spec.dtype
-        and value.shape == spec.shape
-    ):
+    is_flat = type(value) is EagerTensor and isinstance(spec, tf.TensorSpec)
+    if is_flat and value.dtype == spec.dtype and value.shape == spec.shape:
         return [value]
     try:
         leaves = tf.__internal__.nest.flatten_up_to(spec, value, check_types=False)

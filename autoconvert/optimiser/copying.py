@@ -8,7 +8,8 @@ import tensorflow as tf
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs import subgraphs
-from .program import BRANCHES, LOOPS, Program, constant_of, inner_graphs, is_invariant, names
+from ..operators.graphs.ordering import BRANCHES, LOOPS
+from .program import Program, constant_of, inner_graphs, is_invariant, names
 
 
 class Copier:

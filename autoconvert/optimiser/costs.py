@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from ..operators.base.tf_private import Operation, Tensor
-from .program import BRANCHES, LOOPS, Program, counter_of, inner_graphs, names
+from ..operators.graphs.ordering import BRANCHES, LOOPS
+from .program import Program, counter_of, inner_graphs, names
 from .table import ALIASES, PRODUCTS
 
 #: What TensorFlow's executor spends on a call, and on an op, beside the kernels' own work.

@@ -1,7 +1,7 @@
 """Rewrites ops into a graph for XLA that has no effects and cannot fail. It computes a flag instead."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,27 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Graph, Operation, Tensor
+from ..operators.graphs.ordering import BRANCHES
 from . import algebra, table
 from .costs import GUESSED_TRIPS, Cost
 from .kernels import check_accepted, folded
-from .program import BRANCHES, Program, always_fails, inner_graphs, names, needed
-from .rules import RULES
+from .program import Program, always_fails, inner_graphs, names, needed
 from .values import Handle, Unsupported, dense, is_known
 
-_KNOWN = (
-    table.ELEMENTWISE | table.ALIASES | table.FOLDED | set(table.STRUCTURAL) | set(RULES) | {"Const", "Assert", "NoOp"}
-)
+#: A rule takes the emitter, an op and its operands. It returns the outputs, or `NotImplemented` to pass.
+Rule = Callable[..., Any]
+RULES: dict[str, list[Rule]] = {}
+_COPIED = table.ELEMENTWISE | table.ALIASES | table.FOLDED | set(table.STRUCTURAL) | {"Const", "Assert", "NoOp"}
+_CARRIED = table.STORED_DTYPES | {tf.variant, tf.resource}
+
+
+def rule(*kinds: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        for kind in kinds:
+            RULES.setdefault(kind, []).append(function)
+        return function
+
+    return register
 
 
 def _operands(op: Operation) -> Sequence[Tensor]:
@@ -26,7 +37,7 @@ def _operands(op: Operation) -> Sequence[Tensor]:
     return op.inputs[:1] if op.type == "Assert" else op.inputs
 
 
-def needed_by_xla(ops: Sequence[Operation], outputs: Sequence[Tensor]) -> list[Operation]:
+def _needed(ops: Sequence[Operation], outputs: Sequence[Tensor]) -> list[Operation]:
     return needed(ops, outputs, _operands)
 
 
@@ -34,19 +45,17 @@ def obstacle(op: Operation) -> Operation | None:
     """The op, in or under `op`, that can be seen at once to keep it from being compiled."""
     only_carries = op.type == "Const" or op.type in table.ALIASES or inner_graphs(op)
     has_other_dtype = not only_carries and any(tensor.dtype not in _CARRIED for tensor in op.outputs)
-    if op.type not in _KNOWN or op.device or has_other_dtype:
+    if not (op.type in _COPIED or op.type in RULES) or op.device or has_other_dtype:
         return op
     for graph in inner_graphs(op):
         if not (op.type in BRANCHES and always_fails(graph)):
-            program = Program.of(graph)
-            if found := next(
-                filter(None, map(obstacle, needed_by_xla(program.live_operations(), program.outputs))), None
-            ):
+            if found := obstacle_in(Program.of(graph)):
                 return found
     return None
 
 
-_CARRIED = table.STORED_DTYPES | {tf.variant, tf.resource}
+def obstacle_in(program: Program) -> Operation | None:
+    return next(filter(None, map(obstacle, _needed(program.live_operations(), program.outputs))), None)
 
 
 class Emitter:
@@ -96,22 +105,6 @@ class Emitter:
         finally:
             self.selects_arms = saved
 
-    def is_cheap(self, arm: Graph) -> bool:
-        """Whether running an arm that is not taken costs less than a branch."""
-        if always_fails(arm):
-            return True
-        ops = Program.of(arm).live_operations()
-        sizes = [tensor.shape.num_elements() for op in ops for tensor in op.outputs] + [
-            tensor.shape.num_elements() for tensor in arm.outputs
-        ]
-        is_simple = all(op.type in table.ELEMENTWISE | table.ALIASES or op.type in ("Const", "Assert") for op in ops)
-        return (
-            is_simple
-            and len(ops) < 24
-            and all(size is not None and size <= 16 for size in sizes)
-            and tf.variant not in arm.output_types
-        )
-
     def flag_if(self, condition: Any) -> None:
         if condition is None:
             return
@@ -127,7 +120,7 @@ class Emitter:
         return self.run_ops(program.live_operations(), bound, program.outputs)
 
     def run_ops(self, ops: Sequence[Operation], bound: dict[str, Any], outputs: Sequence[Tensor]) -> list[Any]:
-        for op in needed_by_xla(ops, outputs):
+        for op in _needed(ops, outputs):
             try:
                 results = self._emit(op, [bound[tensor.name] for tensor in _operands(op)])
             except ValueError as error:
@@ -148,15 +141,13 @@ class Emitter:
             return []
         if (constants := folded(op, values)) is not None:
             return constants
-        for rule in RULES.get(kind, ()):
-            if (results := rule(self, op, *values)) is not NotImplemented:
+        for apply in RULES.get(kind, ()):
+            if (results := apply(self, op, *values)) is not NotImplemented:
                 return results
-        if kind not in table.ELEMENTWISE and not all(
-            is_known(values[at]) for at in table.STRUCTURAL.get(kind, range(len(values)))
-        ):
-            raise Unsupported("its shape depends on values")
         if kind not in table.ELEMENTWISE and kind not in table.STRUCTURAL:
-            raise Unsupported("XLA's version of it has not been checked")
+            raise Unsupported("XLA's version of it has not been checked for such operands")
+        if not all(is_known(values[at]) for at in table.STRUCTURAL.get(kind, ())):
+            raise Unsupported("its shape depends on values")
         return self.checked_copy(op, values)
 
     def checked_copy(self, op: Operation, values: Sequence[Any]) -> list[Tensor]:

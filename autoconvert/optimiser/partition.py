@@ -3,6 +3,7 @@
 Each region is followed by a branch on its flag, which runs the region's plain ops instead.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -31,9 +32,7 @@ class Specialiser(Copier):
         values: Any = None
         if op.type in ("Shape", "ShapeN") and all(tensor.shape.is_fully_defined() for tensor in inputs):
             values = [tensor.shape.as_list() for tensor in inputs]
-        elif (
-            inputs and not op.device and all(tensor.op.type == "Const" and tensor.dtype.is_integer for tensor in inputs)
-        ):
+        elif inputs and not op.device and all(part.op.type == "Const" and part.dtype.is_integer for part in inputs):
             values = folded(op, list(map(constant_of, inputs)))
         if values is None:
             return super().copy_op(op, inputs)
@@ -119,9 +118,8 @@ class Partition(Specialiser):
             self._plain.copy_ops(ops, local)
             return [local[tensor.name] for tensor in region.outputs]
 
-        decoded = (
-            unless(results[-1], plainly, lambda: region.decode(results)) if region.has_flag else region.decode(results)
-        )
+        decode = functools.partial(region.decode, results)
+        decoded = unless(results[-1], plainly, decode) if region.has_flag else decode()
         bound.update(zip(names(region.outputs), decoded, strict=True))
         bound.update({tensor.name: tf.constant(value, tensor.dtype) for tensor, value in region.constants})
 

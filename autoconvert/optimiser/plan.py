@@ -12,10 +12,11 @@ import tensorflow as tf
 from ..operators.base import tf_private
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.tf_private import FlatFunction, Operation, Tensor, eager_context, peek
+from ..operators.graphs.ordering import LOOPS
 from . import costs
 from .batches import BatchShapes
 from .partition import Partition
-from .program import LOOPS, Program, names
+from .program import Program, names
 from .random_state import RandomState
 from .regions import KernelBound, Region
 from .values import Unsupported

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,10 +11,8 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Graph, Operation, Tensor
-from ..operators.graphs.ordering import changes_state, program_order, source
+from ..operators.graphs.ordering import BRANCHES, CALLS, LOOPS, changes_state, program_order, source
 
-BRANCHES, LOOPS = ("If", "StatelessIf"), ("While", "StatelessWhile")
-CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 #: Every staged loop's variables begin with a counter and a limit, and then comes its condition.
 CONDITION = 2
 
@@ -32,9 +31,9 @@ class Program:
     def all_operations(self) -> Iterator[Operation]:
         return all_operations(self.graph.get_operations())
 
-    def named(self, names: Sequence[str]) -> Operation | None:
+    def blamed_by(self, message: str) -> Operation | None:
         """The op that an error is about. The runtime puts the names of inlined functions before the op's own."""
-        for name in names:
+        for name in re.findall(r"\{\{node ([^}]+)\}\}", message):
             matches = [op for op in self.all_operations() if name == op.name or name.endswith(f"/{op.name}")]
             if matches and not inner_graphs(op := max(matches, key=lambda op: len(op.name))):
                 return op
@@ -106,11 +105,8 @@ def counter_of(body: Graph) -> Counter | None:
         return None
     positions = {tensor.name: at for at, tensor in enumerate(body.inputs)}
     (index, step), stop = addition.inputs, test.inputs[1]
-    if (
-        index.name not in positions
-        or source(body.outputs[positions[index.name]]).op is not addition
-        or test.outputs[0].shape.rank != 0
-    ):
+    is_advanced = index.name in positions and source(body.outputs[positions[index.name]]).op is addition
+    if not is_advanced or test.outputs[0].shape.rank != 0:
         return None
     is_fixed = all(is_invariant(body, positions[tensor.name]) for tensor in (step, stop) if tensor.name in positions)
     return Counter(positions[index.name], index, step, stop) if is_fixed else None

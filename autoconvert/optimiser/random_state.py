@@ -55,21 +55,14 @@ class RandomState(Copier):
             return [_STATELESS[op.type](shape=inputs[0], dtype=op.outputs[0].dtype, **self._generator(op, inputs[0]))]
         if op.type == "RandomUniformInt":
             shape, low, high = inputs
-            return [
-                tf.raw_ops.StatelessRandomUniformIntV2(
-                    shape=shape, minval=low, maxval=high, **self._generator(op, shape)
-                )
-            ]
+            generator = self._generator(op, shape)
+            return [tf.raw_ops.StatelessRandomUniformIntV2(shape=shape, minval=low, maxval=high, **generator)]
         if op.type == "RandomShuffle":
             return [tf.raw_ops.StatelessShuffle(value=inputs[0], **self._generator(op, tf.shape(inputs[0])))]
         if op.type == "Multinomial":
             (logits, count), state = inputs, self._advance(op, 1)
-            seed = state[:2] + state[1:] * [0, 2**32]
-            return [
-                tf.raw_ops.StatelessMultinomial(
-                    logits=logits, num_samples=count, seed=seed, output_dtype=op.outputs[0].dtype
-                )
-            ]
+            seed, dtype = state[:2] + state[1:] * [0, 2**32], op.outputs[0].dtype
+            return [tf.raw_ops.StatelessMultinomial(logits=logits, num_samples=count, seed=seed, output_dtype=dtype)]
         return super().copy_op(op, inputs)
 
     def _generator(self, op: Operation, shape: Tensor) -> dict[str, Any]:
@@ -81,10 +74,9 @@ class RandomState(Copier):
     def _advance(self, op: Operation, count: Any) -> Tensor:
         if op not in self.streams:
             seeds = op.get_attr("seed"), op.get_attr("seed2")
-            self.streams[op] = (
-                _seeded_stream(op.type, op.outputs[0].dtype, *seeds)
-                if any(seeds)
-                else _Stream(secrets.randbits(63), secrets.randbits(63))
-            )
+            if any(seeds):
+                self.streams[op] = _seeded_stream(op.type, op.outputs[0].dtype, *seeds)
+            else:
+                self.streams[op] = _Stream(secrets.randbits(63), secrets.randbits(63))
         delta = tf.constant(count, tf.uint64) if isinstance(count, int) else tf.cast(count, tf.uint64)
         return tf.raw_ops.RngReadAndSkip(resource=self.streams[op].handle, alg=PHILOX, delta=delta)

@@ -4,14 +4,16 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..operators.base import tensor_lists, tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs import subgraphs
-from . import layouts, table
+from . import table
 from .emitter import Emitter
-from .values import Buffer, Handle, Padded, Unsupported, dense, is_known
+from .layouts import Block, Items, Layout, layout_of
+from .values import Buffer, Handle, Padded, Unsupported, dense, is_known, sizes_of
 
 
 @dataclasses.dataclass
@@ -24,12 +26,7 @@ class Padding:
 
 class Region:
     def __init__(
-        self,
-        ops: Sequence[Operation],
-        inputs: dict[str, Any],
-        outputs: Sequence[Tensor],
-        room: int,
-        is_part: bool = False,
+        self, ops: list[Operation], inputs: dict[str, Any], outputs: list[Tensor], room: int, is_part: bool = False
     ) -> None:
         """`inputs` gives each tensor that the ops read, by its name, as a constant, a `Padding` or an example.
 
@@ -45,32 +42,26 @@ class Region:
             before = dict(emitter.variables)
             values = emitter.run_ops(ops, bound, outputs)
             if emitter.cost.is_kernel_bound(is_part):
-                raise KernelBound(
-                    "most of the time goes to large ops, which TensorFlow's kernels do as well", emitter.cost.heaviest
-                )
+                raise KernelBound(emitter.cost.heaviest)
             pairs = list(zip(outputs, values, strict=True))
             self.constants = [pair for pair in pairs if is_part and is_known(pair[1])]
             pairs = [pair for pair in pairs if not (is_part and is_known(pair[1]))]
             self.outputs, values = [output for output, _ in pairs], [value for _, value in pairs]
             self._layouts = [_leaving_layout(*pair) for pair in pairs]
-            tensors = [
-                tensor for pair in zip(values, self._layouts, strict=True) for tensor in layouts.tensors_of(*pair)
-            ]
+            tensors = [tensor for at, layout in enumerate(self._layouts) for tensor in layout.tensors(values[at])]
             self.has_flag = emitter.flag is not False
             self._store(before)
             subgraphs.finish(graph, self._placeholders, [*tensors, dense(emitter.flag)] if self.has_flag else tensors)
-        self.is_dense = all(layout.kind is tf.Tensor for layout in self._layouts)
+        self.is_dense = all(isinstance(layout, Block) and layout.axis is None for layout in self._layouts)
         self.function = tf_private.FlatFunction(graph, tf_private.XLA_ATTRIBUTES)
 
     def _input(self, example: Any) -> Any:
         if is_known(example):
             return example
         if isinstance(example, Padding):
-            self._placeholders += [
-                tf_private.placeholder(example.spec),
-                tf_private.placeholder(tf.TensorSpec([], tf.int32)),
-            ]
-            return Padded(self._placeholders[-2], example.axis, self._placeholders[-1])
+            data, length = map(tf_private.placeholder, (example.spec, tf.TensorSpec([], tf.int32)))
+            self._placeholders += [data, length]
+            return Padded(data, example.axis, length)
         tensor = tf_private.placeholder(tf.TensorSpec(example.shape, example.dtype), example)
         self._placeholders.append(tensor)
         if example.dtype != tf.resource:
@@ -93,35 +84,33 @@ class Region:
     def decode(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """The outputs as the plain graph has them. Works eagerly and in a graph."""
         remaining = iter(tensors)
-        return [_plain(layouts.build(layout, remaining)) for layout in self._layouts]
+        return [_plain(layout.build(remaining)) for layout in self._layouts]
 
     def check_compiles(self) -> None:
         """Inside a graph that has effects, it would be too late to find out by running."""
         with tf.init_scope():
-            specs = [
-                tf_private.variable_spec(tensor) if tensor.dtype == tf.resource else None
-                for tensor in self._placeholders
-            ]
-            variables: list[Any] = [spec and tf.Variable(tf.zeros(spec.shape, spec.dtype)) for spec in specs]
-            pairs = zip(self._placeholders, specs, variables, strict=True)
+            examples = list(map(_example, self._placeholders))
             try:
-                self.function.lower(
-                    [
-                        variable.handle if spec else tf.zeros(tensor.shape, tensor.dtype)
-                        for tensor, spec, variable in pairs
-                    ]
-                )
+                self.function.lower(examples)
             except ValueError as error:
                 raise Unsupported(str(error)) from error
 
 
 class KernelBound(Unsupported):
-    pass
+    def __init__(self, heaviest: Operation) -> None:
+        super().__init__("most of the time goes to large ops, which TensorFlow's kernels do as well", heaviest)
 
 
-def _leaving_layout(output: Tensor, value: Any) -> layouts.Layout:
-    layout = layouts.layout_of(value)
-    if layout is None or layout.kind not in (tf.Tensor, Padded, Buffer) or layout.shape is None:
+def _example(placeholder: Tensor) -> Tensor:
+    if placeholder.dtype != tf.resource:
+        return tf.zeros(placeholder.shape, placeholder.dtype)
+    spec: Any = tf_private.variable_spec(placeholder)
+    return tf_private.hidden_variable(np.zeros(spec.shape, spec.dtype.as_numpy_dtype))
+
+
+def _leaving_layout(output: Tensor, value: Any) -> Layout:
+    layout = layout_of(value)
+    if not isinstance(layout, (Block, Items)) or layout.shape is None:
         raise Unsupported("its result cannot leave XLA", output.op)
     return layout
 
@@ -140,13 +129,8 @@ def _plain(value: Any) -> Tensor:
         return tensor_lists.from_rows(_plain(Padded(value.data, 0, value.length)))
     if not isinstance(value, Padded):
         return value
-    is_eager = type(value.data) is tf_private.EagerTensor
-    sizes = list(tf_private.shape_tuple(value.data) if is_eager else value.data.shape)
-    sizes[value.axis] = (
-        tf_private.peek(value.length).item() if type(value.length) is tf_private.EagerTensor else value.length
-    )
-    return (
-        tf_private.eager_op("Slice", value.data, (0,) * len(sizes), tuple(sizes))
-        if is_eager
-        else tf.slice(value.data, [0] * len(sizes), sizes)
-    )
+    if type(value.data) is tf_private.EagerTensor:
+        sizes = list(tf_private.shape_tuple(value.data))
+        sizes[value.axis] = value.length if is_known(value.length) else tf_private.peek(value.length).item()
+        return tf_private.eager_op("Slice", value.data, (0,) * len(sizes), tuple(sizes))
+    return tf.slice(value.data, [0] * value.data.shape.rank, sizes_of(value))

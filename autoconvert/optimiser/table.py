@@ -18,6 +18,11 @@ STORED_DTYPES = DTYPES | {tf.uint32, tf.uint64}
 #: The number of the one random algorithm on which XLA and the kernels agree.
 PHILOX = 1
 
+
+def _by_op(groups: dict[Any, str]) -> dict[str, Any]:
+    return {kind: entry for entry, kinds in groups.items() for kind in kinds.split()}
+
+
 ELEMENTWISE = frozenset(
     """Abs Add AddN AddV2 Acos Asin Atan Atan2 BitwiseAnd BitwiseOr BitwiseXor Cast Ceil Cos Cosh DivNoNan Elu
     EluGrad Equal Erf Erfc Exp Expm1 Floor FloorDiv FloorMod Greater GreaterEqual Invert IsFinite IsInf IsNan
@@ -33,38 +38,22 @@ _PIVOTING = ["LogMatrixDeterminant", "MatrixInverse", "MatrixSolve"]
 SOLVERS = frozenset(["Cholesky", "MatrixTriangularSolve", *_PIVOTING])
 ALIASES = frozenset(["Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "PlaceholderWithDefault"])
 #: The other ops, each with the positions of the operands that XLA needs as constants.
-STRUCTURAL: dict[str, tuple[int, ...]] = {
-    **dict.fromkeys(REDUCTIONS, (1,)),
-    **dict.fromkeys(PRODUCTS, ()),
-    **dict.fromkeys(
-        ["BiasAdd", "BiasAddGrad", "Einsum", "L2Loss", "LogSoftmax", "Pack", "Select", "Softmax", "Squeeze"], ()
-    ),
-    **dict.fromkeys(
-        ["Unpack", "SoftmaxCrossEntropyWithLogits", "SparseSoftmaxCrossEntropyWithLogits", "CheckNumerics"], ()
-    ),
-    **dict.fromkeys(["EnsureShape", "GatherNd", "TensorScatterAdd", "TensorScatterSub", "TensorScatterUpdate"], ()),
-    **dict.fromkeys(["BroadcastTo", "Cumprod", "Cumsum", "ExpandDims", "MirrorPad", "OneHot", "Pad", "PadV2"], (1,)),
-    **dict.fromkeys(["Reshape", "ReverseV2", "Tile", "TopKV2", "Transpose"], (1,)),
-    **dict.fromkeys(["MatrixBandPart", "Roll", "Slice", "SplitV"], (1, 2)),
-    **dict.fromkeys(["GatherV2", "ScatterNd", "UnsortedSegmentSum", "MatrixSetDiagV3"], (2,)),
-    **dict.fromkeys(["Fill", "Split"], (0,)),
-    **dict.fromkeys(["Conv2D", "MaxPool", "MaxPoolGrad", "AvgPool", *SOLVERS], ()),
-    **dict.fromkeys(
-        ["Bitcast", "Cross", "DepthToSpace", "DepthwiseConv2dNative", "Diag", "DiagPart", "SpaceToDepth"], ()
-    ),
-    **dict.fromkeys(["LowerBound", "UpperBound", "ReverseSequence", "TensorScatterMax", "TensorScatterMin"], ()),
-    **dict.fromkeys(["UnsortedSegmentMax", "UnsortedSegmentMin", "InTopKV2"], (2,)),
-    **dict.fromkeys(["BatchToSpaceND", "SpaceToBatchND"], (1, 2)),
-    "MirrorPadGrad": (1,),
-    **dict.fromkeys(["Conv2DBackpropInput", "AvgPoolGrad"], (0,)),
-    "Conv2DBackpropFilter": (1,),
-    "ConcatV2": (-1,),
-    "MatrixDiagPartV3": (1, 2),
-    "MatrixDiagV3": (1, 2, 3, 4),
-    "Range": (0, 1, 2),
-    "StridedSlice": (1, 2, 3),
-    "StridedSliceGrad": (0, 1, 2, 3),
-}
+STRUCTURAL = _by_op({
+    (): """AvgPool BiasAdd BiasAddGrad Bitcast CheckNumerics Conv2D Cross DepthToSpace DepthwiseConv2dNative Diag
+        DiagPart Einsum EnsureShape GatherNd L2Loss LogSoftmax LowerBound MaxPool MaxPoolGrad Pack ReverseSequence
+        Select Softmax SoftmaxCrossEntropyWithLogits SpaceToDepth SparseSoftmaxCrossEntropyWithLogits Squeeze
+        TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate Unpack UpperBound""",
+    (0,): "AvgPoolGrad Conv2DBackpropInput Fill Split",
+    (1,): """BroadcastTo Conv2DBackpropFilter Cumprod Cumsum ExpandDims MirrorPad MirrorPadGrad OneHot Pad PadV2 Reshape
+        ReverseV2 Tile TopKV2 Transpose""",
+    (2,): "GatherV2 InTopKV2 MatrixSetDiagV3 ScatterNd UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentSum",
+    (-1,): "ConcatV2",
+    (1, 2): "BatchToSpaceND MatrixBandPart MatrixDiagPartV3 Roll Slice SpaceToBatchND SplitV",
+    (0, 1, 2): "Range",
+    (1, 2, 3): "StridedSlice",
+    (0, 1, 2, 3): "StridedSliceGrad",
+    (1, 2, 3, 4): "MatrixDiagV3",
+}) | dict.fromkeys(REDUCTIONS, (1,)) | dict.fromkeys(PRODUCTS | SOLVERS, ())  # fmt: skip
 #: Integer arithmetic on shapes, which is compiled only if it can be done while compiling.
 FOLDED = frozenset(
     ["BroadcastArgs", "BroadcastGradientArgs", "ConcatOffset", "DynamicStitch", "InvertPermutation", "ListDiff"]

@@ -20,6 +20,10 @@ class Unsupported(Exception):
         self.op = self.cause = op
 
 
+MIXED_AXES = "it combines an axis of varying size with another"
+ALONG_VARYING_AXIS = "it works along an axis of varying size"
+
+
 @dataclasses.dataclass
 class Dims:
     """A short vector of integers, such as a shape, of which only some are known."""

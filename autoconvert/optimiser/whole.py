@@ -6,8 +6,9 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Tensor, eager_tensor, peek
-from .emitter import needed_by_xla, obstacle
-from .program import LOOPS, Program, constant_of, names
+from ..operators.graphs.ordering import LOOPS
+from .emitter import obstacle_in
+from .program import Program, constant_of, names
 from .regions import Padding, Region, can_enter
 from .values import Unsupported
 
@@ -23,8 +24,7 @@ DECLINED = (
 class Whole:
     def __init__(self, program: Program, inputs: list[Tensor], axes: dict[int, int], room: int) -> None:
         """`axes` has the axis to pad, by the input's position. Raises `Unsupported`."""
-        ops = program.live_operations()
-        if any(map(obstacle, needed_by_xla(ops, program.outputs))) or not all(map(can_enter, inputs)):
+        if obstacle_in(program) or not all(map(can_enter, inputs)):
             raise Unsupported
         examples: list[Any] = list(inputs)
         self._paddings = {}
@@ -33,8 +33,8 @@ class Whole:
             examples[at] = self._paddings[at] = Padding(tf.TensorSpec(shape, inputs[at].dtype), axis)
             room = max(room, shape[axis])
         constants = {at: value for at, value in enumerate(map(constant_of, program.inputs)) if value is not None}
-        examples = [constants.get(at, example) for at, example in enumerate(examples)]
-        self.region = Region(ops, dict(zip(names(program.inputs), examples, strict=True)), program.outputs, room)
+        bound = {name: constants.get(at, examples[at]) for at, name in enumerate(names(program.inputs))}
+        self.region = Region(program.live_operations(), bound, program.outputs, room)
         self._passed = [at for at in range(len(inputs)) if at not in constants] if constants or axes else None
 
     def run(self, inputs: list[Tensor]) -> list[Tensor] | None:

@@ -12,17 +12,7 @@ import tensorflow as tf
 
 from .. import attributes, streams
 from ..base import prelude
-from ..base.values import (
-    UNBOUND,
-    Staged,
-    Weak,
-    has_rows,
-    holds,
-    is_bound,
-    is_symbolic,
-    is_tensor,
-    weak_int,
-)
+from ..base.values import UNBOUND, Staged, Weak, has_rows, holds, is_bound, is_symbolic, is_tensor, weak_int
 from ..comparisons import RICH, compare
 from ..datatypes import lists, text
 from ..datatypes.cursors import Counting, Indexed, StagedRange, cursor_for, first_dimension

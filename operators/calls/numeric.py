@@ -7,11 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import (
-    Weak,
-    is_symbolic,
-    weak,
-)
+from ..base.values import Weak, is_symbolic, weak
 from ..datatypes import numbers
 from ..datatypes.cursors import StagedRange
 from ..staging.branches import raise_if

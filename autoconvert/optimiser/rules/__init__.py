@@ -1,6 +1,5 @@
 """The rules that compile ops which need more than a copy and a check. Importing a module registers its rules."""
 
 from . import buffers, control_flow, indexing, padding, random, rows, sparse, variables
-from .registry import RULES
 
-__all__ = ["RULES", "buffers", "control_flow", "indexing", "padding", "random", "rows", "sparse", "variables"]
+__all__ = ["buffers", "control_flow", "indexing", "padding", "random", "rows", "sparse", "variables"]

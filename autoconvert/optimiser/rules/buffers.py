@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation, Tensor
+from ..emitter import Emitter, rule
 from ..table import outside
 from ..values import Buffer, Option, Padded, Unsupported, dense, grown, int32, is_known, known
-from .registry import rule
 
 
 def _buffer(value: Any) -> Buffer:
@@ -43,28 +43,28 @@ def _write(buffer: Buffer, position: Any, item: Any, length: Any) -> Buffer:
     return Buffer(buffer.dtype, data.shape[0], length, updated)
 
 
-def _read(emitter: Any, buffer: Buffer, position: Any, item_shape: Any) -> Tensor:
+def _read(emitter: Emitter, buffer: Buffer, position: Any, item_shape: Any) -> Tensor:
     data = _data(buffer, item_shape)
     data = grown(data, 0, max(buffer.capacity, 1))
     return emitter.block(data, [position] + [0] * (data.shape.rank - 1), [1, *data.shape[1:]])[0]
 
 
 @rule("EmptyTensorList")
-def empty(emitter: Any, op: Operation, shape: Any, limit: Any) -> Any:
+def empty(emitter: Emitter, op: Operation, shape: Any, limit: Any) -> Any:
     if known(limit) != -1 or op.get_attr("element_dtype") == tf.variant:
         raise Unsupported("its list holds lists, or has a limit")
     return [Buffer(op.get_attr("element_dtype"), 0, 0)]
 
 
 @rule("TensorListReserve")
-def reserve(emitter: Any, op: Operation, shape: Any, count: Any) -> Any:
+def reserve(emitter: Emitter, op: Operation, shape: Any, count: Any) -> Any:
     capacity = int(count) if is_known(count) else emitter.room()
     emitter.flag_if(outside(dense(int32(count)), capacity + 1))
     return [Buffer(op.get_attr("element_dtype"), max(capacity, 0), int32(count))]
 
 
 @rule("TensorListFromTensor")
-def from_tensor(emitter: Any, op: Operation, value: Any, shape: Any) -> Any:
+def from_tensor(emitter: Emitter, op: Operation, value: Any, shape: Any) -> Any:
     if isinstance(value, Padded) and value.axis == 0:
         return [Buffer(value.data.dtype, value.capacity, value.length, value.masked(0))]
     data = dense(value)
@@ -72,18 +72,18 @@ def from_tensor(emitter: Any, op: Operation, value: Any, shape: Any) -> Any:
 
 
 @rule("TensorListLength")
-def length(emitter: Any, op: Operation, items: Any) -> Any:
+def length(emitter: Emitter, op: Operation, items: Any) -> Any:
     return [_length(_buffer(items).length)]
 
 
 @rule("TensorListElementShape")
-def element_shape(emitter: Any, op: Operation, items: Any) -> Any:
+def element_shape(emitter: Emitter, op: Operation, items: Any) -> Any:
     data = _buffer(items).data
     return [np.array(-1 if data is None else data.shape[1:].as_list(), op.outputs[0].dtype.as_numpy_dtype)]
 
 
 @rule("TensorListPushBack")
-def push(emitter: Any, op: Operation, items: Any, item: Any) -> Any:
+def push(emitter: Emitter, op: Operation, items: Any, item: Any) -> Any:
     buffer = _buffer(items)
     if not is_known(buffer.length):
         if not emitter.loop_depth:
@@ -94,7 +94,7 @@ def push(emitter: Any, op: Operation, items: Any, item: Any) -> Any:
 
 
 @rule("TensorListPopBack")
-def pop(emitter: Any, op: Operation, items: Any, shape: Any) -> Any:
+def pop(emitter: Emitter, op: Operation, items: Any, shape: Any) -> Any:
     buffer = _buffer(items)
     last = buffer.length - 1
     emitter.flag_if(dense(last) < 0)
@@ -102,13 +102,13 @@ def pop(emitter: Any, op: Operation, items: Any, shape: Any) -> Any:
 
 
 @rule("TensorListGetItem")
-def get_item(emitter: Any, op: Operation, items: Any, index: Any, shape: Any) -> Any:
+def get_item(emitter: Emitter, op: Operation, items: Any, index: Any, shape: Any) -> Any:
     emitter.flag_if(outside(dense(index), _buffer(items).length))
     return [_read(emitter, items, int32(index), shape)]
 
 
 @rule("TensorListSetItem")
-def set_item(emitter: Any, op: Operation, items: Any, index: Any, item: Any) -> Any:
+def set_item(emitter: Emitter, op: Operation, items: Any, index: Any, item: Any) -> Any:
     buffer, position = _buffer(items), int32(index)
     length = buffer.length
     if op.get_attr("resize_if_index_out_of_bounds"):
@@ -125,7 +125,7 @@ def set_item(emitter: Any, op: Operation, items: Any, index: Any, item: Any) -> 
 
 
 @rule("TensorListStack")
-def stack(emitter: Any, op: Operation, items: Any, shape: Any) -> Any:
+def stack(emitter: Emitter, op: Operation, items: Any, shape: Any) -> Any:
     buffer = _buffer(items)
     data = _data(buffer, shape)
     if op.get_attr("num_elements") != -1:
@@ -139,7 +139,7 @@ def stack(emitter: Any, op: Operation, items: Any, shape: Any) -> Any:
 
 
 @rule("TensorListConcatV2")
-def concatenate(emitter: Any, op: Operation, items: Any, shape: Any, leading: Any) -> Any:
+def concatenate(emitter: Emitter, op: Operation, items: Any, shape: Any, leading: Any) -> Any:
     buffer = _buffer(items)
     data = _data(buffer, shape)
     if data.shape.rank < 2 or op.outputs[1].consumers():
@@ -150,7 +150,7 @@ def concatenate(emitter: Any, op: Operation, items: Any, shape: Any, leading: An
 
 
 @rule("ZerosLike")
-def zeros_like(emitter: Any, op: Operation, value: Any) -> Any:
+def zeros_like(emitter: Emitter, op: Operation, value: Any) -> Any:
     if isinstance(value, Buffer):
         return [dataclasses.replace(value, data=None if value.data is None else tf.zeros_like(value.data))]
     if isinstance(value, Option):
@@ -159,17 +159,17 @@ def zeros_like(emitter: Any, op: Operation, value: Any) -> Any:
 
 
 @rule("OptionalFromValue")
-def optional(emitter: Any, op: Operation, *values: Any) -> Any:
+def optional(emitter: Emitter, op: Operation, *values: Any) -> Any:
     return [Option(list(values))]
 
 
 @rule("OptionalNone")
-def no_optional(emitter: Any, op: Operation) -> Any:
+def no_optional(emitter: Emitter, op: Operation) -> Any:
     return [None]
 
 
 @rule("OptionalGetValue")
-def optional_value(emitter: Any, op: Operation, option: Any) -> Any:
+def optional_value(emitter: Emitter, op: Operation, option: Any) -> Any:
     if not (isinstance(option, Option) and option.values):
         raise Unsupported("its optional comes from outside")
     return option.values

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation, Tensor
+from ..emitter import Emitter, rule
 from ..table import outside
 from ..values import Dims, Padded, Unsupported, dense, grown, int32, is_known, items_of, known, sizes_of
-from .registry import rule
 
 #: A slice of unknown length costs as much as its whole axis, so only short axes are worth it.
 _LONGEST_PADDED_SLICE = 1024
@@ -25,31 +25,26 @@ def _scalar(item: Any, dtype: tf.DType) -> Any:
 
 
 @rule("Shape", "ShapeN")
-def shape(emitter: Any, op: Operation, *values: Any) -> Any:
+def shape(emitter: Emitter, op: Operation, *values: Any) -> Any:
     return [_vector(sizes_of(value), op.outputs[0].dtype) for value in values]
 
 
 @rule("Size", "Rank")
-def size(emitter: Any, op: Operation, value: Any) -> Any:
+def size(emitter: Emitter, op: Operation, value: Any) -> Any:
     return [_scalar(math.prod(sizes_of(value)) if op.type == "Size" else len(sizes_of(value)), op.outputs[0].dtype)]
 
 
 @rule("Pack")
-def pack(emitter: Any, op: Operation, *values: Any) -> Any:
+def pack(emitter: Emitter, op: Operation, *values: Any) -> Any:
     dtype = op.outputs[0].dtype
     return [_vector(list(values), dtype)] if dtype.is_integer and not any(map(sizes_of, values)) else NotImplemented
 
 
 @rule("Add", "AddV2", "Sub")
-def offset(emitter: Any, op: Operation, left: Any, right: Any) -> Any:
+def offset(emitter: Emitter, op: Operation, left: Any, right: Any) -> Any:
     """Remember that `i + 4` is 4 past `i`, so that `x[i : i + 4]` has a fixed length."""
-    if not (
-        op.outputs[0].dtype.is_integer
-        and isinstance(left, tf.Tensor)
-        and is_known(right)
-        and not sizes_of(left)
-        and not sizes_of(right)
-    ):
+    adds_constant = op.outputs[0].dtype.is_integer and isinstance(left, tf.Tensor) and is_known(right)
+    if not adds_constant or sizes_of(left) or sizes_of(right):
         return NotImplemented
     (result,) = emitter.copy(op, [left, right])
     base, distance = emitter.offsets.get(id(left), (left, 0))[:2]
@@ -57,12 +52,15 @@ def offset(emitter: Any, op: Operation, left: Any, right: Any) -> Any:
     return [result]
 
 
-def _distance(emitter: Any, start: Any, stop: Any) -> int | None:
+def _distance(emitter: Emitter, start: Any, stop: Any) -> int:
+    """0 unless it is known."""
+    if start is None or stop is None:
+        return 0
     (base, begin), (other, end) = (
         (None, int(bound)) if is_known(bound) else emitter.offsets.get(id(bound), (bound, 0))[:2]
         for bound in (start, stop)
     )
-    return end - begin if base is other else None
+    return end - begin if base is other else 0
 
 
 def _subscript(op: Operation, rank: int, begin: Any, end: Any, strides: Any) -> list[Any]:
@@ -79,7 +77,7 @@ def _subscript(op: Operation, rank: int, begin: Any, end: Any, strides: Any) -> 
 
 
 def _window(
-    emitter: Any, parts: list[Any], sizes: list[Any], capacities: Any
+    emitter: Emitter, parts: list[Any], sizes: list[Any], capacities: Any
 ) -> tuple[list[Any], list[int], list[Any], dict[int, Any]]:
     """The starts and sizes of a block that holds the result, the subscript within it, and the lengths that vary."""
     starts: list[Any] = []
@@ -94,24 +92,15 @@ def _window(
         length, capacity = next(axes)
         start, extent, inner = 0, capacity, slice(None)
         if not isinstance(part, slice):
-            index = int32(part)
-            start = (
-                (index + length if index < 0 else index)
-                if is_known(index)
-                else tf.where(index < 0, index + length, index)
-            )
+            start = _from_start(int32(part), length)
             emitter.flag_if(outside(dense(start), length))
             extent, inner = 1, 0
         elif is_known(length) and all(bound is None or is_known(bound) for bound in (part.start, part.stop, part.step)):
             inner = slice(*(bound if bound is None else int(bound) for bound in (part.start, part.stop, part.step)))
         elif known(part.step) != 1:
             raise Unsupported("it slices with a step, between bounds that vary")
-        elif (
-            part.start is not None
-            and part.stop is not None
-            and 0 < (_distance(emitter, part.start, part.stop) or 0) <= capacity
-        ):
-            start, extent = int32(part.start), _distance(emitter, part.start, part.stop)
+        elif 0 < (distance := _distance(emitter, part.start, part.stop)) <= capacity:
+            start, extent = int32(part.start), distance
             emitter.flag_if(outside(dense(start), length - extent + 1))
         else:
             stop = length if part.stop is None else _clamped(part.stop, length)
@@ -125,13 +114,18 @@ def _window(
     return starts, extents, within, lengths
 
 
+def _from_start(index: Any, length: Any) -> Any:
+    if is_known(index):
+        return index + length if index < 0 else index
+    return tf.where(index < 0, index + length, index)
+
+
 def _clamped(bound: Any, length: Any) -> Any:
-    bound = dense(int32(bound))
-    return tf.clip_by_value(tf.where(bound < 0, bound + length, bound), 0, length)
+    return tf.clip_by_value(_from_start(dense(int32(bound)), length), 0, length)
 
 
 @rule("StridedSlice")
-def strided_slice(emitter: Any, op: Operation, value: Any, *bounds: Any) -> Any:
+def strided_slice(emitter: Emitter, op: Operation, value: Any, *bounds: Any) -> Any:
     if all(map(is_known, bounds)) and not isinstance(value, (Padded, Dims)):
         return NotImplemented
     parts = _subscript(op, len(sizes_of(value)), *bounds)
@@ -151,14 +145,14 @@ def strided_slice(emitter: Any, op: Operation, value: Any, *bounds: Any) -> Any:
 
 @rule("StridedSliceGrad")
 def strided_slice_gradient(
-    emitter: Any, op: Operation, shape: Any, begin: Any, end: Any, strides: Any, gradient: Any
+    emitter: Emitter, op: Operation, shape: Any, begin: Any, end: Any, strides: Any, gradient: Any
 ) -> Any:
     if all(map(is_known, (begin, end, strides))):
         return NotImplemented
     return [with_slice(emitter, op, tf.zeros(known(shape), op.outputs[0].dtype), begin, end, strides, gradient)]
 
 
-def with_slice(emitter: Any, op: Operation, whole: Tensor, begin: Any, end: Any, strides: Any, part: Any) -> Tensor:
+def with_slice(emitter: Emitter, op: Operation, whole: Tensor, begin: Any, end: Any, strides: Any, part: Any) -> Tensor:
     """`whole`, with `part` at the op's subscript."""
     sizes = whole.shape.as_list()
     starts, extents, within, lengths = _window(emitter, _subscript(op, len(sizes), begin, end, strides), sizes, sizes)
@@ -174,7 +168,7 @@ def with_slice(emitter: Any, op: Operation, whole: Tensor, begin: Any, end: Any,
 
 
 @rule("Slice")
-def slice_(emitter: Any, op: Operation, value: Any, begin: Any, sizes: Any) -> Any:
+def slice_(emitter: Emitter, op: Operation, value: Any, begin: Any, sizes: Any) -> Any:
     if is_known(begin):
         return NotImplemented
     data, starts = dense(value), list(map(int32, items_of(begin)))

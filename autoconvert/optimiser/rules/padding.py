@@ -7,9 +7,9 @@ import tensorflow as tf
 
 from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation
+from ..emitter import Emitter, rule
 from ..table import CHECKS, ELEMENTWISE, PRODUCTS, REDUCTIONS, outside
-from ..values import Padded, Unsupported, dense, grown, int32, is_known, known, sizes_of
-from .registry import rule
+from ..values import MIXED_AXES, Padded, Unsupported, dense, grown, int32, is_known, known, sizes_of
 
 
 def _padded(values: Any) -> list[Padded]:
@@ -24,7 +24,7 @@ def _rank(value: Any) -> int:
     return np.ndim(value) if is_known(value) else dense(_data(value)).shape.rank
 
 
-def aligned(emitter: Any, values: list[Padded]) -> list[Padded]:
+def aligned(emitter: Emitter, values: list[Padded]) -> list[Padded]:
     """The values at one capacity. Their lengths must be equal."""
     capacity = max(value.capacity for value in values)
     for value in values[1:]:
@@ -34,20 +34,19 @@ def aligned(emitter: Any, values: list[Padded]) -> list[Padded]:
 
 
 @rule(*ELEMENTWISE, "BiasAdd")
-def elementwise(emitter: Any, op: Operation, *values: Any) -> Any:
+def elementwise(emitter: Emitter, op: Operation, *values: Any) -> Any:
     if not (padded := _padded(values)):
         return NotImplemented
     if op.type == "BiasAdd" and op.get_attr("data_format") != b"NHWC":
-        raise Unsupported("it combines an axis of varying size with another")
+        raise Unsupported(MIXED_AXES)
     from_end = padded[0].axis - _rank(padded[0])
     for value in values:
-        fits = (
-            value.axis - _rank(value) == from_end
-            if isinstance(value, Padded)
-            else _rank(value) < -from_end or dense(value).shape[from_end] == 1
-        )
+        if isinstance(value, Padded):
+            fits = value.axis - _rank(value) == from_end
+        else:
+            fits = _rank(value) < -from_end or dense(value).shape[from_end] == 1
         if not fits:
-            raise Unsupported("it combines an axis of varying size with another")
+            raise Unsupported(MIXED_AXES)
     # Junk must not set off the op's check.
     operands = iter(aligned(emitter, padded))
     unpadded = (lambda value: value.masked(1)) if op.type in CHECKS else _data
@@ -58,20 +57,17 @@ def elementwise(emitter: Any, op: Operation, *values: Any) -> Any:
 
 
 @rule("ConcatV2")
-def concatenate(emitter: Any, op: Operation, *values: Any) -> Any:
+def concatenate(emitter: Emitter, op: Operation, *values: Any) -> Any:
     *parts, axis = values
     if not (padded := _padded(parts)):
         return NotImplemented
     axis, varying = known(axis) % _rank(parts[0]), padded[0].axis
     if any(value.axis != varying for value in padded) or (axis != varying and len(padded) < len(parts)):
-        raise Unsupported("it combines an axis of varying size with another")
+        raise Unsupported(MIXED_AXES)
     if axis != varying:
         return [Padded(tf.concat([value.data for value in aligned(emitter, padded)], axis), varying, padded[0].length)]
     tensors = [dense(_data(part)) for part in parts]
-    if any(
-        tensor.shape[:axis] + tensor.shape[axis + 1 :] != tensors[0].shape[:axis] + tensors[0].shape[axis + 1 :]
-        for tensor in tensors
-    ):
+    if len({(*tensor.shape[:axis], *tensor.shape[axis + 1 :]) for tensor in tensors}) > 1:
         raise Unsupported("its operands' shapes differ")
     # In a loop the result has to fit where its first part was.
     in_place = emitter.loop_depth and len(padded) == 1 and parts[0] is padded[0]
@@ -89,7 +85,7 @@ def concatenate(emitter: Any, op: Operation, *values: Any) -> Any:
 
 
 @rule(*PRODUCTS)
-def product(emitter: Any, op: Operation, left: Any, right: Any) -> Any:
+def product(emitter: Emitter, op: Operation, left: Any, right: Any) -> Any:
     if not (padded := _padded([left, right])):
         return NotImplemented
     flips = [
@@ -100,12 +96,9 @@ def product(emitter: Any, op: Operation, left: Any, right: Any) -> Any:
     from_end = [value.axis - _rank(value) for value in padded]
     if from_end == inner:
         return emitter.copy(op, [value.masked(0) for value in aligned(emitter, padded)])
-    if (
-        len(padded) == 2
-        or from_end[0] == inner[sides[0]]
-        or (from_end[0] < -2 and _rank((left, right)[1 - sides[0]]) > 2)
-    ):
-        raise Unsupported("it combines an axis of varying size with another")
+    meets_batch = from_end[0] < -2 and _rank((left, right)[1 - sides[0]]) > 2
+    if len(padded) == 2 or from_end[0] == inner[sides[0]] or meets_batch:
+        raise Unsupported(MIXED_AXES)
     (result,) = emitter.copy(op, [_data(left), _data(right)])
     return [Padded(result, result.shape.rank + (from_end[0] if from_end[0] < -2 else sides[0] - 2), padded[0].length)]
 
@@ -115,7 +108,7 @@ def _lowest(dtype: tf.DType) -> Any:
 
 
 @rule("Softmax", "LogSoftmax")
-def softmax(emitter: Any, op: Operation, value: Any) -> Any:
+def softmax(emitter: Emitter, op: Operation, value: Any) -> Any:
     if not isinstance(value, Padded):
         return NotImplemented
     data = value.masked(-np.inf if value.axis == _rank(value) - 1 else 0)
@@ -123,7 +116,7 @@ def softmax(emitter: Any, op: Operation, value: Any) -> Any:
 
 
 @rule(*REDUCTIONS)
-def reduction(emitter: Any, op: Operation, value: Any, axes: Any) -> Any:
+def reduction(emitter: Emitter, op: Operation, value: Any, axes: Any) -> Any:
     if not isinstance(value, Padded):
         return NotImplemented
     dtype, reduced = value.data.dtype, {axis % _rank(value) for axis in np.ravel(known(axes))}
@@ -146,26 +139,25 @@ def reduction(emitter: Any, op: Operation, value: Any, axes: Any) -> Any:
 
 
 @rule("Transpose", "ExpandDims")
-def rearrange(emitter: Any, op: Operation, value: Any, argument: Any) -> Any:
+def rearrange(emitter: Emitter, op: Operation, value: Any, argument: Any) -> Any:
     if not isinstance(value, Padded):
         return NotImplemented
     rank, where = _rank(value), np.ravel(known(argument))
-    axis = (
-        list(where % rank).index(value.axis)
-        if op.type == "Transpose"
-        else value.axis + int(where[0] % (rank + 1) <= value.axis)
-    )
+    if op.type == "Transpose":
+        axis = list(where % rank).index(value.axis)
+    else:
+        axis = value.axis + int(where[0] % (rank + 1) <= value.axis)
     return [Padded(emitter.copy(op, [value.data, argument])[0], axis, value.length)]
 
 
 @rule("GatherV2")
-def gather(emitter: Any, op: Operation, value: Any, indices: Any, axis: Any) -> Any:
+def gather(emitter: Emitter, op: Operation, value: Any, indices: Any, axis: Any) -> Any:
     if not _padded([value, indices]) or op.get_attr("batch_dims"):
         return NotImplemented
     along = known(axis) % _rank(value)
     is_across = isinstance(value, Padded) and value.axis != along
     if is_across and isinstance(indices, Padded):
-        raise Unsupported("it combines an axis of varying size with another")
+        raise Unsupported(MIXED_AXES)
     positions = indices.masked(0) if isinstance(indices, Padded) else dense(indices)
     emitter.flag_if(outside(positions, sizes_of(value)[along]))
     (result,) = emitter.copy(op, [_data(value), positions, axis])
@@ -175,7 +167,7 @@ def gather(emitter: Any, op: Operation, value: Any, indices: Any, axis: Any) -> 
 
 
 @rule("Range")
-def range_(emitter: Any, op: Operation, start: Any, stop: Any, step: Any) -> Any:
+def range_(emitter: Emitter, op: Operation, start: Any, stop: Any, step: Any) -> Any:
     dtype = op.outputs[0].dtype
     if all(map(is_known, (start, stop, step))) or not dtype.is_integer or known(step) != 1:
         return NotImplemented

@@ -10,9 +10,9 @@ import tensorflow as tf
 from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation, Tensor
 from ..costs import DRAW, NORMAL_DRAW
+from ..emitter import Emitter, rule
 from ..table import PHILOX
 from ..values import Unsupported, dense, is_known, known
-from .registry import rule
 from .variables import value_of
 
 #: The algorithm that `tf.random.stateless_*` asks for by default.
@@ -76,7 +76,7 @@ _MAKERS = {
 
 
 @rule(*_MAKERS, "StatelessRandomUniformIntV2")
-def draw(emitter: Any, op: Operation, shape: Any, key: Any, counter: Any, algorithm: Any, *bounds: Any) -> Any:
+def draw(emitter: Emitter, op: Operation, shape: Any, key: Any, counter: Any, algorithm: Any, *bounds: Any) -> Any:
     sizes, dtype, state = known(shape), op.outputs[0].dtype, [dense(key), dense(counter)]
     if known(algorithm) not in (PHILOX, _AUTOMATIC) or [part.shape for part in state] != [[1], [2]]:
         raise Unsupported("its generator is not Philox")
@@ -100,14 +100,14 @@ def draw(emitter: Any, op: Operation, shape: Any, key: Any, counter: Any, algori
 
 
 @rule("StatelessRandomGetKeyCounter")
-def key_and_counter(emitter: Any, op: Operation, seed: Any) -> Any:
+def key_and_counter(emitter: Emitter, op: Operation, seed: Any) -> Any:
     seed = dense(seed)
     _check_agrees(op, [np.full(seed.shape, -7, seed.dtype.as_numpy_dtype)], lambda seed: _scrambled(seed)[0])
     return _scrambled(seed)
 
 
 @rule("StatelessMultinomial")
-def categorical(emitter: Any, op: Operation, logits: Any, count: Any, seed: Any) -> Any:
+def categorical(emitter: Emitter, op: Operation, logits: Any, count: Any, seed: Any) -> Any:
     logits, seed, dtype = dense(logits), dense(seed), op.outputs[0].dtype
     if not 0 < known(count) <= 64:
         raise Unsupported("each of its many samples would scan all the classes")
@@ -122,7 +122,7 @@ def categorical(emitter: Any, op: Operation, logits: Any, count: Any, seed: Any)
 
 
 @rule("RngReadAndSkip")
-def read_and_skip(emitter: Any, op: Operation, handle: Any, algorithm: Any, count: Any) -> Any:
+def read_and_skip(emitter: Emitter, op: Operation, handle: Any, algorithm: Any, count: Any) -> Any:
     state = value_of(emitter, handle)
     if known(algorithm) != PHILOX or state.shape != [3] or state.dtype != tf.int64:
         raise Unsupported("its generator is not Philox")

@@ -7,17 +7,17 @@ import tensorflow as tf
 
 from ...operators.base.tf_private import Operation
 from ..costs import SCATTER
+from ..emitter import Emitter, rule
 from ..kernels import check_accepted
 from ..table import DTYPES, outside
 from ..values import Padded, Unsupported, dense, known
-from .registry import rule
 
 #: Later ops work on as many rows as a mask could select, which only small masks make up for.
 _LARGEST_MASK = 512
 
 
 @rule("Where")
-def where(emitter: Any, op: Operation, mask: Any) -> Any:
+def where(emitter: Emitter, op: Operation, mask: Any) -> Any:
     mask = dense(mask)
     size = mask.shape.num_elements()
     if mask.dtype != tf.bool or not (mask.shape.rank and 0 < size <= _LARGEST_MASK):
@@ -30,7 +30,7 @@ def where(emitter: Any, op: Operation, mask: Any) -> Any:
 
 
 @rule("DenseBincount")
-def bincount(emitter: Any, op: Operation, values: Any, size: Any, weights: Any) -> Any:
+def bincount(emitter: Emitter, op: Operation, values: Any, size: Any, weights: Any) -> Any:
     values, weights = dense(values), dense(weights)
     if values.shape.rank != 1 or op.get_attr("binary_output") or weights.dtype not in DTYPES:
         raise Unsupported("it counts by rows, or only notes presence")
@@ -42,7 +42,7 @@ def bincount(emitter: Any, op: Operation, values: Any, size: Any, weights: Any) 
 
 
 @rule("SparseTensorDenseMatMul")
-def product(emitter: Any, op: Operation, indices: Any, values: Any, shape: Any, matrix: Any) -> Any:
+def product(emitter: Emitter, op: Operation, indices: Any, values: Any, shape: Any, matrix: Any) -> Any:
     values, matrix, height = dense(values), dense(matrix), op.outputs[0].shape[0]
     if op.get_attr("adjoint_a") or op.get_attr("adjoint_b") or height is None or values.dtype not in DTYPES:
         raise Unsupported("it is transposed, or its shape depends on values")

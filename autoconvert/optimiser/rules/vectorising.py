@@ -11,8 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from ...operators.base.tf_private import Tensor
-from ...operators.graphs.ordering import changes_state, source
-from ..program import CONDITION, LOOPS, Program, counter_of, is_invariant, names
+from ...operators.graphs.ordering import LOOPS, changes_state, source
+from ..emitter import Emitter
+from ..program import CONDITION, Program, counter_of, is_invariant, names
 from ..values import Buffer, Unsupported, dense, is_known
 
 #: All iterations' intermediate values exist at once, so together they may have at most this many elements.
@@ -29,7 +30,7 @@ def _counted(cond: Program, body: Program, values: Sequence[Any]) -> tuple[int, 
     return (counter.position, int(stop)) if is_plain and values[CONDITION] and start == 0 and step == 1 else None
 
 
-def vectorised(emitter: Any, cond: Program, body: Program, values: Sequence[Any]) -> list[Any] | None:
+def vectorised(emitter: Emitter, cond: Program, body: Program, values: Sequence[Any]) -> list[Any] | None:
     """The loop's outputs, or None if it has to stay a loop."""
     if not (counted := _counted(cond, body, values)):
         return None
