@@ -7,6 +7,7 @@ from typing import Any
 
 _MEANINGFUL = frozenset([*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hascompare, *dis.hasfree])
 _OPERATIONS = ("LOAD_SMALL", "BINARY", "UNARY", "INPLACE", "IS_OP", "CONTAINS", "BUILD", "RAISE", "YIELD", "FOR_ITER")
+_CALLS = ("CALL", "CALL_METHOD", "CALL_FUNCTION")
 
 
 def same_code(running: types.CodeType, compiled: types.CodeType, node: Any) -> bool:
@@ -37,10 +38,12 @@ def _loosely(code: types.CodeType, skipped: set[int]) -> list[Any]:
             continue
         if isinstance(value, types.CodeType):
             summary.append(_loosely(value, skipped))
-        elif value is None and instruction.opcode in _MEANINGFUL:
+        elif skipped and value is None and instruction.opcode in _MEANINGFUL:
             continue
         elif instruction.opcode in _MEANINGFUL:
             summary.append(sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value))
+        elif instruction.opname in _CALLS:
+            summary.append(("CALL", instruction.arg))
         elif instruction.opname.startswith(_OPERATIONS):
             summary.append((instruction.opname, None if instruction.opname == "FOR_ITER" else instruction.arg))
         elif "JUMP" in instruction.opname and "IF" in instruction.opname and not skipped:

@@ -114,9 +114,9 @@ class Family:
         keys: list[Any] = []
         counters = set()
         for slot in self.state:
-            if slot.path in self.written and type(slot.get()) in (int, float):
-                counters.add(len(call.numbers))
             keys.extend(call.flatten([slot.get()]))
+            if slot.path in self.written and keys[-1] in (int, float):
+                counters.add(len(call.numbers) - 1)
         return tuple(keys), counters
 
     def variant(self, state_key: tuple) -> Variant:

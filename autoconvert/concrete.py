@@ -11,7 +11,7 @@ from .operators.boundary import for_library
 from .operators.calls.output import has_printed
 from .operators.graphs.ordering import order_effects
 from .operators.graphs.powers import simplify_powers
-from .traces import STATE_LOCK
+from .turns import STATE_LOCK
 
 
 class ConcreteTrace:
@@ -48,8 +48,8 @@ class ConcreteTrace:
         inputs = [*call.tensors, *graph.internal_captures]
         if trace.is_reusable and set(map(id, inputs)) == set(map(id, graph.inputs)):
             trace.program.inputs, trace.is_differentiable = inputs, False
-            trace.prepare(settings.attributes, settings.jit_compile)
             with STATE_LOCK:
+                trace.prepare(settings.attributes, settings.jit_compile)
                 family = self._dispatcher.family(call)
                 if not family.state:
                     family.add(Entry(trace, call.shapes, dict(enumerate(call.numbers)), []))

@@ -1,18 +1,19 @@
 """An eager call: find its trace, or make one, and run it."""
 
-import threading
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .attempts import Attempt, best_attempt
 from .cache import PATIENCE, Entry, Family, remember
 from .history import History
+from .operators.base.errors import ConversionError
 from .operators.base.tf_private import distribution_context
 from .optimiser import Plan
 from .request import Request, Settings
 from .signatures import Call
-from .traces import STATE_LOCK
 from .tracing import Aliased
+from .turns import STATE_LOCK, Clock
 
 
 class Dispatcher:
@@ -24,9 +25,6 @@ class Dispatcher:
         #: Containers that are passed as they are, by id, and whether NumPy values are too.
         self._by_identity: dict[int, Any] = {}
         self._keeps_arrays = False
-        #: Calls that read and write Python state take turns, so that no update is lost.
-        self._turn = threading.RLock()
-        self._writes_state = False
 
     def take_apart(self, args: tuple, kwargs: dict[str, Any], keeps_arrays: bool = False) -> Call:
         call = Call(self._by_identity, keeps_arrays or self._keeps_arrays)
@@ -34,53 +32,62 @@ class Dispatcher:
         return call
 
     def call(self, function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
-        if not self._writes_state:
-            call, entry = self._find(args, kwargs)
-            if entry and not entry.trace.writes:
-                return entry.run(call)
-        with self._turn:
-            call, entry = self._find(args, kwargs)
-            if entry is None:
-                call, entry = self.trace(function.converted(), *function.parameters.checked(args, kwargs))
-            if entry.trace.writes:
-                self._writes_state = True
-                return entry.run(call)
+        call, entry, time = self._find(function, args, kwargs)
+        try:
+            while turns := entry.trace.turns:
+                with contextlib.ExitStack() as stack:
+                    for turn in turns:
+                        stack.enter_context(turn)
+                    if time != Clock.time:
+                        # Another call has written state since this one read it.
+                        call, entry, time = self._find(function, args, kwargs)
+                    if entry.trace.turns == turns:
+                        return entry.run(call)
+            return entry.run(call)
+        except ConversionError as refusal:
+            if refusal.kind != "overflow" or not entry.loose or entry.trace.has_effects():
+                raise
+        # The numbers that were made inputs fit in Python, if not in the graph.
+        call, entry = self.trace(function, args, kwargs, is_literal=True)
         return entry.run(call)
 
-    def _find(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Call, Entry | None]:
+    def _find(self, function: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[Call, Entry, int]:
         with STATE_LOCK:
             call = self.take_apart(args, kwargs)
             family = self._families.get(call.key)
-            entry = family.find(call) if family else None
-        if entry:
-            self.history.streak = 0
-        return call, entry
+            if family and (entry := family.find(call)):
+                self.history.streak = 0
+                return call, entry, Clock.time
+            return *self.trace(function, args, kwargs), Clock.time
 
     def family(self, call: Call) -> Family:
         families, key = self._families, call.key
         return families.get(key) or remember(families, key, Family(call, lambda: families.pop(key, None)))
 
-    def trace(
-        self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any], declared_shapes: list[Any]
-    ) -> tuple[Call, Entry]:
+    def trace(self, function: Any, args: tuple, kwargs: dict[str, Any], is_literal: bool = False) -> tuple[Call, Entry]:
+        """With `is_literal`, no number is an input."""
+        args, kwargs, declared = function.parameters.checked(args, kwargs)
         with STATE_LOCK:
             family = self.family(call := self.take_apart(args, kwargs))
             failed_guards = family.learn()
-            if entry := family.find(call):
+            if not is_literal and (entry := family.find(call)):
                 return call, entry
             try:
-                attempt = best_attempt(self._requests(target, args, kwargs, declared_shapes))
+                attempt = best_attempt(self._requests(function.converted(), args, kwargs, declared, is_literal))
             except Aliased as aliased:
                 remember(self._by_identity, id(aliased.args[0]), aliased.args[0])
-                return self.trace(target, args, kwargs, declared_shapes)
+                return self.trace(function, args, kwargs, is_literal)
             self.history.note_trace(family, call, failed_guards)
             self._keep(attempt)
             return attempt.request.call, Entry.of(attempt.now, attempt.request)
 
     def _requests(
-        self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any], declared_shapes: list[Any]
+        self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any], declared: list[Any], is_literal: bool
     ) -> Iterator[Request]:
-        """NumPy arguments become tensors, unless the function turns out to need the arrays themselves."""
+        """NumPy arguments become tensors, unless the function turns out to need the arrays themselves.
+
+        `declared` has the shapes of the input signature, if there is one.
+        """
         for keeps_arrays in (False, True):
             family = self.family(call := self.take_apart(args, kwargs, keeps_arrays))
             has_arrays = bool(call.arrays)
@@ -93,9 +100,9 @@ class Dispatcher:
                 call,
                 keys=(*call.key[:2], state_key),
                 state=[(slot, known.path) for known in family.state if (slot := known.resolve())],
-                exact_shapes=declared_shapes + call.shapes[len(declared_shapes) :],
-                relaxed_shapes=declared_shapes + relaxed[len(declared_shapes) :],
-                changing=counters | variant.changing_numbers(call),
+                exact_shapes=declared + call.shapes[len(declared) :],
+                relaxed_shapes=declared + relaxed[len(declared) :],
+                changing=set() if is_literal else counters | variant.changing_numbers(call),
                 needs=variant.needs,
             )
             if not has_arrays:

@@ -24,7 +24,8 @@ from .operators.state.tracer import current
 from .parameters import Parameters
 from .request import Settings
 from .source import source_of
-from .traces import STATE_LOCK, Trace
+from .traces import Trace
+from .turns import STATE_LOCK
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -87,7 +88,7 @@ class Function(BaseFunction, Generic[P, R]):
         """A trace with notes, which is neither run nor kept, and its inputs."""
         dispatcher = Dispatcher(dataclasses.replace(self.dispatcher.settings, is_explained=True))
         try:
-            call, entry = dispatcher.trace(self.converted(), *self.parameters.checked(args, kwargs))
+            call, entry = dispatcher.trace(self, args, kwargs)
         except Exception as error:
             raise hide_our_frames(error)  # noqa: B904
         return entry.trace, entry.inputs(call) + entry.trace.captures

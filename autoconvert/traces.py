@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import re
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,15 +14,16 @@ from .operators.base.errors import ConversionError, Location, made_at, uninterru
 from .operators.base.interpreter import compiler_settings
 from .operators.base.libraries import is_users
 from .operators.base.tf_private import Tensor, could_record
+from .operators.graphs.ordering import BRANCHES, LOOPS, changes_state
 from .operators.staging import checks
 from .operators.state.slots import Attribute, Slot
 from .optimiser import Plan, Program
 from .optimiser.program import all_operations
 from .results import Loader
 from .signatures import Call
+from .turns import STATE_LOCK, Clock, turns_for
 
-#: Tracing puts stand-ins into the user's objects, so meanwhile no other thread's call may look at them.
-STATE_LOCK = threading.RLock()
+_WITHOUT_EFFECT = ("Assert", *BRANCHES, *LOOPS)
 _RUNTIME_DETAIL = re.compile(r"\{\{.*?\}\}|\[\[.*", re.DOTALL)
 
 
@@ -33,6 +33,8 @@ class Write(SlotReference):
     def __init__(self, slot: Slot, path: str, position: int | None, is_tail: bool, load: Loader) -> None:
         super().__init__(slot, path)
         self.position, self.is_tail, self.load = position, is_tail, load
+        #: The call's own containers may be any, so their writes take turns by function.
+        self.place = (id(slot.owner), slot.key) if position is None else None
         if position is not None:
             self.owner = lambda: None
         # `tf.Module` and Keras track the containers that are assigned to them.
@@ -76,7 +78,12 @@ class Trace:
         self._defers = bool(self.program.graph.deferred_external_captures)
         self.plan = Plan(self.program, attributes, jit_compile)
         self.guards += [seed_guard()] if self.program.random_ops else []
+        self.turns = turns_for(write.place or self.program.graph.name for write in self.writes if not write.is_tail)
         self._tests: list[Callable[[], bool]] = [guard.holds for guard in self.guards]
+
+    def has_effects(self) -> bool:
+        """Whether a run that fails may already have changed something."""
+        return any(changes_state(op) for op in self.program.all_operations() if op.type not in _WITHOUT_EFFECT)
 
     def holds(self, call: Call) -> bool:
         for test in self._tests:
@@ -116,6 +123,7 @@ class Trace:
                 tf_private.accept_changes(wrapper())
 
         with STATE_LOCK:
+            Clock.time += 1
             uninterrupted(store)
 
     @compiler_settings()

@@ -41,6 +41,8 @@ def trace_once(request: Request) -> tuple[Trace, Tracer]:
         inputs, rebuilder = _stand_ins(request)
         tracer.arguments = Arguments(inputs, request.call.tensors, request.call.arrays)
         args, kwargs, state = ([rebuilder.rebuild(key) for key in keys] for keys in request.keys)
+        # These copies are new in each trace, so nothing could be learnt about them.
+        request.lessons.read_lists.update(map(id, rebuilder.containers))
         transaction = Transaction(tracer, [])
         try:
             for (slot, path), value in zip(request.state, state, strict=True):

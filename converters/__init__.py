@@ -19,6 +19,7 @@ from .logic import Logic
 from .matches import Matches
 from .nested import Nested, is_converted_in_place
 from .nodes import Node
+from .raises import Raises
 from .scopes import names_in
 from .strings import Strings
 from .suspended import Suspended
@@ -31,7 +32,7 @@ __all__ = ["Unit", "convert_tree"]
 SIMPLIFYING: list[type[Pass]] = [Declarations, Matches]
 #: These rewrite Python into operator calls: first expressions, then statements.
 LOWERING: list[type[Pass]] = [
-    UnboundReads, Frames, Yields, Comprehensions, Assignments, Logic, Strings, Calls, Access,
+    Raises, UnboundReads, Frames, Yields, Comprehensions, Assignments, Logic, Strings, Calls, Access,
     Nested, Jumps, Suspended, ControlFlow, FunctionScopes,
 ]  # fmt: skip
 

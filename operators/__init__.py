@@ -10,8 +10,9 @@ from .conditionals import and_, assert_, both, either, if_, if_exp, not_, or_
 from .datatypes.arithmetic import inplace
 from .datatypes.text import format_, join, mod
 from .datatypes.truth import python_bool
-from .exceptions import try_, with_
+from .exceptions import raised, try_
 from .iteration import for_, while_
+from .managers import with_
 from .scope import FunctionScope, suspended_scope, with_function_scope
 from .streams import python_iterable
 from .unpacking import spread, unpack
@@ -19,6 +20,6 @@ from .unpacking import spread, unpack
 __all__ = [
     "Break", "Continue", "FunctionScope", "Return", "and_", "assert_", "at", "bind", "both", "bound", "compare",
     "contents", "converted", "dict_", "each", "either", "for_", "format_", "generator", "if_", "if_exp", "inplace",
-    "join", "list_", "locals_", "mod", "not_", "or_", "python_bool", "python_iterable", "set_", "spread",
+    "join", "list_", "locals_", "mod", "not_", "or_", "python_bool", "python_iterable", "raised", "set_", "spread",
     "structure", "suspended_scope", "try_", "unpack", "updating", "while_", "with_", "with_function_scope",
 ]  # fmt: skip

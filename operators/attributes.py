@@ -12,12 +12,13 @@ import tensorflow as tf
 from .base.errors import needs_value
 from .base.libraries import is_library, is_users
 from .base.tf_private import SymbolicTensor
-from .base.values import UNBOUND, Choice, Staged, Volatile, Weak, has_rows, is_tensor
+from .base.values import UNBOUND, Choice, Staged, Volatile, Weak, has_rows, identical, is_tensor
 from .datatypes.shapes import shape_of
+from .items import get_item, set_item
 from .staging.choices import on_options, present
 from .state import keras_objects, user_operators, volatile
 from .state.hidden_state import read_deeply, read_if_view
-from .state.slots import Attribute, Shadowing, attribute_slot
+from .state.slots import Attribute, Computed, Shadowing, attribute_slot
 from .state.tracer import Tracer, active
 
 
@@ -52,7 +53,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     descriptor = None if is_own else _class_attribute(tracer, kind, name)
     if isinstance(descriptor, property) and descriptor.fget and is_users(descriptor.fget):
         return tracer.call(descriptor.fget)(owner)
-    is_stored = not isinstance(descriptor, (property, types.FunctionType))
+    # An instance may come to hide a method of the user's, as under `mock.patch.object`.
+    is_stored = is_users(descriptor) if type(descriptor) is types.FunctionType else not isinstance(descriptor, property)
     if slot and is_stored and (value := tracer.read(slot)) is not UNBOUND:
         read_if_view(tracer, value)
         return present(value, lambda: AttributeError(f"{kind.__name__!r} object has no attribute {name!r}"))
@@ -61,9 +63,24 @@ def get_attribute(owner: Any, name: str) -> Any:
         return value
     if isinstance(descriptor, property) and name.endswith(("variables", "submodules")):
         read_deeply(tracer, owner)
-    if descriptor is UNBOUND and (fallback := tracer.special_method(owner, "__getattr__")):
+    if descriptor is UNBOUND:
+        return _get_missing(tracer, owner, name)
+    value = getattr(owner, name)
+    if name == "__dict__" and tracer.is_outside(owner):
+        tracer.enter(value, tracer.path(Attribute(owner, name)))
+    return value
+
+
+def _get_missing(tracer: Tracer, owner: Any, name: str) -> Any:
+    if fallback := tracer.special_method(owner, "__getattr__"):
         return fallback(name)
-    return getattr(owner, name)
+    if (hook := getattr(type(owner), "__getattr__", None)) in (dict.__getitem__, dict.get):
+        return get_item(owner, name) if hook is dict.__getitem__ else tracer.call(owner.get)(name)
+    value = getattr(owner, name)
+    if tracer.is_outside(owner) and identical(value, getattr(owner, name)):
+        tracer.private.add(slot := Computed(owner, name))
+        tracer.read(slot)
+    return value
 
 
 def _entered(value: Any, path: str) -> Any:
@@ -97,14 +114,28 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         return on_options(owner, lambda option: set_attribute(option, name, value))
     tracer = active()
     descriptor = inspect.getattr_static(type(owner), name, None)
+    hook, arguments = ("__delattr__", [name]) if value is UNBOUND else ("__setattr__", [name, value])
+    if getattr(type(owner), hook) in (dict.__setitem__, dict.__delitem__):
+        return set_item(owner, name, value)
     if isinstance(descriptor, property):
-        keras_objects.watch(tracer, owner)
-        if value is not UNBOUND and descriptor.fset and is_users(descriptor.fset):
-            return tracer.call(descriptor.fset)(owner, value)
+        if value is not UNBOUND and descriptor.fset:
+            return _set_property(tracer, owner, name, descriptor.fset, value)
     elif slot := Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name):
         tracer.will_write(slot)
         value = volatile.escape(value) if tracer.is_outside(owner) else value
-        if (isinstance(value, Staged) or has_rows(value)) and not is_users(type(owner).__setattr__):
+        if method := tracer.special_method(owner, hook):
+            return method(*arguments)
+        if isinstance(value, Staged) or has_rows(value):
             # TensorFlow and Keras would look inside for variables to track.
             return slot.set(value)
     return delattr(owner, name) if value is UNBOUND else setattr(owner, name, value)
+
+
+def _set_property(tracer: Tracer, owner: Any, name: str, setter: Any, value: Any) -> None:
+    keras_objects.watch(tracer, owner)
+    if is_users(setter) or isinstance(value, Staged):
+        tracer.call(setter)(owner, value)
+    elif type(value) is bool:
+        tracer.switch(Computed(owner, name), value)
+    else:
+        setattr(owner, name, value)

@@ -17,6 +17,7 @@ class Clause:
     def __init__(self, source: Any, item: Any, where: Any = None, unpack: Any = None, nested: bool = False) -> None:
         self._source = source if current.tracer else iter(source)
         self._item, self._where, self._layout, self._nested = item, where, unpack, nested
+        self.is_filtered = where is not None
 
     def stream(self) -> Stream:
         stream = streams.mapped(lambda value: bound_names(value, self._layout), self._source)
@@ -39,7 +40,9 @@ def generator(clause: Clause) -> Iterator[Any]:
 
 
 def list_(clause: Clause) -> list:
-    return streams.collect(clause.stream()) if current.tracer else [item() for item in clause.thunks()]
+    if current.tracer is None:
+        return [item() for item in clause.thunks()]
+    return (streams.collect_by_cases if clause.is_filtered else streams.collect)(clause.stream())
 
 
 def set_(clause: Clause) -> set:

@@ -31,7 +31,7 @@ from .staging.choices import on_each_option, on_options, present
 from .staging.tensors import to_tensor
 from .state import volatile
 from .state.hidden_state import read_deeply
-from .state.slots import Item, contents_slot
+from .state.slots import Attribute, Item, Position, contents_slot
 from .state.structures import is_staged
 from .state.tracer import Tracer, active
 
@@ -47,6 +47,8 @@ def get_item(owner: Any, key: Any) -> Any:
     tracer = active()
     if method := tracer.special_method(owner, "__getitem__"):
         return method(key)
+    if isinstance(owner, collections.UserDict) and not hasattr(owner, "__missing__"):
+        owner = tracer.read(Attribute(owner, "data"))
     if isinstance(owner, dict):
         return with_python_key(owner, key, lambda key: _dict_item(tracer, owner, key))
     tracer.read_contents(owner)
@@ -135,7 +137,7 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     key = volatile.escape(key)
     if method := tracer.special_method(owner, "__delitem__" if value is UNBOUND else "__setitem__"):
         return method(key) if value is UNBOUND else method(key, value)
-    owner = unwrapped(owner)
+    owner = unwrapped(tracer.read(Attribute(owner, "data")) if isinstance(owner, collections.UserDict) else owner)
     value = volatile.escape(value) if tracer.is_outside(owner) or isinstance(owner, np.ndarray) else value
     if isinstance(owner, dict):
         return with_python_key(owner, key, lambda key: _set_dict_item(tracer, owner, key, value))
@@ -149,8 +151,11 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
         raise cannot_store_in_array()
     if slot := contents_slot(owner):
         tracer.will_write(slot)
+    elif is_staged(value) and tracer.is_outside(owner):
+        raise needs_value(f"a value, to store it in a {type(owner).__name__},")
     else:
         read_deeply(tracer, owner)
+        tracer.watch([Position(owner)])
     return operator.delitem(owner, key) if value is UNBOUND else operator.setitem(owner, key, value)
 
 

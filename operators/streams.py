@@ -18,8 +18,9 @@ from .datatypes.truth import python_bool, truth
 from .iteration import Body, Stream, drive, each_item, run_body, walk
 from .staging.blocks import Variables
 from .staging.branches import attempt, branch, raise_if, resume
+from .staging.choices import on_each_option
 from .staging.forms import Struct
-from .state import volatile
+from .state import heap, volatile
 from .state.heap import Machinery
 from .state.slots import box
 from .state.tracer import active, current
@@ -34,6 +35,14 @@ def collect(source: Any) -> list:
     items: list = []
     each_item(source, lambda item: lists.append(items, item))
     return items
+
+
+def collect_by_cases(source: Any) -> Any:
+    """As `collect`. Gradients that are filtered for None give a fixed list in each case, as optimisers need."""
+    tracer = active()
+    reached = heap.explore([source], {}, tracer.outside).values() if tracer.gradient_selectors else ()
+    choices = {id(it.selector): it for it in reached if type(it) is Choice and it.selector in tracer.gradient_selectors}
+    return on_each_option(list(choices.values()), lambda *chosen: collect(source))
 
 
 def any_cursor(source: Any) -> Cursor:

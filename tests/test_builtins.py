@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import enum
 import functools
 import io
 import itertools
@@ -320,3 +321,20 @@ def test_format_and_repr_are_not_str(jit):
             return "plain"
 
     return jit(lambda x: [f"{Score()} {Score()!s}", repr(ValueError(f"got {int(x)}"))])(c(1))
+
+
+def test_filters_of_itertools():
+    def f(xs):
+        return list(itertools.filterfalse(lambda x: x > 0, xs)), list(itertools.compress("ab", [xs[0] > 0, xs[1] > 0]))
+
+    assert_agrees(f, (c([1, -1]),), (c([-1, 2, -3]),))
+
+
+def test_enum_member_chosen_by_a_tensor():
+    action = enum.IntEnum("Action", "LEFT RIGHT", start=0)
+    assert_agrees(lambda scores: action(int(tf.argmax(scores))).name, (c([0, 1, 0]),), (c([1, 0, 0]),), (c([0, 0, 1]),))
+
+
+def test_percent_with_a_template_in_a_variable():
+    template = "%d left, %.1f each"
+    assert_agrees(lambda x: template % (int(x), float(x) / 2), (c(3),))

@@ -314,3 +314,22 @@ def test_inner_loop_replaces_a_list_that_an_outer_loop_is_retraced_for():
         return x + len(items)
 
     assert_agrees(f, (c(0), c(5)), (c(1), c(5)), (c(3), c(5)))
+
+
+def test_sorted_items_keep_their_own_lists():
+    def f(scores):
+        beams = [(score, [c(10 * at)]) for at, score in enumerate(tf.unstack(scores))]
+        return sorted(beams, key=lambda beam: beam[0])
+
+    assert_agrees(f, (c([1, 2, 3]),), (c([3, 1, 2]),))
+
+
+@agrees
+def test_one_list_passed_twice_is_appended_to_and_read(jit):
+    items = []
+    return jit(lambda one, other: (one.append(c(1.0)), len(other)))(items, items), items
+
+
+def test_copies_of_containers_that_hold_tensors():
+    record = dataclasses.make_dataclass("Record", ["value"])
+    assert_agrees(lambda x: (copy.deepcopy({"w": [x, -x]}), dataclasses.asdict(record(x))), (c(1.0),))

@@ -177,3 +177,15 @@ def test_staged_raise_in_a_graph_that_others_run():
 def test_not_callable():
     with pytest.raises(TypeError, match="callable"):
         convert(3)
+
+
+def test_one_bad_call_does_not_fix_the_shapes_of_later_ones():
+    f = convert(lambda x, y: x + y)
+    for size in (1, 2, 3):
+        f(tf.ones([size, 2]), tf.ones(2))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        f(tf.ones([4, 2]), tf.ones(3))
+    for size in (5, 6):
+        f(tf.ones([size, 3]), tf.ones(3))
+    traces = f.experimental_get_tracing_count()
+    assert_same([f(tf.ones([7, 3]), tf.ones(3)), f.experimental_get_tracing_count()], [2 * tf.ones([7, 3]), traces])

@@ -3,7 +3,7 @@
 import contextlib
 
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, c, outcome
+from oracle import agrees, agrees_or_is_refused, c, outcome, raised_or_returned
 
 
 @agrees
@@ -142,3 +142,35 @@ def test_del_in_branch_then_read(jit):
         return y
 
     return [f(c(1)), outcome(f, c(-1))]
+
+
+@agrees
+def test_saved_exception_is_raised_or_is_a_cause(jit):
+    @jit
+    def f(x, is_chained):
+        last = None
+        for limit in (1, 10):
+            try:
+                if x > limit:
+                    raise ValueError(limit) if x < 99 else KeyError(limit)
+                return x
+            except (ValueError, KeyError) as error:
+                last = error
+        if is_chained:
+            raise RuntimeError("gave up") from last
+        raise last
+
+    return [raised_or_returned(f, c(x), is_chained) for x in (0, 5, 50, 500) for is_chained in (False, True)]
+
+
+@agrees_or_is_refused
+def test_exit_stack_that_would_suppress(jit):
+    @jit
+    def f(x):
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(contextlib.suppress(ValueError))
+            if x > 5:
+                raise ValueError
+        return x
+
+    return f(c(1)), f(c(7))

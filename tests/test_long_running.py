@@ -7,6 +7,7 @@ import itertools
 import multiprocessing
 import pickle
 import sys
+import threading
 import weakref
 
 import keras
@@ -50,6 +51,39 @@ def test_threads_lose_no_python_state(compile_at_once):
     )
     assert sorted(itertools.chain(*results)) == [(call, True) for call in range(1, 161)]
     assert (tally.total, len(tally.log)) == (400, 400)
+
+
+def test_threads_lose_no_update_between_two_methods():
+    class Account:
+        balance = 0
+
+        @convert
+        def add(self, x):
+            self.balance += 2
+            return x @ x
+
+        @convert
+        def take(self, x):
+            self.balance -= 1
+            return x @ x
+
+    account, x = Account(), tf.eye(50)
+    in_threads(lambda thread: [(account.add if thread % 2 else account.take)(x) for _ in range(50)])
+    assert account.balance == 400
+
+
+def test_caller_may_hold_the_lock_that_another_thread_is_tracing():
+    lock, is_tracing = threading.RLock(), threading.Event()
+
+    @convert
+    def f(x):
+        is_tracing.set()
+        with lock:
+            return x + 1
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool, lock:
+        other = pool.submit(f, c(1))
+        assert is_tracing.wait(20) and [f(c(2)), other.result(20)] == [3, 2]
 
 
 def test_threads_lose_no_variable_update_through_fallbacks(compile_at_once):

@@ -143,3 +143,21 @@ def test_gradient_through_growing_tensor(jit):
         return tape.gradient(total, x)
 
     return [slope(c(2.0), c(3)), slope(c(2.0), c(1))]
+
+
+@agrees
+def test_number_that_became_an_input_may_still_be_huge(jit):
+    backoff = jit(lambda x, attempt: x * min(2**attempt, 1000))
+    return [backoff(c(1.0), attempt) for attempt in (1, 2, 3, 70, 4)]
+
+
+@agrees
+def test_state_that_outgrows_64_bits(jit):
+    state = {"seed": 1}
+
+    @jit
+    def draw(x):
+        state["seed"] = (state["seed"] * 6364136223846793005 + 1) % 2**64
+        return x * (state["seed"] >> 40)
+
+    return [draw(c(1.0)) for _ in range(6)]

@@ -60,6 +60,8 @@ STEPS = [
     lambda x: x * x, lambda x: x**3, lambda x: x**0.5, lambda x: x * 1e30, lambda x: x + 1e8, lambda x: x - 1e8,
     lambda x: x / 1e-25, lambda x: x * 0, lambda x: 1 / x, lambda x: tf.cast(x >= 0, x.dtype),
     lambda x: x - tf.fill([100], 1e8), lambda x: x / x[1], lambda x: x * x[2],
+    lambda x: x * tf.cast(tf.range(100) > tf.argmax(x < 1, 0, tf.int32) + 9, x.dtype),
+    lambda x: x - tf.cast(tf.fill([100], 10**8), x.dtype),
 ]  # fmt: skip
 
 
@@ -91,10 +93,46 @@ def test_quotients_are_exact():
         lambda x: tf.tensor_scatter_nd_update(x[0], [[0], [1]], x[0, 0]),
         lambda x: raw.MaxPool(input=x[..., None, None], ksize=[2, 1, 1, 1], strides=[1] * 4, padding="VALID"),
         lambda x: gradient(lambda x, i: tf.nn.max_pool2d(image(x), 2, 1, "SAME"))(x, 0),
+        lambda x: tf.math.cumprod(x[0, 0] * ([0.0] + [1e4] * 47)),
+        lambda x: tf.reduce_prod(tf.range(100.0)[:, None] * x[0], 0),
+        lambda x: tf.math.erf(tf.cast(x, tf.float64) * 1e200),
+        lambda x: tf.roll(x, c(2**32 + 1, tf.int64), 0),
+        lambda x: raw.RsqrtGrad(y=x * 1e15, dy=x * 1e-30),
+        lambda x: raw.TanhGrad(y=x, dy=x[:1]),
+        lambda x: tf.broadcast_to(x[0, 0], [2, 1] * 3) + tf.broadcast_to(x[0, 1], [1, 2] * 3),
+        lambda x: raw.SparseTensorDenseMatMul(a_indices=[[0, 0], [1, 1]], a_values=x[0, :1], a_shape=[3, 3], b=x),
+        lambda x: tf.nn.depthwise_conv2d(
+            tf.cast(image(x), tf.float64) * [np.nan, 1], tf.ones([2, 2, 2, 1], tf.float64), [1] * 4, "VALID"
+        ),
+        lambda x: raw.Conv2DBackpropFilter(
+            input=image(x),
+            filter_sizes=[3, 3, 1, 1],
+            out_backprop=image(tf.sqrt(3.5 - x)),
+            strides=[1] * 4,
+            padding="SAME",
+        ),
     ],
 )
 def test_attributes_and_shapes_on_which_xla_differs(function):
     assert_agrees(function, (c(ORDINARY),))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda row: tf.roll(row, 1, -1),
+        lambda row: raw.DenseBincount(input=row, size=2, weights=tf.zeros([0], tf.int32)),
+        lambda row: tf.math.unsorted_segment_sum(row, row, 2) if tf.reduce_max(row) < 2 else row,
+    ],
+)
+def test_iterations_do_not_mix(function):
+    def f(x):
+        results = tf.TensorArray(tf.int32, 2)
+        for at in tf.range(2):
+            results = results.write(at, function(x[at]))
+        return results.stack()
+
+    agree_when_compiled(f, [(c([[0, 2], [1, 1]]),)])
 
 
 def test_dtype_without_a_kernel():

@@ -5,7 +5,8 @@ import sys
 import zipfile
 
 import pytest
-from oracle import c
+import tensorflow as tf
+from oracle import assert_agrees, c
 
 from autoconvert import ConversionError, convert, to_graph
 
@@ -75,3 +76,13 @@ def test_file_edited_after_decoration_still_runs(tmp_path, load):
     f = convert(load(tmp_path).Größe().ändern)
     (tmp_path / "saved.py").write_bytes(b"")
     assert f(c(1)) == 5
+
+
+def test_lambdas_on_one_line_that_differ_little():
+    x, outer, inner = c([1, 2, 3]), lambda *args: len(args), lambda *args: 5
+    pairs = [
+        (lambda: tf.identity(x[1:]), lambda: tf.identity(x[:1])),
+        (lambda: tf.identity(outer(inner, x, x)), lambda: tf.identity(outer(inner(x, x)))),
+    ]
+    for function in sum(pairs, ()):
+        assert_agrees(function, ())

@@ -353,3 +353,15 @@ def test_objects_in_an_outside_list_stay_the_same_objects(jit):
         return len(tracks)
 
     return f(c(-1)), tracks[0] is oldest, f(c(1)), tracks[0] is newest
+
+
+@agrees
+def test_method_replaced_on_the_instance(jit):
+    class Policy:
+        def act(self, x):
+            return x
+
+    policy = Policy()
+    f = jit(lambda x: policy.act(x))
+    before, policy.act = f(c(1)), tf.negative
+    return before, f(c(1))

@@ -560,7 +560,27 @@ def test_custom_gradient_returns_an_object_that_holds_the_function():
     assert type(decorated) is custom_gradient.Bind and decorated._f is function
 
 
+def test_recompute_grad_is_a_custom_gradient_that_names_its_function():
+    decorated = tf.recompute_grad(function := lambda x: x)
+    assert decorated._f.__qualname__.startswith("recompute_grad.")
+    assert decorated._tf_decorator.decorated_target is function
+
+
+def test_an_ops_own_gradient_function_comes_first_and_versions_count_ops():
+    with new_graph().as_default() as graph:
+        x, version = c(1.0), graph.version
+        y = x * x
+        graph.get_operations()[version]._gradient_function = lambda op, gradient: [None, None]
+        assert tf.gradients(y, x) == [None]
+
+
 # Keras
+
+
+def test_keras_keeps_a_mask_in_an_attribute_of_the_tensor():
+    layer = tf.keras.layers.Masking()
+    with new_graph().as_default():
+        assert vars(layer(c([[0.0]])))["_keras_mask"].dtype == tf.bool
 
 
 def test_keras_keeps_trainable_in_a_private_attribute():

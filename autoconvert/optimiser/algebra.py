@@ -71,6 +71,9 @@ def result(op: Operation, values: Sequence[Any], inputs: Sequence[Tensor], outpu
         return output
     if op.type == "Range":
         return tf_private.optimisation_barrier(output)
+    if op.type == "Cast" and not inputs[0].dtype.is_floating:
+        # XLA would see a constant in it, or make a product with a mask a selection, which loses NaN.
+        return output * opaque(np.ones([], output.dtype.as_numpy_dtype))
     if op.type in _KEEP_ZERO:
         return tf.where(tf.equal(inputs[1], 0), inputs[1], output)
     if op.type in _LOSE_NAN:

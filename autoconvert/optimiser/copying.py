@@ -9,7 +9,7 @@ from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs import subgraphs
 from ..operators.graphs.ordering import BRANCHES, LOOPS
-from .program import Program, constant_of, inner_graphs, is_invariant, names
+from .program import Program, bodies, constant_of, is_invariant, names
 
 
 class Copier:
@@ -48,7 +48,7 @@ class Copier:
             bound.update(zip(names(op.outputs), outputs, strict=True))
 
     def copy_op(self, op: Operation, inputs: list[Tensor]) -> list[Tensor]:
-        inner = [Program.of(graph) for graph in inner_graphs(op)]
+        inner = bodies(op)
         if len(inner) == 2 and not op.device and self.looks_inside(op):
             if op.type in LOOPS:
                 return self._loop(op, inner[0], inner[1], inputs)

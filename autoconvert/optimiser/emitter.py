@@ -157,7 +157,7 @@ class Emitter:
         outputs = self.copy(op, values)
         if check := table.CHECKS.get(op.type):
             self.flag_if(check(op, *inputs))
-        if telling_part := table.FINITE_RESULTS.get(op.type):
+        if (telling_part := table.FINITE_RESULTS.get(op.type)) and outputs[0].dtype.is_floating:
             self.flag_if(~tf.math.is_finite(telling_part(*outputs)))
         return outputs
 
@@ -171,7 +171,8 @@ class Emitter:
         outputs = tf_private.copy_op(op, inputs)
         if not all(tensor.shape.is_fully_defined() for tensor in outputs):
             raise Unsupported("its shape depends on values")
-        check_accepted(op, [value if is_known(value) else tensor for value, tensor in zip(values, inputs, strict=True)])
+        pairs = zip(values, inputs, strict=True)
+        check_accepted(op, [value if is_known(value) else tensor for value, tensor in pairs], outputs)
         self.cost.add(op, inputs, outputs, self.repeats)
         return [algebra.result(op, values, inputs, output) for output in outputs]
 

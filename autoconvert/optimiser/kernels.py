@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.tf_private import Operation
+from ..operators.base.tf_private import Operation, Tensor
 from . import table
 from .program import constant_of
-from .values import Unsupported, is_known
+from .values import Unsupported, is_known, sizes_of
 
 #: Ops on constants of at most this many elements are done while compiling, so that shapes are known.
 _FOLDED_ELEMENTS = 64
@@ -37,23 +37,25 @@ def folded(op: Operation, values: Sequence[Any]) -> list[Any] | None:
             return None
 
 
-def check_accepted(op: Operation, values: Sequence[Any]) -> None:
+def check_accepted(op: Operation, values: Sequence[Any], outputs: Sequence[Tensor] = ()) -> None:
     """XLA runs ops with dtypes, attributes and shapes for which the kernel raises, so try that on harmless values."""
-    is_elementwise = op.type in table.ELEMENTWISE
+    shapes = {tuple(sizes_of(value)) for value in values}
+    # Elementwise kernels broadcast, except those of gradients, and except for many axes.
+    broadcasts = not op.type.endswith("Grad") and max(map(len, shapes)) <= 5
+    any_shape_does = op.type in table.ELEMENTWISE and (broadcasts or len(shapes) == 1)
     key = op.type, *(tensor.dtype for tensor in (*op.inputs, *op.outputs))
-    if key in _accepted:
+    if any_shape_does and key in _accepted:
         return
     with tf.init_scope():
-        if is_elementwise:
-            samples = [tf.ones([], tensor.dtype) for tensor in op.inputs]
-        else:
-            samples = [_sample(op, value) for value in values]
+        ones = [tf.ones([], tensor.dtype) for tensor in op.inputs] if any_shape_does else None
         try:
-            tf_private.run_op(op, samples)
+            results = tf_private.run_op(op, ones or [_sample(op, value) for value in values])
         except tf.errors.OpError as error:
             raise Unsupported("TensorFlow's kernel rejects it") from error
-    if is_elementwise:
+    if any_shape_does:
         _accepted.add(key)
+    elif any(result.shape != output.shape for result, output in zip(results, outputs, strict=False)):
+        raise Unsupported("TensorFlow's kernel gives it another shape")
 
 
 def _sample(op: Operation, like: Any) -> Any:
@@ -61,4 +63,4 @@ def _sample(op: Operation, like: Any) -> Any:
         return tf_private.eager_tensor(like)
     if op.type in table.SOLVERS:
         return tf.eye(*like.shape[-2:], batch_shape=like.shape[:-2], dtype=like.dtype)
-    return tf.zeros(like.shape, like.dtype)
+    return (tf.ones if op.type in table.ELEMENTWISE else tf.zeros)(like.shape, like.dtype)

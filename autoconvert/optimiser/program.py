@@ -85,6 +85,13 @@ def inner_graphs(op: Operation) -> list[Graph]:
     return tf_private.subgraphs(op) if op.type in BRANCHES + LOOPS else []
 
 
+def bodies(op: Operation) -> list[Program]:
+    """What to copy in place of a branch, a loop or a call. Nothing, if a gradient has since changed its graphs."""
+    graphs = inner_graphs(op)
+    results = graphs[1:] if op.type in LOOPS else graphs
+    return list(map(Program.of, graphs)) if all(len(graph.outputs) == len(op.outputs) for graph in results) else []
+
+
 def is_invariant(body: Graph, position: int) -> bool:
     """Whether a loop passes its variable at `position` on unchanged."""
     return source(body.outputs[position]) is body.inputs[position]

@@ -7,6 +7,7 @@ op, it does the checking.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..operators.base.tf_private import Operation, Tensor
@@ -166,8 +167,9 @@ CHECKS: dict[str, Check] = {
     **dict.fromkeys(["ArgMax", "ArgMin"], _nan_or_limit),
     **dict.fromkeys(["CheckNumerics", "EluGrad", "MaxPool", "MaxPoolGrad"], _not_finite),
     **dict.fromkeys(["Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative"], _filter_not_finite),
+    "Conv2DBackpropFilter": lambda op, images, sizes, gradient: _not_finite(op, gradient),
     **dict.fromkeys(_PIVOTING, _ill_conditioned),
-    "Erf": lambda op, tensor: _not_finite(op, tensor) if tensor.dtype == tf.float64 else None,
+    "Erf": lambda op, tensor: ~(tf.abs(tensor) < 1e10) if tensor.dtype == tf.float64 else None,
     **dict.fromkeys(["FloorDiv", "FloorMod"], _division),
     **dict.fromkeys(["LeftShift", "RightShift"], _shift),
     **dict.fromkeys(["GatherNd", "TensorScatterAdd", "TensorScatterSub"], _outside_nd),
@@ -193,18 +195,24 @@ CHECKS: dict[str, Check] = {
     ),
 }
 #: These are checked by their result, which must be finite.
-FINITE_RESULTS: dict[str, Callable[[Tensor], Tensor]] = {
-    "MatrixTriangularSolve": lambda solution: solution,
+FINITE_RESULTS: dict[str, Callable[..., Tensor]] = {
+    "Softmax": lambda rows: rows[..., :1],
     "Cholesky": lambda factor: tf.math.log(tf.linalg.diag_part(factor)),
 }
+FINITE_RESULTS |= _by_op({tf.identity: "Cumprod DepthwiseConv2dNative MatrixTriangularSolve Prod RsqrtGrad"})
 #: Whether the op may be compiled at all, given its attributes and the shapes of its operands.
 LIMITS: dict[str, Callable[..., bool]] = {
     "TopKV2": lambda op, *operands: op.get_attr("sorted"),
     "MaxPoolGrad": lambda op, *operands: op.get_attr("padding") == b"VALID",
     **dict.fromkeys(["LowerBound", "UpperBound"], _has_short_rows),
+    "Roll": lambda op, tensor, shifts, axes: np.abs(tf.get_static_value(shifts), dtype=float).sum() < 2**30,
     "OneHot": lambda op, indices, *others: indices.dtype != tf.uint8,
     **dict.fromkeys(_PIVOTING, _is_small),
 }
+#: Batched, these would count an axis from the wrong end, or let a stray index reach another iteration's result.
+UNBATCHED = frozenset(
+    "DenseBincount Roll SparseTensorDenseMatMul UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentSum".split()
+)
 
 
 def moves_bits(op: Operation) -> bool:

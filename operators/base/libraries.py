@@ -36,8 +36,10 @@ def package_of(value: Any) -> str:
     elif isinstance(value, (type, types.BuiltinFunctionType)):
         module = value.__module__ or type(getattr(value, "__self__", None)).__module__
     else:
-        # For a function that Cython made, the class gives a descriptor.
-        module = type(value).__module__ if isinstance(type(value).__module__, str) else value.__module__
+        # The class of Cython's functions belongs to no package.
+        module = type(value).__module__
+        if not isinstance(module, str) or module.startswith("_cython"):
+            module = getattr(value, "__module__", None)
     return (module or "").partition(".")[0]
 
 

@@ -164,6 +164,14 @@ def dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
             yield item
 
 
+def filterfalse(predicate: Any, iterable: Any) -> Iterator[Any]:
+    return (item for item in iterable if not (item if predicate is None else predicate(item)))
+
+
+def compress(data: Any, selectors: Any) -> Iterator[Any]:
+    return (item for item, is_selected in zip(data, selectors, strict=False) if is_selected)
+
+
 def starmap(function: Any, iterable: Any) -> Iterator[Any]:
     for arguments in iterable:
         yield function(*arguments)

@@ -197,6 +197,12 @@ def redirect(old: Tensor, new: Tensor) -> None:
                 op._update_input(position, new)
 
 
+def stop_gradients(version: int) -> None:
+    """Let no gradient through the ops that the default graph has gained since it had this version."""
+    for op in default_graph().get_operations()[version:]:
+        op._gradient_function = lambda op, *gradients: [None] * len(op.inputs)
+
+
 def run_after(op: Operation, earlier: Sequence[Operation]) -> None:
     op._add_control_inputs(earlier)
 
@@ -536,6 +542,13 @@ def accept_changes(wrapper: Any) -> None:
         wrapper._last_wrapped_list_snapshot = list(wrapper._storage)
     elif wrapper is not None:
         wrapper._self_last_wrapped_dict_snapshot = dict(wrapper.__wrapped__)
+
+
+def recomputed_target(function: Any) -> Callable[..., Any] | None:
+    """The function that `tf.recompute_grad` decorated, if that is what `function` is."""
+    inner = custom_gradient_target(function)
+    is_recomputed = inner and inner.__qualname__.startswith("recompute_grad.") and hasattr(function, "_tf_decorator")
+    return function._tf_decorator.decorated_target if is_recomputed else None
 
 
 def custom_gradient_target(function: Any) -> Callable[..., Any] | None:

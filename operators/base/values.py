@@ -3,7 +3,7 @@
 import collections
 import enum
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -75,25 +75,38 @@ class Weak(Staged):
         self.tensor, self.kind = tensor, kind
         #: Known to fit in 32 bits.
         self.narrow = narrow
-        #: For a test of a `Choice`: the choice, and its options if the test holds and if it does not.
-        self.implies: tuple[Choice, dict, dict] | None = None
+        #: For a test of a `Choice`: its selector, and the codes for which the test holds and fails.
+        self.implies: tuple[Selector, list[int], list[int]] | None = None
         self.description = f"a Python {kind.__name__}"
 
 
+class Selector:
+    """A number that the graph decides, and on which any number of choices may hang."""
+
+    def __init__(self, index: Tensor) -> None:
+        self.index = index
+        #: What it can be in the arms that are open, if they have tested it.
+        self.allowed: Container[int] | None = None
+
+
 class Choice(Staged):
-    """One of several values that share no type, such as `None` and a tensor: `options[index]`."""
+    """One of several values that share no type, such as `None` and a tensor: `options[selector.index]`."""
 
     description = "a value that a tensor chooses"
 
-    def __init__(self, index: Tensor, options: dict[int, Any], siblings: list["Choice"] | None = None) -> None:
-        self.index, self.options = index, options
-        #: The choices that share this index, and so are ruled on together. This one is among them.
-        self.siblings = [] if siblings is None else siblings
-        self.siblings.append(self)
+    def __init__(self, selector: Selector, options: dict[int, Any]) -> None:
+        self.selector, self._options = selector, options
+
+    @property
+    def options(self) -> dict[int, Any]:
+        """In the arm of `best is None`, `best` has the options that agree with the test."""
+        if (allowed := self.selector.allowed) is None:
+            return self._options
+        return {code: option for code, option in self._options.items() if code in allowed} or self._options
 
     def keeping(self, wanted: Callable[[Any], bool]) -> Any:
         """This value, on the paths where it is one of those wanted."""
-        return choice_of(self.index, {code: option for code, option in self.options.items() if wanted(option)})
+        return choice_of(self.selector, {code: option for code, option in self.options.items() if wanted(option)})
 
 
 class Rows(Staged):
@@ -119,9 +132,9 @@ class Volatile(Staged):
         return format(self.value, specification)
 
 
-def choice_of(index: Tensor, options: dict[int, Any]) -> Any:
+def choice_of(selector: Selector, options: dict[int, Any]) -> Any:
     first = next(iter(options.values()), DEAD)
-    return first if all(option is first for option in options.values()) else Choice(index, options)
+    return first if all(option is first for option in options.values()) else Choice(selector, options)
 
 
 def options_of(value: Any) -> list[Any]:
@@ -133,7 +146,7 @@ def map_options(value: Any, function: Callable[[Any], Any]) -> Any:
     if type(value) is not Choice:
         return value if value is DEAD else function(value)
     options = {code: function(option) for code, option in value.options.items()}
-    return choice_of(value.index, {code: option for code, option in options.items() if option is not DEAD})
+    return choice_of(value.selector, {code: option for code, option in options.items() if option is not DEAD})
 
 
 def narrowed(value: Any) -> Any:
@@ -186,17 +199,17 @@ def holds(value: Any, test: Callable[[Any], bool]) -> bool | Weak:
     """Whether `test` holds for whichever option `value` turns out to be."""
     if type(value) is not Choice:
         return value is not DEAD and test(value)
-    passing = {code: option for code, option in value.options.items() if test(option)}
-    failing = {code: option for code, option in value.options.items() if code not in passing}
+    index, passing = value.selector.index, [code for code, option in value.options.items() if test(option)]
+    failing = [code for code in value.options if code not in passing]
     if not (passing and failing):
         return bool(passing)
     if len(failing) == 1:
-        result = Weak(tf.not_equal(value.index, *failing), bool)
+        result = Weak(tf.not_equal(index, *failing), bool)
     elif len(passing) == 1:
-        result = Weak(tf.equal(value.index, *passing), bool)
+        result = Weak(tf.equal(index, *passing), bool)
     else:
-        result = Weak(tf.reduce_any(tf.equal(value.index, [*passing])), bool)
-    result.implies = value, passing, failing
+        result = Weak(tf.reduce_any(tf.equal(index, passing)), bool)
+    result.implies = value.selector, passing, failing
     return result
 
 
@@ -268,7 +281,7 @@ def graph_tensors(value: Any) -> Iterator[Tensor]:
     elif kind is Rows:
         yield value.length
     elif kind is Choice:
-        yield value.index
+        yield value.selector.index
     elif kind is SymbolicTensor:
         yield value
     elif kind is BaseVariable:

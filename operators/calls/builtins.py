@@ -2,6 +2,8 @@
 
 import bisect
 import collections
+import copy
+import dataclasses
 import functools
 import itertools
 import math
@@ -12,6 +14,7 @@ import tensorflow as tf
 
 from .. import attributes, streams
 from ..base import prelude
+from ..base.tf_private import SymbolicTensor
 from ..base.values import UNBOUND, Staged, Weak, has_rows, holds, is_bound, is_symbolic, is_tensor, weak_int
 from ..comparisons import RICH, compare
 from ..datatypes import lists, text
@@ -22,10 +25,12 @@ from ..iteration import Stream
 from ..staging.branches import attempt, branch, raise_if, resume
 from ..staging.forms import Dense, Scalar
 from ..staging.rows import select
+from ..state import heap
 from ..state.slots import Attribute, attribute_slot
 from ..state.structures import compares_in_graph
 from ..state.tracer import active
 from . import output
+from .library_calls import call_library
 from .replacements import replaces
 
 replaces(print)(output.print_)
@@ -101,6 +106,20 @@ def _hasattr(owner: Any, name: str) -> Any:
     if slot and not isinstance(owner, Staged) and (value := active().read(slot)) is not UNBOUND:
         return is_bound(value)
     return hasattr(owner, name)
+
+
+def _copying(original: Any) -> None:
+    @replaces(original)
+    def copy_(*args: Any, **kwargs: Any) -> Any:
+        """A graph's tensor is immutable, and so its own copy, as an eager one is."""
+        for value in heap.explore(args, {}).values():
+            if type(value) is SymbolicTensor:
+                value.__deepcopy__ = lambda memo, tensor=value: tensor
+        return call_library(original, args, kwargs)
+
+
+for _original in (copy.deepcopy, dataclasses.asdict, dataclasses.astuple):
+    _copying(_original)
 
 
 @replaces(vars)
@@ -189,7 +208,7 @@ for _entry in [
     (bisect.bisect_left, prelude.bisect, False), (bisect.bisect_right, prelude.bisect, True),
     (statistics.mean, prelude.mean), (statistics.fmean, prelude.mean),
     *((getattr(itertools, name), getattr(prelude, name))
-      for name in ("pairwise", "accumulate", "takewhile", "dropwhile", "starmap", "product")),
+      for name in "pairwise accumulate takewhile dropwhile filterfalse compress starmap product".split()),
 ]:  # fmt: skip
     _from_prelude(*_entry)
 

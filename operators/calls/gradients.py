@@ -8,7 +8,7 @@ import tensorflow as tf
 from ..base import tf_private
 from ..base.errors import ConversionError
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
-from ..base.values import Choice, is_variable
+from ..base.values import Choice, Selector, is_variable
 from ..graphs import ordering
 from ..state.tracer import active
 
@@ -120,7 +120,8 @@ def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args
             _check_visible(source, reached)
     paths = _paths(targets)
     gradients = gradient(target, sources, *args, **kwargs)
-    if not active().can_write_back() or len(args) > 1 or "unconnected_gradients" in kwargs or type(gradients) is Choice:
+    unconnected = tf.UnconnectedGradients(args[1] if args[1:] else kwargs.get("unconnected_gradients", "none"))
+    if not active().can_write_back() or unconnected is tf.UnconnectedGradients.ZERO or type(gradients) is Choice:
         return gradients
     captured = {id(outer): inner.name for outer, inner in graph.captures}
 
@@ -132,14 +133,12 @@ def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args
     conditions = [known for known in dict.fromkeys(needs) if known != _ALWAYS]
     if not 0 < len(conditions) <= _MOST_CONDITIONS:
         return gradients
-    indices = {known: tf.cast(_holds(known), tf.int32) for known in conditions}
-    pairs = zip(tf.nest.flatten(gradients), needs, strict=True)
-    siblings: dict[Paths, list[Choice]] = {known: [] for known in conditions}
-    results = []
-    for value, known in pairs:
-        if value is not None and known in indices:
-            value = Choice(indices[known], {0: None, 1: value}, siblings[known])
-        results.append(value)
+    selectors = {known: Selector(tf.cast(_holds(known), tf.int32)) for known in conditions}
+    active().gradient_selectors.update(selectors.values())
+    results = [
+        Choice(selectors[known], {0: None, 1: value}) if value is not None and known in selectors else value
+        for value, known in zip(tf.nest.flatten(gradients), needs, strict=True)
+    ]
     return tf.nest.pack_sequence_as(gradients, results)
 
 

@@ -44,7 +44,7 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         raise lists.unsupported("passing its items as separate arguments")
     if takes_tensors:
         # What `zip` and its like hold has to be seen, as in `apply_gradients(zip(gradients, variables))`.
-        args = tuple(streams.collect(value) if isinstance(value, streams.Stream) else value for value in args)
+        args = tuple(_collected(value) if isinstance(value, streams.Stream) else value for value in args)
     leaves = _note_reads(tracer, function, [*args, *kwargs.values()], takes_tensors)
     staged = [leaf for leaf in leaves if isinstance(leaf, Staged)]
 
@@ -79,6 +79,10 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
             # Eagerly the argument is a plain value, which the function may well accept.
             raise needs_value(staged[0].description) from error
         raise
+
+
+def _collected(stream: Any) -> Any:
+    return streams.collect_by_cases(stream) if isinstance(stream, streams.Lazy) else streams.collect(stream)
 
 
 def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], takes_tensors: bool) -> list[Any]:

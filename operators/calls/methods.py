@@ -3,6 +3,8 @@
 import collections
 import contextvars
 import functools
+import io
+import queue
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +13,7 @@ import tensorflow as tf
 
 from .. import streams
 from ..base import prelude, tf_private
+from ..base.errors import needs_value
 from ..base.values import UNBOUND, Choice, Weak, has_rows, has_unsure_keys, weak_int
 from ..comparisons import compare
 from ..datatypes import lists, text
@@ -19,7 +22,7 @@ from ..items import get_item, look_up, set_item, with_python_key
 from ..iteration import each_item
 from ..staging.branches import branch, distribute, raise_if
 from ..state import volatile
-from ..state.slots import Contents, ContextValue, Flow, Item, contents_slot
+from ..state.slots import Contents, ContextValue, Flow, Item, Position, contents_slot
 from ..state.structures import compares_in_graph, is_staged
 from ..state.tracer import Tracer, active
 from .builtins import dict_, sorted_
@@ -45,6 +48,11 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
         if name != "get":
             tracer.will_write(variable)
         return method
+    if isinstance(owner, (queue.Queue, queue.SimpleQueue)):
+        return functools.partial(_use_queue, method)
+    is_local_file = isinstance(owner, (io.StringIO, io.BytesIO)) and not tracer.is_outside(owner)
+    if (is_local_file and name.startswith("write")) or (isinstance(owner, tf.GradientTape) and name == "reset"):
+        tracer.watch([Position(owner)])
     if isinstance(owner, lists.SEQUENCES) and (staged := _sequence_method(tracer, owner, name)):
         return staged
     if slot := contents_slot(owner):
@@ -52,6 +60,18 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
         if name in _ARRAY_MUTATORS if isinstance(owner, np.ndarray) else name not in _READ_ONLY:
             tracer.will_write(slot)
     return None
+
+
+def _use_queue(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """It is used while tracing, so a call that changes it has to be traced anew."""
+    tracer, owner = active(), method.__self__
+    if tracer.is_outside(owner):
+        if is_staged((args, kwargs)):
+            raise needs_value("a value, to put it in a queue,")
+        tracer.observe(f"the length of the queue at {id(owner):#x}", owner.qsize)
+    if method.__name__.startswith(("put", "get")):
+        tracer.watch([Position(owner)])
+    return method(*args, **kwargs)
 
 
 def _sequence_method(tracer: Tracer, items: Any, name: str) -> Callable[..., Any] | None:

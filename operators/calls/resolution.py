@@ -1,6 +1,7 @@
 """Decides what a call in converted code really calls: a converted function, a staged builtin, or a library."""
 
 import dataclasses
+import enum
 import functools
 import inspect
 import itertools
@@ -16,6 +17,7 @@ from ..base import prelude, tf_private
 from ..base.libraries import is_users, package_of
 from ..base.options import Options
 from ..base.values import Choice, Rows, Volatile
+from ..items import with_python_key
 from ..staging.choices import on_each_option, on_options
 from ..state import keras_objects, volatile
 from ..state.slots import variables_of
@@ -30,6 +32,7 @@ from .replacements import REPLACEMENTS
 _FRAME_READERS = set(
     map(id, [breakpoint, eval, exec, globals, super, sys._getframe, inspect.currentframe, inspect.stack, warnings.warn])
 )
+_NO_MEMBER = vars(enum.Enum)["_missing_"]
 _METHODS = (types.MethodType, types.BuiltinMethodType)
 #: These store or pass on a choice without looking at it.
 _KEEP_CHOICES = {id(builtin) for builtin in (print, setattr, min, max, bool, map, filter, zip, enumerate)}
@@ -86,14 +89,23 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
         return functools.partial(resolve(tracer, function.func, options), *function.args, **function.keywords)
     if isinstance(function, tf_private.BaseFunction) and hasattr(kind, "inline"):
         return function.inline
+    if _is_closed_enum(function):
+        return lambda value: with_python_key(function._value2member_map_, value, function)
     if isinstance(function, type):
         if type(function).__call__ is type.__call__ and is_users(function) and options.recursive:
             return functools.partial(_construct, tracer, function, options)
     elif method := tracer.special_method(function, "__call__"):
         return method
-    if target := tf_private.custom_gradient_target(function):
+    if target := tf_private.recomputed_target(function):
+        function = tf.recompute_grad(callback(target, options))
+    elif target := tf_private.custom_gradient_target(function):
         function = tf.custom_gradient(callback(target, options))
     return _resolve_library(tracer, function)
+
+
+def _is_closed_enum(cls: Any) -> bool:
+    """Whether calling it finds one of its members or raises."""
+    return isinstance(cls, enum.EnumMeta) and len(cls) > 0 and inspect.getattr_static(cls, "_missing_") is _NO_MEMBER
 
 
 def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:

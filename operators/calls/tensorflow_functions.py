@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from .. import streams
 from ..base import tf_private
-from ..base.errors import needs_value
+from ..base.errors import ConversionError, needs_value
 from ..base.values import Staged, Weak, has_rows, is_symbolic
 from ..conditionals import not_
 from ..datatypes import lists
@@ -36,6 +36,13 @@ def _set_seed(seed: Any) -> None:
     is_ours = tracer.can_write_back()
     if isinstance(seed, Staged) or (is_ours and tf_private.default_graph() is not tracer.graph):
         raise needs_value("the seed, and whether it is set,")
+    if is_ours and seed is not None and seed in tracer.seeds:
+        raise ConversionError(
+            "One call sets the same seed twice, but a graph cannot start its random numbers again.",
+            "unstageable-state",
+            "use stateless random ops, or a `tf.random.Generator` and its `reset_from_seed`.",
+        )
+    tracer.seeds.append(seed)
     tf.random.set_seed(seed)
     if is_ours:
         with tf.init_scope():

@@ -12,14 +12,14 @@ import tensorflow as tf
 
 from ..base.errors import ConversionError, as_eager_would, raised_at, raised_by_tensorflow, too_deep
 from ..base.jumps import Break, Continue, Jump, Unwind
-from ..base.values import DEAD, Choice, Weak, holds, map_options, narrowed, options_of
+from ..base.values import DEAD, Choice, Selector, Weak, holds, map_options, narrowed, options_of
 from ..graphs import subgraphs
 from ..state.lessons import Retrace
 from ..state.slots import Slot
 from ..state.tracer import Tracer, active
 from . import checks
 from .blocks import NO_VARIABLES, Barrier, Block, Variables
-from .forms import NOTHING, Form, snapshot
+from .forms import NOTHING, Form, Union, snapshot
 from .joins import join, seen_outside
 from .transactions import Transaction, slot_snapshot
 
@@ -142,8 +142,8 @@ def negation(condition: Weak) -> Weak:
     source = condition.tensor.op
     result = Weak(source.inputs[0] if source.type == "LogicalNot" else tf.logical_not(condition.tensor), bool)
     if condition.implies:
-        choice, passing, failing = condition.implies
-        result.implies = choice, failing, passing
+        selector, passing, failing = condition.implies
+        result.implies = selector, failing, passing
     return result
 
 
@@ -169,7 +169,7 @@ def fail_at_once(jump: Any) -> Any:
 
 
 class _Arm:
-    def __init__(self, tracer: Tracer, role: str, watched: list[Slot], assumed: tuple[Choice, dict] | None) -> None:
+    def __init__(self, tracer: Tracer, role: str, watched: list[Slot], assumed: tuple[Selector, list] | None) -> None:
         self.subgraph = subgraphs.Subgraph(role)
         self.subgraph.open()
         self.transaction = Transaction(tracer, watched)
@@ -183,16 +183,12 @@ class _Arm:
 
     @contextlib.contextmanager
     def _assumption(self) -> Iterator[None]:
-        """In the arm of `best is None`, `best` has the options that agree with the test."""
-        choices, allowed = (self._assumed[0].siblings, self._assumed[1]) if self._assumed else ([], {})
-        saved = [choice.options for choice in choices]
-        for choice, options in zip(choices, saved, strict=True):
-            choice.options = {code: option for code, option in options.items() if code in allowed} or options
+        selector, allowed = self._assumed or (Selector(None), None)
+        saved, selector.allowed = selector.allowed, allowed
         try:
             yield
         finally:
-            for choice, options in zip(choices, saved, strict=True):
-                choice.options = options
+            selector.allowed = saved
 
     def end(self, roots: list[Any], known_old: list[Slot]) -> None:
         self.is_open = False
@@ -279,8 +275,17 @@ class Branch:
         for arm in arms:
             arm.transaction.commit()
         built: dict = {}
-        jump, value, *values = [form.build(tensors, built) for form in forms]
+        results = [form.build(tensors, built) for form in forms]
+        jump, value, *values = map(self._tied, results, forms, *snapshots)
         for slot, merged in zip(slots, values, strict=True):
             if merged is not DEAD:
                 tracer.merge(slot, merged)
         return jump, value
+
+    def _tied(self, merged: Any, form: Any, *sides: Form) -> Any:
+        """A choice that follows from another hangs on its selector, so that a hundred of them still have two cases."""
+        if not (self._condition.implies and type(merged) is Choice) or any(type(side) is Union for side in sides):
+            return merged
+        selector, *codes = self._condition.implies
+        pairs = [(known, side) for known, side in zip(codes, sides, strict=True) if side is not NOTHING]
+        return Choice(selector, {code: merged.options[form.code_for(side)] for known, side in pairs for code in known})

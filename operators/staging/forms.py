@@ -16,6 +16,7 @@ from ..base.values import (
     DEAD,
     DTYPES,
     Choice,
+    Selector,
     Weak,
     choice_of,
     has_graph_tensors,
@@ -295,7 +296,7 @@ class Union(Form):
         if value is NOTHING:
             return self.blanks()
         sources = value.options if isinstance(value, Union) else {0: value}
-        targets = {code: self._code_for(source) for code, source in sources.items()}
+        targets = {code: self.code_for(source) for code, source in sources.items()}
         if len(set(targets.values())) == 1:
             index = tf.constant(*set(targets.values()))
         elif all(code == target for code, target in targets.items()):
@@ -309,7 +310,7 @@ class Union(Form):
             tensors += option.tensors(part)
         return tensors
 
-    def _code_for(self, value: Form) -> int:
+    def code_for(self, value: Form) -> int:
         """An option that is the value itself comes before one that would make a copy of it."""
         covering = {code: option for code, option in self.options.items() if option.covers(value)}
         return min(covering, key=lambda code: bool(covering[code].specs) or is_copied(covering[code]))
@@ -326,8 +327,8 @@ class Union(Form):
         return [tf.constant(min(self.options)), *blanks]
 
     def build(self, tensors: Iterator[Tensor], built: dict) -> Any:
-        index = next(tensors)
-        return choice_of(index, {code: option.build(tensors, built) for code, option in self.options.items()})
+        selector = Selector(next(tensors))
+        return choice_of(selector, {code: option.build(tensors, built) for code, option in self.options.items()})
 
 
 def snapshot(value: Any, within: tuple[int, ...] = ()) -> Form:
@@ -335,10 +336,12 @@ def snapshot(value: Any, within: tuple[int, ...] = ()) -> Form:
         return NOTHING
     if type(value) is Choice:
         options = {code: snapshot(option, within) for code, option in value.options.items()}
-        return Union(options, value.index) if len(options) > 1 else next(iter(options.values()))
+        return Union(options, value.selector.index) if len(options) > 1 else next(iter(options.values()))
     if isinstance(value, tf.TensorArray) and tf_private.is_graph_array(value):
         size, flow = tf_private.static_size(value), tf_private.flow_of(value)
         return Array(tf_private.array_kind(value), size, value.element_shape, flow, origin=value, sources=(value,))
+    if type(value) is tf_private.SymbolicTensor and (mask := vars(value).get("_keras_mask")) is not None:
+        return Struct(structures.MASKED, [Same(mask), Same(value)])
     is_outside = current.tracer is not None and id(value) in current.tracer.outside
     parts = id(value) not in within and structures.split(value, objects=not is_outside)
     if not parts:

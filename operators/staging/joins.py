@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..base.errors import ConversionError
-from ..base.values import Missing, graph_tensors
-from ..state.structures import TUPLE
+from ..base.values import Missing, graph_tensors, is_variable
+from ..state.structures import LIST, TUPLE
 from ..state.tracer import active
 from .forms import (
     NOTHING,
@@ -38,7 +38,7 @@ def seen_outside(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[
     if isinstance(form, Same):
         return widen(form) if any(map(is_local, graph_tensors(form.value))) else form
     if isinstance(form, Union):
-        return join_all(seen_outside(option, is_old, is_local) for option in form.options.values())
+        return _told_apart(join_all(seen_outside(part, is_old, is_local) for part in form.options.values()), form.index)
     if not isinstance(form, Mutable):
         return form
     # Even an object that keeps its identity may be merged with a new one later, so its contents are exported too.
@@ -52,6 +52,16 @@ def seen_outside(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[
         )
     children = [seen_outside(child, is_old, is_local) for child in form.children]
     return Struct(form.kind, children, origin=origin, sources=form.sources)
+
+
+def _told_apart(form: Form, index: Any) -> Form:
+    """Two choices among the same objects need not choose the same one, so their copies must not be one copy."""
+    if isinstance(form, Union):
+        return Union({code: _told_apart(option, index) for code, option in form.options.items()})
+    if isinstance(form, Struct):
+        form = dataclasses.replace(form, children=[_told_apart(child, index) for child in form.children])
+    is_merged = index is not None and isinstance(form, Mutable) and len(form.sources) > 1
+    return dataclasses.replace(form, sources=(*form.sources, index)) if is_merged else form  # type: ignore
 
 
 def join_all(forms: Iterable[Form]) -> Form:
@@ -136,6 +146,9 @@ def _unify_contents(first: Any, second: Any, path: str | None, distinct: int) ->
     if isinstance(first, Array):
         return _unify_arrays(first, second)
     is_fixed = all(isinstance(form, Struct) and not any(map(is_rows, form.children)) for form in (first, second))
+    if is_fixed and first.kind == LIST and first.sources and second.sources and _variables(first) != _variables(second):
+        # Tapes and optimisers need to know a list's variables.
+        return None
     if is_fixed and len(first.children) == len(second.children):
         pairs = enumerate(zip(first.children, second.children, strict=True))
         return Struct(
@@ -146,6 +159,12 @@ def _unify_contents(first: Any, second: Any, path: str | None, distinct: int) ->
         # These are records of different kinds, not one sequence at different lengths.
         return None
     return Sequential(first.kind, anonymous(element))
+
+
+def _variables(form: Form) -> list[int]:
+    if isinstance(form, Struct):
+        return [variable for child in form.children for variable in _variables(child)]
+    return [id(form.value)] if isinstance(form, Same) and is_variable(form.value) else []
 
 
 def _unify_arrays(first: Array, second: Array) -> Array:

@@ -12,7 +12,7 @@ from ..base.tf_private import Tensor, is_graph_array
 from ..base.values import DEAD, Weak, holds, weak
 from ..graphs.subgraphs import LoopGraph
 from ..state.notes import note_carries
-from ..state.slots import Contents, Flow, Slot
+from ..state.slots import Computed, Contents, Flow, Slot
 from ..state.tracer import Tracer, active, current
 from .blocks import Variables
 from .branches import MAX_DEPTH, attempt, branch
@@ -127,6 +127,9 @@ class _Loop:
             transaction.roll_back([self._iteration], self.forms)
         for slot in self._variables.dead:
             transaction.changes.pop(slot, None)
+        for switch in [slot for slot in transaction.changes if isinstance(slot, Computed)]:
+            # Each iteration sets it anew.
+            tracer.switch(switch, transaction.changes.pop(switch))
         transaction.check_stageable()
         created_variables = len(tracer.variables_created) > variables_before
         if tracer.frozen is not frozen_before and not created_variables:

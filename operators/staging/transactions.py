@@ -10,7 +10,7 @@ from ..base.tf_private import accept_changes
 from ..base.values import UNBOUND, has_graph_tensors
 from ..state import heap
 from ..state.ledger import Journal
-from ..state.slots import Contents, Item, Keys, Opaque, Position, Slot, keys_last
+from ..state.slots import Computed, Contents, Item, Keys, Opaque, Position, Slot, keys_last
 from ..state.structures import LIST
 from ..state.tracer import Tracer
 from .forms import Form, Struct, snapshot
@@ -118,7 +118,7 @@ class Transaction:
 
     def check_stageable(self) -> None:
         for slot in self.changes:
-            if type(slot) in (Position, Opaque):
+            if type(slot) in (Position, Opaque, Computed):
                 what = type(slot.owner).__name__
                 name = self._tracer.paths.get(id(slot.owner)) or _name_of(slot.owner, self._journal)
                 subject = f"`{name}`, a Python {what}," if name else f"A Python {what}"

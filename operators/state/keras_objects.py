@@ -6,6 +6,7 @@ import weakref
 from typing import Any
 
 from ..base.libraries import is_users
+from ..base.tf_private import EagerTensor
 from . import heap
 from .ledger import Observation
 from .slots import Attribute
@@ -45,15 +46,19 @@ def watch(tracer: Tracer, value: Any) -> bool:
         if issubclass(type(member), kinds):
             tracer.settings[id(member)] = member, _settings_of(member)
             _convert_hooks(tracer, member)
-            _read_replaceable_part(tracer, member)
+            _read_replaceable_parts(tracer, member)
     return True
 
 
-def _read_replaceable_part(tracer: Tracer, member: Any) -> None:
-    """A `Sequential` can be given more layers, and an optimiser a schedule."""
-    is_sequential = hasattr(type(member), "add") and vars(member).get("built")
-    if is_sequential or "_learning_rate" in vars(member):
-        tracer.private.add(slot := Attribute(member, "_functional" if is_sequential else "_learning_rate"))
+def _read_replaceable_parts(tracer: Tracer, member: Any) -> None:
+    """A `Sequential` can be given more layers, an optimiser a schedule, and a layer new constants by `adapt`."""
+    attributes = vars(member)
+    names = ["_functional"] if hasattr(type(member), "add") and attributes.get("built") else []
+    names += attributes.keys() & {"_learning_rate", "lookup_table"}
+    if not is_users(member):
+        names += [name for name, value in attributes.items() if type(value) is EagerTensor]
+    for name in names:
+        tracer.private.add(slot := Attribute(member, name))
         tracer.read(slot)
 
 

@@ -14,7 +14,7 @@ from ..base.values import UNBOUND, Staged, has_unsure_keys
 from . import heap
 from .identities import Identities
 from .lessons import Lessons
-from .slots import Contents, Item, Keys, Opaque, Slot, contents_slot, keys_last
+from .slots import Computed, Contents, Item, Keys, Opaque, Slot, contents_slot, keys_last
 
 #: The value that each slot had when a staged block, or the trace, began.
 Journal = dict[Slot, Any]
@@ -217,6 +217,11 @@ class Ledger(heap.Machinery):
 
     def write(self, slot: Slot, value: Any) -> None:
         self.will_write(slot)
+        slot.set(value)
+
+    def switch(self, slot: Computed, value: Any) -> None:
+        """Set a library's switch, such as `trainable`. Staged blocks see the change, but it outlasts the trace."""
+        self.journals[-1].setdefault(slot, slot.get())
         slot.set(value)
 
     def will_reorder(self, mapping: dict) -> None:

@@ -4,6 +4,7 @@ import array
 import collections
 import copyreg
 import operator
+import threading
 import types
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -144,6 +145,17 @@ class Shadowing(Attribute):
         Attribute.write(owner, key, UNBOUND if value is getattr(type(owner), key, UNBOUND) else value)
 
 
+class Computed(Shadowing):
+    """An attribute that a library's code gets and sets, and so cannot hold a stand-in."""
+
+    __slots__ = ()
+    storage = None  # type: ignore
+
+    @staticmethod
+    def write(owner: Any, key: Any, value: Any) -> None:
+        setattr(owner, key, value)
+
+
 class Member(Attribute):
     """An attribute that `__slots__` declares."""
 
@@ -260,7 +272,7 @@ class Opaque(Slot):
 
 
 class Position(Slot):
-    """How far a Python iterator or random generator has got, which can be neither read nor restored."""
+    """How far an iterator has got, or what a library's object holds, which can be neither read nor restored."""
 
     __slots__ = ()
 
@@ -299,7 +311,7 @@ def attribute_slot(owner: Any, name: str) -> Attribute | None:
     default = next((base.__dict__[name] for base in type(owner).__mro__ if name in base.__dict__), UNBOUND)
     if isinstance(default, types.MemberDescriptorType):
         return Member(owner, name)
-    if not type(owner).__dictoffset__:
+    if not (type(owner).__dictoffset__ or isinstance(owner, threading.local)):
         return None
     shadows = default is not UNBOUND and not hasattr(type(default), "__get__") and name not in owner.__dict__
     return Shadowing(owner, name) if shadows else Attribute(owner, name)

@@ -41,14 +41,17 @@ class Tracer(Ledger):
         #: Python's random generators, by id, that the call has made without a seed, and those that it has seeded.
         self.unseeded: dict[int, Any] = {}
         self.seeded: set[int] = set()
-        #: TensorFlow's seeding when the trace began.
+        #: TensorFlow's seeding when the trace began, and the seeds that the call has set.
         self.seeding = random_seeding()
+        self.seeds: list[Any] = []
 
         self.variables_created: list[Any] = []
         #: One of them began, in a staged block, with a value that is not known. That will do only if it is local.
         self.has_guessed = False
         #: Keras objects that the trace used, each with its settings at that time.
         self.settings: dict[int, tuple[Any, dict[str, Any]]] = {}
+        #: The selectors of gradients that are None on some paths.
+        self.gradient_selectors: set[Any] = set()
         #: Lists of run-time length that have been stacked, by the id of the tensor.
         self.stacks: dict[int, Any] = {}
         #: The text for each stream that kernels cannot print to.

@@ -12,7 +12,7 @@ from ...operators.graphs import subgraphs
 from ...operators.graphs.ordering import BRANCHES, CALLS, LOOPS
 from ..emitter import Emitter, rule
 from ..layouts import Items, Layout, is_padded, join, layout_of
-from ..program import Program, always_fails, inner_graphs, is_invariant
+from ..program import Program, always_fails, bodies, is_invariant
 from ..table import ALIASES, ELEMENTWISE
 from ..values import Unsupported, dense, is_known
 from .vectorising import vectorised
@@ -27,7 +27,7 @@ def call(emitter: Emitter, op: Operation, *values: Any) -> Any:
 
 
 def _graphs(op: Operation, count: int) -> list[Graph]:
-    found = inner_graphs(op)
+    found = [body.graph for body in bodies(op)]
     if len(found) != count:
         raise Unsupported("its body is not available")
     return found

@@ -49,7 +49,7 @@ def by_row(emitter: Emitter, op: Operation, *values: Any) -> Any:
 def running(emitter: Emitter, op: Operation, value: Any, axis: Any) -> Any:
     if not isinstance(value, Padded):
         return NotImplemented
-    return [Padded(emitter.copy(op, [value.masked(op.type == "Cumprod"), axis])[0], value.axis, value.length)]
+    return [Padded(emitter.checked_copy(op, [value.masked(op.type == "Cumprod"), axis])[0], value.axis, value.length)]
 
 
 @rule("Squeeze")

@@ -44,8 +44,10 @@ def bincount(emitter: Emitter, op: Operation, values: Any, size: Any, weights: A
 @rule("SparseTensorDenseMatMul")
 def product(emitter: Emitter, op: Operation, indices: Any, values: Any, shape: Any, matrix: Any) -> Any:
     values, matrix, height = dense(values), dense(matrix), op.outputs[0].shape[0]
-    if op.get_attr("adjoint_a") or op.get_attr("adjoint_b") or height is None or values.dtype not in DTYPES:
+    if op.get_attr("adjoint_a") or op.get_attr("adjoint_b") or height is None:
         raise Unsupported("it is transposed, or its shape depends on values")
+    if values.dtype not in (tf.float32, tf.float64) or dense(indices).shape != [*values.shape, 2]:
+        raise Unsupported("TensorFlow's kernel may reject it")
     sizes = [height, matrix.shape[0]]
     emitter.flag_if(tf.reduce_any(outside(dense(indices), sizes)) | tf.reduce_any(dense(shape) != sizes))
     emitter.cost.add_kernel(op, emitter.repeats * values.shape[0] * matrix.shape[1] * SCATTER)

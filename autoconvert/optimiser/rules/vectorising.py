@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ...operators.base.tf_private import Tensor
+from ...operators.base.tf_private import Operation, Tensor
 from ...operators.graphs.ordering import LOOPS, changes_state, source
 from ..emitter import Emitter
 from ..program import CONDITION, Program, counter_of, is_invariant, names
+from ..table import UNBATCHED
 from ..values import Buffer, Unsupported, dense, is_known
 
 #: All iterations' intermediate values exist at once, so together they may have at most this many elements.
@@ -30,6 +31,10 @@ def _counted(cond: Program, body: Program, values: Sequence[Any]) -> tuple[int, 
     return (counter.position, int(stop)) if is_plain and values[CONDITION] and start == 0 and step == 1 else None
 
 
+def _cannot_batch(op: Operation) -> bool:
+    return op.type in LOOPS or op.type in UNBATCHED or (changes_state(op) and op.type not in ("Assert", "If"))
+
+
 def vectorised(emitter: Emitter, cond: Program, body: Program, values: Sequence[Any]) -> list[Any] | None:
     """The loop's outputs, or None if it has to stay a loop."""
     if not (counted := _counted(cond, body, values)):
@@ -43,8 +48,7 @@ def vectorised(emitter: Emitter, cond: Program, body: Program, values: Sequence[
         is_whole = isinstance(values[at], Buffer) and is_known(values[at].length) and values[at].length in (0, count)
         if not (is_unread and is_whole and (values[at].length or write.get_attr("resize_if_index_out_of_bounds"))):
             return None
-    ops = list(body.all_operations())
-    if not lists or any(op.type in LOOPS or (changes_state(op) and op.type not in ("Assert", "If")) for op in ops):
+    if not lists or any(map(_cannot_batch, body.all_operations())):
         return None
 
     items = Program(body.graph, body.inputs, [write.inputs[2] for write in writes])

@@ -1,0 +1,128 @@
+"""`with`. What a manager does on leaving may have to differ from path to path."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from . import streams
+from .base import tf_private
+from .base.jumps import Jump
+from .base.libraries import TENSOR_LIBRARIES, is_users, package_of
+from .base.tf_private import default_graph
+from .base.values import Choice, holds, map_options
+from .datatypes.truth import truth
+from .exceptions import recording_ops, staged_try, while_handling
+from .staging.blocks import Variables, statement_variables
+from .staging.branches import attempt, branch, distribute, fail_at_once, is_exception, resume
+from .staging.roots import graph_boundary
+from .state.slots import box
+from .state.tracer import Tracer, current
+
+_LOCKS = (type(threading.Lock()), type(threading.RLock()))
+#: Seconds that a trace waits for a lock of the user's.
+_PATIENCE = 1.0
+
+
+def with_(manager: Any, body: Callable[[Any], None], live: Any = None) -> None:
+    tracer = current.tracer
+    if tracer and tracer.is_ours and isinstance(manager, _LOCKS):
+        manager = _unless_deadlocked(manager)
+    if tracer is None or not _is_staged_manager(manager):
+        return _python_with(manager, body, live)
+    variables = statement_variables(tracer, live, body)
+    with variables.scope.protecting():
+        if isinstance(manager, contextlib.suppress):
+            return staged_try(
+                tracer, variables, lambda: body(None), [(lambda: vars(manager)["_exceptions"], lambda error: None)]
+            )
+        if isinstance(manager, contextlib._GeneratorContextManager):
+            return _generator_with(tracer, manager, body, variables)
+        leave = tracer.call(manager.__exit__)
+        entered = tracer.call(manager.__enter__)()
+        jump, _ = attempt(lambda: body(entered), variables, lambda: (BaseException,))
+
+        def leave_with(error: BaseException) -> None:
+            swallowed = while_handling(error, lambda: leave(type(error), error, error.__traceback__))
+            branch(truth(swallowed), lambda: None, lambda: resume(error))
+
+        def leave_normally() -> None:
+            leave(None, None, None)
+            resume(jump)
+
+        branch(holds(jump, is_exception), lambda: distribute(jump, leave_with), leave_normally, variables)
+
+
+def _is_staged_manager(manager: Any) -> bool:
+    """Whether what the manager does on leaving may have to differ from path to path."""
+    if isinstance(manager, contextlib._GeneratorContextManager):
+        return hasattr(manager, "func") and is_users(manager.func)
+    has_protocol = hasattr(type(manager), "__enter__") and hasattr(type(manager), "__exit__")
+    return isinstance(manager, contextlib.suppress) or (has_protocol and is_users(type(manager).__exit__))
+
+
+def _python_with(manager: Any, body: Callable[[Any], None], live: Any) -> None:
+    jump: Any = None
+    graph = default_graph()
+    with manager as entered:
+        try:
+            if default_graph() is not graph:
+                with graph_boundary() as tracer:
+                    jump, _ = attempt(lambda: body(entered), statement_variables(tracer, live, body))
+            elif current.tracer:
+                variables = statement_variables(current.tracer, live, body)
+                jump = _library_block(current.tracer, manager, lambda: attempt(lambda: body(entered), variables)[0])
+            else:
+                body(entered)
+        except Jump as leaving:
+            jump = leaving
+        if is_exception(jump):
+            jump, error = None, jump
+            raise error
+    resume(jump)
+
+
+def _library_block(tracer: Tracer, manager: Any, run: Callable[[], Any]) -> Any:
+    """Run the block of a library's manager, which is left once and in Python, and return the block's jump."""
+    if isinstance(manager, contextlib.ExitStack):
+        with recording_ops(tracer, lambda: _suppressed_by(manager)):
+            jump = run()
+            return fail_at_once(jump) if type(jump) is Choice and _suppressed_by(manager) else jump
+    version, jump = default_graph().version, run()
+    if getattr(getattr(manager, "gen", None), "__name__", "") == "stop_recording" and len(tracer.journals) > 2:
+        # A tape outside the staged block records that block as one op, with all that is in it.
+        tf_private.stop_gradients(version)
+    return jump
+
+
+def _suppressed_by(stack: Any) -> tuple[type, ...]:
+    """TensorFlow's own managers suppress nothing, and any other might suppress anything."""
+    managers = [callback.__self__ for _, callback in stack._exit_callbacks if hasattr(callback, "__self__")]
+    return () if TENSOR_LIBRARIES.issuperset(map(package_of, managers)) else (BaseException,)
+
+
+@contextlib.contextmanager
+def _unless_deadlocked(lock: Any) -> Iterator[bool]:
+    """The lock's holder may be calling a converted function, and so be waiting for this trace to end."""
+    is_held = lock.acquire(timeout=_PATIENCE)
+    try:
+        yield True
+    finally:
+        if is_held:
+            lock.release()
+
+
+def _generator_with(tracer: Tracer, manager: Any, body: Callable[[Any], None], variables: Variables) -> None:
+    """Run the block where the `contextmanager` yields. It sees the block's exceptions, and not its other jumps."""
+    held = box(None)
+
+    def block(entered: Any) -> None:
+        jump, _ = attempt(lambda: body(entered), variables)
+        tracer.merge(held, map_options(jump, lambda option: None if is_exception(option) else option))
+        resume(map_options(jump, lambda option: option if is_exception(option) else None))
+
+    stream = tracer.call(manager.func)(*manager.args, **manager.kwds)
+    if not isinstance(stream, streams.Generator):
+        return _python_with(manager, body, None)
+    resume(stream.run(block, variables))
+    resume(held.get())

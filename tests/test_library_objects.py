@@ -1,0 +1,187 @@
+"""Objects of the standard library, NumPy and Keras, whose state unconverted code keeps."""
+
+import argparse
+import collections
+import io
+import queue
+import random
+import threading
+import weakref
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from absl import flags
+from oracle import agrees, assert_agrees, c
+
+from autoconvert import ConversionError, convert
+
+
+def flag_values():
+    values = flags.FlagValues()
+    flags.DEFINE_integer("gain", 1, "", flag_values=values)
+    values(["program"])
+    return values
+
+
+@pytest.mark.parametrize("make", [argparse.Namespace, threading.local, flag_values])
+def test_setting_changed_between_calls(make):
+    settings = make()
+    f = convert(lambda x: x * settings.gain)
+    for settings.gain in (1, 2, 3, 4):
+        assert f(c(5)) == 5 * settings.gain
+
+
+def test_settings_passed_through_vars():
+    settings, scale = argparse.Namespace(), lambda x, gain: x * gain
+    f = convert(lambda x: scale(x, **vars(settings)))
+    for settings.gain in (1, 2, 3):
+        assert f(c(5)) == 5 * settings.gain
+
+
+class AliasedDict(dict):
+    __getattr__, __setattr__ = dict.__getitem__, dict.__setitem__
+
+
+class HookedDict(dict):
+    def __getattr__(self, name):
+        return self[name]
+
+    def __setattr__(self, name, value):
+        self[name] = value
+
+
+@pytest.mark.parametrize("kind", [AliasedDict, HookedDict])
+def test_dict_whose_attributes_are_its_items(kind):
+    state = kind(hits=0)
+
+    @convert
+    def f(x):
+        if x > 0:
+            state.hits += 1
+
+    assert [(f(c(x)), state["hits"])[1] for x in (-1, 1, -1, 1)] == [0, 1, 1, 2]
+
+
+@agrees
+def test_user_dict(jit):
+    counts = collections.UserDict(hits=0)
+
+    @jit
+    def f(x):
+        if x > 0:
+            counts["hits"] += 1
+        return counts["hits"]
+
+    return [f(c(x)) for x in (-1, 1, -1, 1)]
+
+
+@agrees
+def test_queue_is_filled_by_every_call(jit):
+    jobs = queue.SimpleQueue()
+    f = jit(lambda: (jobs.put("job"), jobs.qsize()))
+    return [f() for _ in range(3)]
+
+
+def write_to_buffer(x):
+    buffer = io.StringIO()
+    if x > 0:
+        buffer.write("positive")
+    return buffer.getvalue()
+
+
+JOBS, TOTALS, GENERATOR = queue.Queue(), weakref.WeakKeyDictionary(), np.random.default_rng(0)
+
+
+def store_weakly(x):
+    TOTALS[JOBS] = x
+
+
+@pytest.mark.parametrize(
+    ("function", "kind"),
+    [
+        (write_to_buffer, "unstageable-state"),
+        (lambda x: JOBS.put(1) if x > 0 else None, "unstageable-state"),
+        (lambda x: JOBS.put(x), "needs-value"),
+        (store_weakly, "needs-value"),
+        (lambda x: -x if random.random() < 0.5 else x, "frozen-value"),
+        (lambda x: -x if np.random.rand() < 0.5 else x, "frozen-value"),
+        (lambda x: -x if GENERATOR.random() < 0.5 else x, "frozen-value"),
+        (lambda x: [(tf.random.set_seed(1), tf.random.uniform([])) for _ in range(2)], "unstageable-state"),
+    ],
+)
+def test_what_no_graph_can_do_is_refused(function, kind):
+    with pytest.raises(ConversionError) as refusal:
+        convert(function)(c(1))
+    assert refusal.value.kind == kind and not TOTALS
+
+
+@agrees
+def test_preprocessing_layers_adapted_between_calls(jit):
+    scale, words = keras.layers.Normalization(), keras.layers.StringLookup(vocabulary=["a", "b"])
+    f, results = jit(lambda x, word: (scale(x), words(word))), []
+    for top, vocabulary in [(2.0, ["a", "b"]), (20.0, ["c", "b", "a"])]:
+        scale.adapt(np.array([[0.0], [top]]))
+        words.set_vocabulary(vocabulary)
+        results.append(f(c([[3.0]]), c(["a"])))
+    return results
+
+
+def test_layer_frozen_under_a_tensor_condition_is_refused_and_left_as_it_was():
+    layer = keras.layers.BatchNormalization()
+
+    @convert
+    def f(freeze):
+        if freeze:
+            layer.trainable = False
+
+    with pytest.raises(ConversionError, match="tensor condition"):
+        f(c(False))
+    assert layer.trainable
+
+
+@agrees
+def test_layer_frozen_in_each_iteration(jit):
+    layer = keras.layers.BatchNormalization()
+    layer.build((2, 1))
+
+    @jit
+    def f(batches):
+        total = 0.0
+        for batch in batches:
+            layer.trainable = True
+            total += layer(batch, training=True)[0, 0]
+            layer.trainable = False
+            total += layer(batch, training=True)[0, 0]
+        return total
+
+    return [f(c([[[1.0], [5.0]]] * 2)) for _ in range(3)], layer.trainable
+
+
+@agrees
+def test_learning_rate_lowered_on_a_plateau(jit):
+    optimiser = keras.optimizers.SGD(0.1)
+
+    @jit
+    def f(loss):
+        if loss > 1:
+            optimiser.learning_rate = max(float(optimiser.learning_rate) / 2, 0.03)
+
+    return [(f(c(loss)), float(optimiser.learning_rate)) for loss in (1.0, 2.0, 2.0)]
+
+
+def test_mask_crosses_branches_and_loops():
+    embed, dense = keras.layers.Embedding(5, 1, mask_zero=True), keras.layers.Dense(1)
+    pool = keras.layers.GlobalAveragePooling1D()
+
+    def f(ids):
+        states = [hidden := embed(ids)]
+        if ids[0, 0] > 2:
+            hidden = dense(hidden)
+        for _ in tf.range(ids[0, 0]):
+            hidden = dense(hidden)
+            states.append(hidden)
+        return pool(hidden), tf.stack(states)
+
+    assert_agrees(f, (c([[1, 2, 0]]),), (c([[3, 0, 0]]),))
