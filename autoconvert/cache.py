@@ -5,11 +5,12 @@ like an argument, and each structure of it has a `Variant`. There, shapes and nu
 """
 
 import dataclasses
+import functools
 import weakref
 from typing import Any
 
 from .guards import Guard, SlotReference
-from .operators.base.tf_private import EagerTensor, Tensor, eager_tensor
+from .operators.base.tf_private import EagerTensor, Tensor, number_tensor
 from .operators.base.values import DTYPES, is_composite
 from .operators.state.structures import split
 from .request import Needs, Request
@@ -20,6 +21,7 @@ from .traces import Trace
 PATIENCE = 3
 #: No table of the cache grows beyond this. The oldest entry makes room.
 CAPACITY = 128
+_DTYPES = {kind: dtype.as_datatype_enum for kind, dtype in DTYPES.items()}
 
 
 def remember(table: dict, key: Any, value: Any) -> Any:
@@ -47,14 +49,16 @@ class Entry:
         return self.trace.run(call, self.inputs(call) if self.loose else call.tensors)
 
     def accepts(self, call: Call) -> bool:
-        return all(map(fits, call.shapes, self.shapes)) and all(
-            call.numbers[at] == value for at, value in self.fixed.items()
-        )
+        for position, number in self.fixed.items():
+            if call.numbers[position] != number:
+                return False
+        return call.shapes == self.shapes or all(map(fits, call.shapes, self.shapes))
 
     def inputs(self, call: Call) -> list[Tensor]:
-        return call.tensors + [eager_tensor(number := call.numbers[at], DTYPES[type(number)]) for at in self.loose]
+        return call.tensors + [number_tensor(number := call.numbers[at], _DTYPES[type(number)]) for at in self.loose]
 
 
+@functools.lru_cache(maxsize=4096)
 def fits(shape: Any, pattern: Any) -> bool:
     if pattern is None or shape == pattern:
         return True
@@ -104,8 +108,7 @@ class Family:
         """Adds the state to `call`."""
         variant = self.variants.get(call.flatten([slot.get() for slot in self.state]) if self.state else ())
         for entry in variant.entries if variant else ():
-            is_exact = call.shapes == entry.shapes and not entry.fixed
-            if (is_exact or entry.accepts(call)) and entry.trace.holds(call):
+            if entry.accepts(call) and entry.trace.holds(call):
                 return entry
         return None
 

@@ -1,6 +1,5 @@
 """An eager call: find its trace, or make one, and run it."""
 
-import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,7 +12,9 @@ from .optimiser import Plan
 from .request import Request, Settings
 from .signatures import Call
 from .tracing import Aliased
-from .turns import STATE_LOCK, Clock
+from .turns import STATE_LOCK, Clock, in_turn
+
+_OUT_OF_TURN = object()
 
 
 class Dispatcher:
@@ -34,15 +35,11 @@ class Dispatcher:
     def call(self, function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         call, entry, time = self._find(function, args, kwargs)
         try:
-            while turns := entry.trace.turns:
-                with contextlib.ExitStack() as stack:
-                    for turn in turns:
-                        stack.enter_context(turn)
-                    if time != Clock.time:
-                        # Another call has written state since this one read it.
-                        call, entry, time = self._find(function, args, kwargs)
-                    if entry.trace.turns == turns:
-                        return entry.run(call)
+            while entry.trace.turns:
+                result = in_turn(entry.trace.turns, self._run_if_current, function, args, kwargs, call, entry, time)
+                if result is not _OUT_OF_TURN:
+                    return result
+                call, entry, time = self._find(function, args, kwargs)
             return entry.run(call)
         except ConversionError as refusal:
             if refusal.kind != "overflow" or not entry.loose or entry.trace.has_effects():
@@ -50,6 +47,13 @@ class Dispatcher:
         # The numbers that were made inputs fit in Python, if not in the graph.
         call, entry = self.trace(function, args, kwargs, is_literal=True)
         return entry.run(call)
+
+    def _run_if_current(self, function: Any, args: tuple, kwargs: Any, call: Call, entry: Entry, time: int) -> Any:
+        held = entry.trace.turns
+        if time != Clock.time:
+            # Another call has written state since this one read it.
+            call, entry, _ = self._find(function, args, kwargs)
+        return entry.run(call) if entry.trace.turns == held else _OUT_OF_TURN
 
     def _find(self, function: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[Call, Entry, int]:
         with STATE_LOCK:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from .guards import reference
 from .operators.base import tensor_lists, tf_private
 from .operators.base.errors import ConversionError
-from .operators.base.tf_private import Tensor, eager_tensor, peek
+from .operators.base.tf_private import Tensor, eager_tensor, number_tensor, peek
 from .operators.base.values import UNBOUND, Compound, Staged, Volatile, has_graph_tensors, scalar_kind
 from .operators.iteration import Stream
 from .operators.staging.forms import Array, Composite, Dense, Form, Local, Mutable, Scalar, Struct, Union
@@ -132,7 +132,7 @@ def constant_loader(value: Any) -> Loader:
 def _scalar_loader(kind: type, as_tensors: bool) -> Callable[[Tensor], Any]:
     if not as_tensors:
         return (lambda tensor: tensor.numpy().decode()) if kind is str else lambda tensor: peek(tensor).item()
-    return (lambda tensor: eager_tensor(peek(tensor).item())) if kind in (int, float) else lambda tensor: tensor
+    return (lambda tensor: number_tensor(peek(tensor).item())) if kind in (int, float) else lambda tensor: tensor
 
 
 def _struct_loader(kind: structures.Kind, children: list[Loader]) -> Loader:

@@ -78,7 +78,7 @@ class Trace:
         self._defers = bool(self.program.graph.deferred_external_captures)
         self.plan = Plan(self.program, attributes, jit_compile)
         self.guards += [seed_guard()] if self.program.random_ops else []
-        self.turns = turns_for(write.place or self.program.graph.name for write in self.writes if not write.is_tail)
+        self.turns = turns_for([write.place or self.program.graph.name for write in self.writes if not write.is_tail])
         self._tests: list[Callable[[], bool]] = [guard.holds for guard in self.guards]
 
     def has_effects(self) -> bool:

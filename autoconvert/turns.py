@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 #: Tracing puts stand-ins into the user's objects, so meanwhile no other thread's call may look at them.
@@ -16,6 +16,13 @@ class Clock:
     time = 0
 
 
-def turns_for(places: Iterable[Any]) -> list[Any]:
-    """A lock for each place, in the order in which every thread takes them. Call under `STATE_LOCK`."""
-    return sorted({_LOCKS.setdefault(place, threading.RLock()) for place in places}, key=id)
+def turns_for(places: list[Any]) -> list[Any]:
+    """The locks of these places, in the order in which every thread takes them. Call under `STATE_LOCK`."""
+    new = threading.RLock()
+    return sorted({_LOCKS.setdefault(place, new) for place in places}, key=id)
+
+
+def in_turn(turns: list[Any], action: Callable[..., Any], *args: Any) -> Any:
+    """No interrupt can come between a lock's own `with` and its block."""
+    with turns[0]:
+        return in_turn(turns[1:], action, *args) if len(turns) > 1 else action(*args)

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.interpreter import compiler_settings
-from ..operators.base.tf_private import FlatFunction, Operation, Tensor, eager_context, peek
+from ..operators.base.tf_private import FlatFunction, Operation, Tensor, device_name, peek
 from ..operators.graphs.ordering import LOOPS
 from . import costs
 from .batches import BatchShapes
@@ -30,8 +30,8 @@ _MOST_VERSIONS = 32
 _LEAST_ROOM, _MOST_ROOM = 16, 2**16
 #: Speculation stops when about so many calls in a row have fallen back.
 MOST_DEBT = 4
-#: The inputs, to the outputs, or to None if the plain graph has to be run instead.
-Runner = Callable[[list[Tensor]], list[Tensor] | None]
+#: The inputs and the device, to the outputs, or to None if the plain graph has to be run instead.
+Runner = Callable[[list[Tensor], str], list[Tensor] | None]
 
 
 @dataclasses.dataclass
@@ -114,14 +114,15 @@ class Plan:
     def run(self, inputs: list[Tensor], shapes: list[Any]) -> list[Tensor]:
         if self._streams:
             inputs = self._with_streams(inputs)
-        key = eager_context().device_name, *(self._buckets(shapes) if self._padded else shapes)
+        device = device_name()
+        key = device, *(self._buckets(shapes) if self._padded else shapes)
         version = self._versions.get(key)
         if version is None or not version.is_settled:
             version = self._prepare(key, inputs)
         if (runner := version.runner) is None:
             return self._run_plainly(version, inputs)
         try:
-            outputs = runner(inputs)
+            outputs = runner(inputs, device)
         except DECLINED as error:
             if not version.is_whole:
                 raise
@@ -137,7 +138,7 @@ class Plan:
 
     def _run_plainly(self, version: Version, inputs: list[Tensor]) -> list[Tensor]:
         function, overhead = self._plain
-        outputs = function(inputs) or []
+        outputs = function(inputs, device_name())
         for iteration in reversed(self._loops.values()):
             trips = int(peek(outputs.pop()))
             overhead += trips * iteration
@@ -222,7 +223,7 @@ class Plan:
         version.runner, version.regions = None, partition.regions
         if partition.regions or version.batches.is_watching:
             function, captures = FlatFunction(graph, {}), tf_private.captured_inputs(graph)
-            version.runner = lambda inputs: function(inputs + captures) or []
+            version.runner = lambda inputs, device: function(inputs + captures, device)
         version.is_settled = not version.batches.is_watching
         self.refusals += partition.refusals
 

@@ -12,8 +12,7 @@ from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs import subgraphs
 from . import table
 from .emitter import Emitter
-from .layouts import Block, Items, Layout, layout_of
-from .values import Buffer, Handle, Padded, Unsupported, dense, is_known, sizes_of
+from .values import Buffer, Dims, Handle, Padded, Unsupported, dense, is_known
 
 
 @dataclasses.dataclass
@@ -43,16 +42,16 @@ class Region:
             values = emitter.run_ops(ops, bound, outputs)
             if emitter.cost.is_kernel_bound(is_part):
                 raise KernelBound(emitter.cost.heaviest)
-            pairs = list(zip(outputs, values, strict=True))
-            self.constants = [pair for pair in pairs if is_part and is_known(pair[1])]
-            pairs = [pair for pair in pairs if not (is_part and is_known(pair[1]))]
-            self.outputs, values = [output for output, _ in pairs], [value for _, value in pairs]
-            self._layouts = [_leaving_layout(*pair) for pair in pairs]
-            tensors = [tensor for at, layout in enumerate(self._layouts) for tensor in layout.tensors(values[at])]
+            results = list(zip(outputs, values, strict=True))
+            self.constants = [(output, value) for output, value in results if is_part and is_known(value)]
+            results = [(output, value) for output, value in results if not (is_part and is_known(value))]
+            self.outputs = [output for output, _ in results]
+            #: The positions of the outputs that are tensor lists, which leave as their rows.
+            self.lists = [at for at, (_, value) in enumerate(results) if isinstance(value, Buffer)]
+            tensors = [_leaving(*result) for result in results]
             self.has_flag = emitter.flag is not False
             self._store(before)
             subgraphs.finish(graph, self._placeholders, [*tensors, dense(emitter.flag)] if self.has_flag else tensors)
-        self.is_dense = all(isinstance(layout, Block) and layout.axis is None for layout in self._layouts)
         self.function = tf_private.FlatFunction(graph, tf_private.XLA_ATTRIBUTES)
 
     def _input(self, example: Any) -> Any:
@@ -83,8 +82,8 @@ class Region:
 
     def decode(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """The outputs as the plain graph has them. Works eagerly and in a graph."""
-        remaining = iter(tensors)
-        return [_plain(layout.build(remaining)) for layout in self._layouts]
+        outputs = tensors[: len(self.outputs)]
+        return [tensor_lists.from_rows(tensor) if at in self.lists else tensor for at, tensor in enumerate(outputs)]
 
     def check_compiles(self) -> None:
         """Inside a graph that has effects, it would be too late to find out by running."""
@@ -108,11 +107,15 @@ def _example(placeholder: Tensor) -> Tensor:
     return tf_private.hidden_variable(np.zeros(spec.shape, spec.dtype.as_numpy_dtype))
 
 
-def _leaving_layout(output: Tensor, value: Any) -> Layout:
-    layout = layout_of(value)
-    if not isinstance(layout, (Block, Items)) or layout.shape is None:
+def _leaving(output: Tensor, value: Any) -> Tensor:
+    if isinstance(value, Buffer) and value.data is not None:
+        value = Padded(value.data, 0, dense(value.length))
+    if isinstance(value, Padded):
+        # The length may be junk if the flag is set.
+        return tf_private.truncated(value.data, value.axis, tf.clip_by_value(value.length, 0, value.capacity))
+    if not (is_known(value) or isinstance(value, (tf.Tensor, Dims))):
         raise Unsupported("its result cannot leave XLA", output.op)
-    return layout
+    return dense(value)
 
 
 def can_enter(example: Any) -> bool:
@@ -122,15 +125,3 @@ def can_enter(example: Any) -> bool:
         is_input = type(example) is tf_private.EagerTensor or example.op.type == "Placeholder"
         example = tf_private.variable_spec(example) if is_input else None
     return example is not None and example.dtype in table.STORED_DTYPES and example.shape.is_fully_defined()
-
-
-def _plain(value: Any) -> Tensor:
-    if isinstance(value, Buffer):
-        return tensor_lists.from_rows(_plain(Padded(value.data, 0, value.length)))
-    if not isinstance(value, Padded):
-        return value
-    if type(value.data) is tf_private.EagerTensor:
-        sizes = list(tf_private.shape_tuple(value.data))
-        sizes[value.axis] = value.length if is_known(value.length) else tf_private.peek(value.length).item()
-        return tf_private.eager_op("Slice", value.data, (0,) * len(sizes), tuple(sizes))
-    return tf.slice(value.data, [0] * value.data.shape.rank, sizes_of(value))

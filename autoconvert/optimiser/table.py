@@ -115,6 +115,11 @@ def _has_short_rows(op: Operation, rows: Tensor, values: Tensor) -> bool:
     return rows.shape[-1] <= 256
 
 
+def _has_short_shifts(op: Operation, tensor: Tensor, shifts: Tensor, axes: Tensor) -> bool:
+    """XLA adds them up in 32 bits."""
+    return np.abs(tf.get_static_value(shifts), dtype=float).sum() < 2**30
+
+
 def _is_small(op: Operation, matrix: Tensor, *others: Tensor) -> bool:
     """XLA factorises with a loop over the columns, which only small matrices make up for."""
     return matrix.shape[-1] <= 16
@@ -205,7 +210,7 @@ LIMITS: dict[str, Callable[..., bool]] = {
     "TopKV2": lambda op, *operands: op.get_attr("sorted"),
     "MaxPoolGrad": lambda op, *operands: op.get_attr("padding") == b"VALID",
     **dict.fromkeys(["LowerBound", "UpperBound"], _has_short_rows),
-    "Roll": lambda op, tensor, shifts, axes: np.abs(tf.get_static_value(shifts), dtype=float).sum() < 2**30,
+    "Roll": _has_short_shifts,
     "OneHot": lambda op, indices, *others: indices.dtype != tf.uint8,
     **dict.fromkeys(_PIVOTING, _is_small),
 }

@@ -1,5 +1,6 @@
 """Compiles a program as one region. Inputs of ever-new lengths are padded, so that they share a few compiles."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -37,17 +38,17 @@ class Whole:
         self.region = Region(program.live_operations(), bound, program.outputs, room)
         self._passed = [at for at in range(len(inputs)) if at not in constants] if constants or axes else None
 
-    def run(self, inputs: list[Tensor]) -> list[Tensor] | None:
+    def run(self, inputs: list[Tensor], device: str) -> list[Tensor] | None:
         """The outputs, or None if the plain graph has to be run instead."""
         region, paddings = self.region, self._paddings
         if paddings:
             inputs = [part for at in self._passed or () for part in _padded(inputs[at], paddings.get(at))]
         elif self._passed is not None:
             inputs = [inputs[at] for at in self._passed]
-        outputs = region.function(inputs) or []
+        outputs = region.function(inputs, device)
         if region.has_flag and peek(outputs.pop()):
             return None
-        return outputs if region.is_dense else region.decode(outputs)
+        return region.decode(outputs) if region.lists else outputs
 
 
 def varying_axes(program: Program) -> dict[int, int]:
@@ -73,6 +74,12 @@ def padded_shape(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
 def _padded(tensor: Tensor, padding: Padding | None) -> list[Tensor]:
     if padding is None:
         return [tensor]
-    shape = tf_private.shape_tuple(tensor)
-    margins = tuple((0, full - size) for full, size in zip(padded_shape(shape, padding.axis), shape, strict=True))
-    return [tf_private.eager_op("Pad", tensor, margins), eager_tensor(shape[padding.axis])]
+    margins, length = _margins(tf_private.shape_tuple(tensor), padding.axis)
+    return [tf_private.pad(tensor, margins), length]
+
+
+@functools.lru_cache(maxsize=4096)
+def _margins(shape: tuple[int, ...], axis: int) -> tuple[Tensor, Tensor]:
+    """And the real length."""
+    margins = [(0, full - size) for full, size in zip(padded_shape(shape, axis), shape, strict=True)]
+    return eager_tensor(margins), eager_tensor(shape[axis])

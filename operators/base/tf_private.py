@@ -64,8 +64,9 @@ could_record = record.could_possibly_record
 copy_handle_data = handle_data_util.copy_handle_data
 shape_tuple = EagerTensor._shape_tuple
 dtype_number = EagerTensor._datatype_enum
+#: An eager tensor's contents, not copied.
+peek = EagerTensor._numpy_internal
 in_save_context = save_context.in_save_context
-eager_context = context.context
 xla_context = polymorphic_function.OptionalXlaContext
 functions_run_eagerly = eager_function_run.functions_run_eagerly
 
@@ -129,6 +130,13 @@ def dynamic_slice(tensor: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -
 
 def dynamic_update(tensor: Tensor, update: Tensor, starts: Sequence[Any]) -> Tensor:
     return gen_xla_ops.xla_dynamic_update_slice(tensor, update, tf.stack(starts))
+
+
+def truncated(tensor: Tensor, axis: int, size: Tensor) -> Tensor:
+    """For a result of compiled code, which XLA then returns at this size."""
+    result = gen_xla_ops.xla_set_dynamic_dimension_size(tensor, axis, size)
+    result.set_shape([None if at == axis else full for at, full in enumerate(tensor.shape)])
+    return result
 
 
 def optimisation_barrier(tensor: Tensor) -> Tensor:
@@ -298,12 +306,10 @@ class FlatFunction:
         self._options = tuple(itertools.chain(*options))
         self._differentiable: Any = None
 
-    def __call__(self, inputs: list[Tensor]) -> list[Tensor]:
-        eager = self._context
+    def __call__(self, inputs: list[Tensor], device: str) -> list[Tensor]:
         try:
-            return pywrap_tfe.TFE_Py_Execute(
-                eager._handle, eager.device_name, self._name, inputs, self._options, self._count
-            )
+            handle = self._context._handle
+            return pywrap_tfe.TFE_Py_Execute(handle, device, self._name, inputs, self._options, self._count) or []
         except core._NotOkStatusException as status:
             raise core._status_to_exception(status) from None
 
@@ -331,7 +337,9 @@ class FlatFunction:
         if self._differentiable is None:
             self._differentiable = concrete_function.ConcreteFunction(self._function)
         with exact_arithmetic():
-            return tf.nest.flatten(self._differentiable._call_flat(inputs, [])) if self._count else self(inputs) or []
+            if not self._count:
+                return self(inputs, device_name())
+            return tf.nest.flatten(self._differentiable._call_flat(inputs, []))
 
 
 @contextlib.contextmanager
@@ -371,7 +379,7 @@ def distribution_context() -> Any:
     if not stack:
         return None
     # Each replica runs on a device of its own.
-    return weakref.ref(stack[-1].strategy), stack[-1].replica_context is None, context.context().device_name
+    return weakref.ref(stack[-1].strategy), stack[-1].replica_context is None, device_name()
 
 
 @contextlib.contextmanager
@@ -382,6 +390,11 @@ def running_functions_eagerly() -> Iterator[None]:
         yield
     finally:
         eager_function_run.RUN_FUNCTIONS_EAGERLY = saved
+
+
+def device_name() -> str:
+    """That of the enclosing `tf.device`, if there is one."""
+    return context.context().device_name
 
 
 def random_seed() -> int | None:
@@ -411,17 +424,14 @@ def eager_tensor(value: Any, dtype: tf.DType | None = None) -> Tensor:
     return constant_op.convert_to_eager_tensor(value, context.context(), dtype)
 
 
-def peek(tensor: Tensor) -> np.ndarray:
-    """An eager tensor's contents, not copied."""
-    return tensor._numpy()
+def number_tensor(number: Any, dtype: int | None = None) -> Tensor:
+    """As `eager_tensor`, and twice as quick, once any op has run. `dtype` is a dtype's number."""
+    return EagerTensor(number, "", dtype)
 
 
-def eager_op(kind: str, tensor: Tensor, *indices: tuple) -> Tensor:
-    """Run an op that has one output and needs no attribute, with none of the Python wrapper's overhead."""
-    return pywrap_tfe.TFE_Py_FastPathExecute(context.context(), kind, None, tensor, *map(_index_tensor, indices))
-
-
-_index_tensor = functools.lru_cache(maxsize=4096)(eager_tensor)
+def pad(tensor: Tensor, margins: Tensor) -> Tensor:
+    """Eagerly, with none of the Python wrapper's overhead."""
+    return pywrap_tfe.TFE_Py_FastPathExecute(context.context(), "Pad", None, tensor, margins)
 
 
 def run_op(op: Operation, inputs: list[Tensor]) -> list[Tensor]:
