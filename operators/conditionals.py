@@ -5,7 +5,7 @@ from typing import Any
 
 from .base.values import Weak
 from .datatypes.truth import truth
-from .staging.blocks import statement_variables
+from .staging.blocks import NO_VARIABLES, Variables, statement_variables
 from .staging.branches import branch, negation, raise_if
 from .state.notes import note
 from .state.tracer import active, current
@@ -19,14 +19,16 @@ def _nothing() -> None:
 
 def if_(test: Any, body: Thunk, *rest: Any, live: Any = None) -> None:
     """`rest` has a pair of a test and a body for each `elif`, and then the body of an `else`."""
-    _if(test, body, rest, live)
+    _if(test, body, rest, live, NO_VARIABLES)
 
 
-def _if(test: Any, body: Thunk, rest: tuple, live: Any, where: Thunk | None = None) -> None:
+def _if(test: Any, body: Thunk, rest: tuple, live: Any, variables: Variables, where: Thunk | None = None) -> None:
+    """The first test that is staged finds the `variables` for all that follow."""
+
     def orelse() -> None:
         if rest and isinstance(rest[0], tuple):
             next_test, next_body = rest[0]
-            _if(next_test(), next_body, rest[1:], live, next_test)
+            _if(next_test(), next_body, rest[1:], live, variables, next_test)
         elif rest:
             rest[0]()
 
@@ -34,8 +36,10 @@ def _if(test: Any, body: Thunk, rest: tuple, live: Any, where: Thunk | None = No
     if tracer := current.tracer:
         note(tracer, "if", isinstance(condition, Weak), at=where)
     if isinstance(condition, Weak):
-        blocks = [block for clause in rest for block in (clause if isinstance(clause, tuple) else [clause])]
-        branch(condition, body, orelse, statement_variables(active(), live, body, *blocks))
+        if variables is NO_VARIABLES:
+            blocks = [block for clause in rest for block in (clause if isinstance(clause, tuple) else [clause])]
+            variables = statement_variables(active(), live, body, *blocks)
+        branch(condition, body, orelse, variables)
     elif condition:
         body()
     else:
