@@ -3,6 +3,7 @@
 import argparse
 import functools
 import importlib
+import importlib.machinery
 import importlib.util
 import inspect
 import os
@@ -63,7 +64,7 @@ def _find(target: str) -> Any:
     place, _, name = target.rpartition(":")
     if not (place and name):
         raise LookupError("name it as FILE.py:NAME or package.module:Class.method")
-    is_file = place.endswith(".py")
+    is_file = place.lower().endswith(".py")
     if is_file and not os.path.isfile(place):
         raise LookupError("there is no such file")
     sys.path.insert(0, os.path.dirname(os.path.abspath(place)) if is_file else os.getcwd())
@@ -83,7 +84,7 @@ def _find(target: str) -> Any:
 
 
 def _load(path: str) -> Any:
-    spec: Any = importlib.util.spec_from_file_location("__dumped__", path)
+    spec: Any = importlib.util.spec_from_loader("__dumped__", importlib.machinery.SourceFileLoader("__dumped__", path))
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
