@@ -12,6 +12,7 @@ from typing import Any
 from .guards import Guard, SlotReference
 from .operators.base.tf_private import EagerTensor, Tensor, number_tensor
 from .operators.base.values import DTYPES, is_composite
+from .operators.state.slots import Shadowing
 from .operators.state.structures import split
 from .request import Needs, Request
 from .signatures import Call, identity_parts
@@ -135,6 +136,7 @@ class Family:
         failed = [guard for guard in self.latest.trace.guards if not guard.holds()] if self.latest else []
         for guard in failed:
             slot = isinstance(guard, Guard) and guard.is_passable and guard.resolve()
+            slot = slot.source() if type(slot) is Shadowing else slot
             if slot and _can_pass(slot.get()) and _can_pass(guard.expected()):
                 if all(slot != known.resolve() for known in self.state):
                     self.state.append(SlotReference(slot, guard.path))

@@ -1,5 +1,6 @@
 """An eager call: find its trace, or make one, and run it."""
 
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from .optimiser import Plan
 from .request import Request, Settings
 from .signatures import Call
 from .tracing import Aliased
-from .turns import STATE_LOCK, Clock, in_turn
+from .turns import STATE_LOCK, Clock, in_turn, is_callback
 
 _OUT_OF_TURN = object()
 
@@ -26,6 +27,7 @@ class Dispatcher:
         #: Containers that are passed as they are, by id, and whether NumPy values are too.
         self._by_identity: dict[int, Any] = {}
         self._keeps_arrays = False
+        self._callback_turns = [threading.RLock()]
 
     def take_apart(self, args: tuple, kwargs: dict[str, Any], keeps_arrays: bool = False) -> Call:
         call = Call(self._by_identity, keeps_arrays or self._keeps_arrays)
@@ -36,7 +38,8 @@ class Dispatcher:
         call, entry, time = self._find(function, args, kwargs)
         try:
             while entry.trace.turns:
-                result = in_turn(entry.trace.turns, self._run_if_current, function, args, kwargs, call, entry, time)
+                turns = self._callback_turns if is_callback() else entry.trace.turns
+                result = in_turn(turns, self._run_if_current, function, args, kwargs, call, entry, time)
                 if result is not _OUT_OF_TURN:
                     return result
                 call, entry, time = self._find(function, args, kwargs)

@@ -7,7 +7,7 @@ from typing import Any
 
 from .operators.base import tf_private
 from .operators.base.values import UNBOUND, identical
-from .operators.state.keras_objects import observe_settings
+from .operators.state.keras_objects import has_changed_settings, observe_settings
 from .operators.state.ledger import Observation
 from .operators.state.slots import Keys, Opaque, Slot
 from .operators.state.tracer import Tracer
@@ -59,11 +59,7 @@ class Guard(SlotReference):
 def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool]) -> list[Guard | Observation]:
     reads = [(slot, value) for slot, value in tracer.reads.items() if not is_input(slot)]
     guards = [Guard(slot, value, tracer.path(slot), slot in tracer.private) for slot, value in reads]
-    return [*guards, *_observations(tracer)]
-
-
-def _observations(tracer: Tracer) -> list[Observation]:
-    return [*tracer.observations.values(), *observe_settings(tracer)]
+    return [*guards, *tracer.observations.values(), *observe_settings(tracer)]
 
 
 def seed_guard() -> Observation:
@@ -76,5 +72,6 @@ def changes_library_state(tracer: Tracer) -> bool:
     return (
         tracer.seeding is not tf_private.random_seeding()
         or any(not slot.same(slot.get(), tracer.reads[slot]) for slot in tracer.private if slot in tracer.reads)
-        or not all(observation.holds() for observation in _observations(tracer))
+        or not all(observation.holds() for observation in tracer.observations.values())
+        or has_changed_settings(tracer)
     )

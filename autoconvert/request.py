@@ -67,10 +67,11 @@ class Request:
         if self.loose:
             # Python needs ints as sizes and indices, so a float such as a learning rate gets another chance.
             needed = [at for at in self.loose if type(self.call.numbers[at]) is int] or self.loose
-            return dataclasses.replace(self, needs=self.needs._replace(numbers=self.needs.numbers.union(needed)))
-        if self.shapes != self.exact_shapes:
-            return dataclasses.replace(self, needs=self.needs._replace(shapes=True))
-        return None
+            return self._needing(numbers=self.needs.numbers.union(needed))
+        return self._needing(shapes=True) if self.shapes != self.exact_shapes else None
+
+    def _needing(self, **needs: Any) -> "Request":
+        return dataclasses.replace(self, needs=self.needs._replace(**needs), lessons=Lessons(can_retrace=True))
 
     def signature(self) -> tuple[list[Any], dict[str, Any]] | None:
         """The arguments with specs in place of tensors, unless one is an object that cannot be saved."""

@@ -12,7 +12,7 @@ from .operators.base.errors import ConversionError
 from .operators.base.tf_private import Tensor, eager_tensor, number_tensor, peek
 from .operators.base.values import UNBOUND, Compound, Staged, Volatile, has_graph_tensors, scalar_kind
 from .operators.iteration import Stream
-from .operators.staging.forms import Array, Composite, Dense, Form, Local, Mutable, Scalar, Struct, Union
+from .operators.staging.forms import Array, Composite, Dense, Form, Local, Masked, Mutable, Scalar, Struct, Union
 from .operators.staging.rows import Sequential
 from .operators.state import heap, structures
 from .operators.state.tracer import Tracer
@@ -54,6 +54,9 @@ class Loaders:
 
     def _loader(self, form: Form, as_tensors: bool) -> Loader:
         match form:
+            case Masked():
+                at = self._take(2)
+                return lambda outputs, call: tf_private.with_keras_mask(outputs[at], outputs[at + 1])
             case Dense():
                 return self._tensor_loader(self._take(1), as_tensors)
             case Scalar(kind):

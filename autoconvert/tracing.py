@@ -17,7 +17,7 @@ from .operators.graphs import subgraphs
 from .operators.scope import FunctionScope
 from .operators.staging import roots
 from .operators.staging.branches import attempt, fail_at_once, is_exception
-from .operators.staging.forms import Form, snapshot
+from .operators.staging.forms import Form, origins, snapshot
 from .operators.staging.joins import seen_outside
 from .operators.staging.transactions import Transaction, slot_snapshot
 from .operators.state.arguments import Arguments, sharing
@@ -128,6 +128,8 @@ def finish(
     positions = {id(container): position for position, container in enumerate(containers)}
 
     def output(value: Form, as_tensors: bool = False) -> Any:
+        for origin in origins(value):
+            tracer.identities.check_current(origin)
         form = seen_outside(value, tracer.is_outside, lambda tensor: True)
         outputs.extend(form.tensors(value))
         return loaders.loader(form, as_tensors)
@@ -140,7 +142,6 @@ def finish(
         load = constant_loader(slot.get()) if type(slot) in (Opaque, Keys) else output(slot_snapshot(slot))
         writes.append(Write(slot, tracer.path(slot), positions.get(id(slot.owner)), is_tail, load))
     jump, value = outcome
-    tracer.identities.check_current(value)
     load_jump = None if jump is None else output(snapshot(jump))
     load_result = output(snapshot(value), as_tensors=True)
     roots.check_frozen(tracer)

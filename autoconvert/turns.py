@@ -1,6 +1,7 @@
 """Calls that write the same Python state take turns, so that no thread's update is lost."""
 
 import threading
+import traceback
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,14 @@ def turns_for(places: list[Any]) -> list[Any]:
     """The locks of these places, in the order in which every thread takes them. Call under `STATE_LOCK`."""
     new = threading.RLock()
     return sorted({_LOCKS.setdefault(place, new) for place in places}, key=id)
+
+
+def is_callback() -> bool:
+    """Whether a running graph has called this thread's code, and so may hold the turn and be waiting for it."""
+    if type(threading.current_thread()).__name__ != "_DummyThread":
+        return False
+    *_, (outermost, _) = traceback.walk_stack(None)
+    return outermost.f_globals.get("__name__", "").startswith("tensorflow.")
 
 
 def in_turn(turns: list[Any], action: Callable[..., Any], *args: Any) -> Any:

@@ -78,9 +78,11 @@ def call_times():
 
 
 def resident_megabytes():
+    """Less the pages of libraries' code, which a forked process maps in as it goes."""
     gc.collect()
     with open("/proc/self/statm") as status:
-        return int(status.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+        resident, shared = map(int, status.read().split()[1:3])
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 def growth(action, count):

@@ -5,6 +5,7 @@ import inspect
 import os
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -12,9 +13,10 @@ import tensorflow as tf
 from .base.errors import needs_value
 from .base.libraries import is_library, is_users
 from .base.tf_private import SymbolicTensor
-from .base.values import UNBOUND, Choice, Staged, Volatile, Weak, has_rows, identical, is_tensor
+from .base.values import UNBOUND, Choice, Staged, Volatile, Weak, has_rows, identical, is_bound, is_tensor, narrowed
 from .datatypes.shapes import shape_of
 from .items import get_item, set_item
+from .staging.branches import branch
 from .staging.choices import on_options, present
 from .state import keras_objects, user_operators, volatile
 from .state.hidden_state import read_deeply, read_if_view
@@ -49,6 +51,8 @@ def get_attribute(owner: Any, name: str) -> Any:
     tracer.identities.check_current(owner)
     keras_objects.watch(tracer, owner)
     slot = attribute_slot(owner, name)
+    if type(slot) is Shadowing and tracer.may_change(slot.source()):
+        slot = Attribute(owner, name)
     is_own = name in getattr(owner, "__dict__", ()) or (type(slot) is Shadowing and tracer.is_outside(owner))
     descriptor = None if is_own else _class_attribute(tracer, kind, name)
     if isinstance(descriptor, property) and descriptor.fget and is_users(descriptor.fget):
@@ -56,11 +60,12 @@ def get_attribute(owner: Any, name: str) -> Any:
     # An instance may come to hide a method of the user's, as under `mock.patch.object`.
     is_stored = is_users(descriptor) if type(descriptor) is types.FunctionType else not isinstance(descriptor, property)
     if slot and is_stored and (value := tracer.read(slot)) is not UNBOUND:
+        if type(value) is Choice and isinstance(cached := getattr(kind, name, None), functools.cached_property):
+            return branch(is_bound(value), lambda: narrowed(value), lambda: _cache(tracer, owner, name, cached))
         read_if_view(tracer, value)
         return present(value, lambda: AttributeError(f"{kind.__name__!r} object has no attribute {name!r}"))
     if isinstance(descriptor, functools.cached_property) and is_users(descriptor.func):
-        tracer.write(Attribute(owner, name), value := tracer.call(descriptor.func)(owner))
-        return value
+        return _cache(tracer, owner, name, descriptor)
     if isinstance(descriptor, property) and name.endswith(("variables", "submodules")):
         read_deeply(tracer, owner)
     if descriptor is UNBOUND:
@@ -68,6 +73,11 @@ def get_attribute(owner: Any, name: str) -> Any:
     value = getattr(owner, name)
     if name == "__dict__" and tracer.is_outside(owner):
         tracer.enter(value, tracer.path(Attribute(owner, name)))
+    return value
+
+
+def _cache(tracer: Tracer, owner: Any, name: str, descriptor: Any) -> Any:
+    tracer.write(Attribute(owner, name), value := tracer.call(descriptor.func)(owner))
     return value
 
 
@@ -113,22 +123,31 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     if type(owner) is Choice:
         return on_options(owner, lambda option: set_attribute(option, name, value))
     tracer = active()
-    descriptor = inspect.getattr_static(type(owner), name, None)
     hook, arguments = ("__delattr__", [name]) if value is UNBOUND else ("__setattr__", [name, value])
     if getattr(type(owner), hook) in (dict.__setitem__, dict.__delitem__):
         return set_item(owner, name, value)
+    if method := tracer.special_method(owner, hook):
+        # It may store the value through `__dict__`.
+        if slot := attribute_slot(owner, name):
+            tracer.will_write(slot)
+        return method(*arguments)
+    store(owner, name, value, lambda value: delattr(owner, name) if value is UNBOUND else setattr(owner, name, value))
+
+
+def store(owner: Any, name: str, value: Any, assign: Callable[[Any], None]) -> None:
+    """Set an attribute where no hook of the user's is in the way. `assign` does that as Python or a library would."""
+    tracer = active()
+    descriptor = inspect.getattr_static(type(owner), name, None)
     if isinstance(descriptor, property):
         if value is not UNBOUND and descriptor.fset:
             return _set_property(tracer, owner, name, descriptor.fset, value)
     elif slot := Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name):
         tracer.will_write(slot)
         value = volatile.escape(value) if tracer.is_outside(owner) else value
-        if method := tracer.special_method(owner, hook):
-            return method(*arguments)
         if isinstance(value, Staged) or has_rows(value):
             # TensorFlow and Keras would look inside for variables to track.
             return slot.set(value)
-    return delattr(owner, name) if value is UNBOUND else setattr(owner, name, value)
+    assign(value)
 
 
 def _set_property(tracer: Tracer, owner: Any, name: str, setter: Any, value: Any) -> None:
@@ -138,4 +157,4 @@ def _set_property(tracer: Tracer, owner: Any, name: str, setter: Any, value: Any
     elif type(value) is bool:
         tracer.switch(Computed(owner, name), value)
     else:
-        setattr(owner, name, value)
+        setter(owner, value)

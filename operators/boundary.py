@@ -31,7 +31,7 @@ def _as_tensor(value: Any) -> Any:
         return tf.stack([to_tensor(size) for size in value])
     if has_rows(value):
         rows = lists.as_rows(value)
-        if isinstance(rows.element, Struct) and rows.element.kind != structures.MASKED:
+        if isinstance(rows.element, Struct):
             raise _unrepresentable(f"a list of {describe(rows.element)} whose length a tensor decides")
         return lists.stacked([rows])
     if type(value) is Choice:

@@ -149,12 +149,13 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
     while (running := holds(jump, is_none)) is not False and (more := _more(cursor, running)) is not False:
         is_certain = more is True
         if may_stage and cursor.can_stage() and (not is_certain or unrolling.should_stop(cursor.remaining(), running)):
+            advances = tracer.advances
             try:
                 unrolling.note("for", True)
                 return _stage(cursor, more if running is True else running & more, body, variables, jump)
             except ConversionError as refusal:
                 # The body may need the Python value of its item, as an index or a key.
-                _require_unrollable(refusal, cursor, is_certain, variables)
+                _require_unrollable(refusal, cursor, is_certain, tracer.advances > advances, variables.site)
                 if not is_certain:
                     return _walk_instead(refusal, cursor.unrolled(), body, variables, jump)
                 may_stage = False
@@ -163,8 +164,9 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
         unrolling.step(guarded=running is not True)
         step = functools.partial(_run_in_python, functools.partial(body, cursor.take()), variables)
         jump = branch(running, step, lambda: jump, variables)  # noqa: B023
-    if type(jump) is Choice and isinstance(cursor, OverPython) and cursor.is_shared:
-        tracer.identities.outdated[id(cursor.iterator)] = cursor.iterator, _overdrawn
+    if unrolling.guarded:
+        # The cursor has moved on whether or not those iterations run.
+        tracer.identities.outdated.update({id(holder): (holder, _overdrawn) for holder in cursor.holders})
     unrolling.note("for", False)
     return jump
 
@@ -176,12 +178,13 @@ def _more(cursor: Cursor, running: bool | Weak) -> bool | Weak:
     return branch(running, cursor.more, lambda: False)
 
 
-def _require_unrollable(refusal: ConversionError, cursor: Cursor, is_certain: bool, variables: Variables) -> None:
+def _require_unrollable(refusal: ConversionError, cursor: Cursor, is_certain: bool, has_drawn: bool, site: Any) -> None:
     if not (is_certain or (cursor.unrolled() and cursor.has_at_most(MAX_GUARDED))):
         raise refusal
-    if refusal.kind == "unstageable-state":
+    if has_drawn or refusal.kind == "unstageable-state":
         # What the attempt did to an iterator cannot be taken back.
-        active().lessons.unrolled.learn(variables.site)
+        active().lessons.unrolled.learn(site)
+    if refusal.kind == "unstageable-state":
         raise refusal
 
 
@@ -207,7 +210,7 @@ def _stage(cursor: Cursor, go_on: Any, body: Body, variables: Variables, jump: A
 
 def _overdrawn() -> ConversionError:
     return ConversionError(
-        "A tensor decides where an earlier loop left this Python iterator.",
+        "A tensor decides where an earlier loop left this iterator.",
         "unstageable-state",
         "loop over a list or a tensor by index, or use a `tf.data` iterator.",
     )

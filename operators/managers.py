@@ -5,10 +5,13 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import tensorflow as tf
+
 from . import streams
 from .base import tf_private
+from .base.errors import ConversionError
 from .base.jumps import Jump
-from .base.libraries import TENSOR_LIBRARIES, is_users, package_of
+from .base.libraries import is_users, is_users_frame
 from .base.tf_private import default_graph
 from .base.values import Choice, holds, map_options
 from .datatypes.truth import truth
@@ -56,7 +59,8 @@ def with_(manager: Any, body: Callable[[Any], None], live: Any = None) -> None:
 def _is_staged_manager(manager: Any) -> bool:
     """Whether what the manager does on leaving may have to differ from path to path."""
     if isinstance(manager, contextlib._GeneratorContextManager):
-        return hasattr(manager, "func") and is_users(manager.func)
+        frame = getattr(manager.gen, "gi_frame", None)
+        return frame is not None and is_users_frame(frame)
     has_protocol = hasattr(type(manager), "__enter__") and hasattr(type(manager), "__exit__")
     return isinstance(manager, contextlib.suppress) or (has_protocol and is_users(type(manager).__exit__))
 
@@ -88,17 +92,30 @@ def _library_block(tracer: Tracer, manager: Any, run: Callable[[], Any]) -> Any:
         with recording_ops(tracer, lambda: _suppressed_by(manager)):
             jump = run()
             return fail_at_once(jump) if type(jump) is Choice and _suppressed_by(manager) else jump
+    frame = getattr(getattr(manager, "gen", None), "gi_frame", None)
+    if isinstance(manager, tf.GradientTape):
+        tracer.tapes[manager] = default_graph()
+    if frame and frame.f_code.co_name == "stop_recording" and tracer.is_tape_outside(frame.f_locals.get("self")):
+        return _unrecorded(run)
+    return run()
+
+
+def _unrecorded(run: Callable[[], Any]) -> Any:
+    """A tape from outside a staged block records that block as one op, with all that is in it."""
+    if tf_private.could_record():
+        raise ConversionError(
+            "One of several tapes stops recording under a tensor condition, but a graph can only stop them all.",
+            "hidden-gradient",
+            "use `tf.stop_gradient`, or take this gradient inside the block.",
+        )
     version, jump = default_graph().version, run()
-    if getattr(getattr(manager, "gen", None), "__name__", "") == "stop_recording" and len(tracer.journals) > 2:
-        # A tape outside the staged block records that block as one op, with all that is in it.
-        tf_private.stop_gradients(version)
+    tf_private.stop_gradients(version)
     return jump
 
 
 def _suppressed_by(stack: Any) -> tuple[type, ...]:
-    """TensorFlow's own managers suppress nothing, and any other might suppress anything."""
     managers = [callback.__self__ for _, callback in stack._exit_callbacks if hasattr(callback, "__self__")]
-    return () if TENSOR_LIBRARIES.issuperset(map(package_of, managers)) else (BaseException,)
+    return (BaseException,) if any(map(_is_staged_manager, managers)) else ()
 
 
 @contextlib.contextmanager

@@ -22,6 +22,7 @@ from .state.heap import Machinery
 from .state.hidden_state import read_if_view
 from .state.slots import Slot, variables_of
 from .state.tracer import Tracer, current
+from .streams import Generator
 
 
 class FunctionScope(Machinery):
@@ -133,8 +134,9 @@ class FunctionScope(Machinery):
         assert self.options.sink
         self.options.sink(item)
 
-    def yield_from(self, source: Any) -> None:
+    def yield_from(self, source: Any) -> Any:
         each_item(source, self.yield_)
+        return source.result if isinstance(source, Generator) else None
 
 
 def _is_staged_by_library(barrier: Barrier) -> bool:

@@ -42,7 +42,10 @@ def collect_by_cases(source: Any) -> Any:
     tracer = active()
     reached = heap.explore([source], {}, tracer.outside).values() if tracer.gradient_selectors else ()
     choices = {id(it.selector): it for it in reached if type(it) is Choice and it.selector in tracer.gradient_selectors}
-    return on_each_option(list(choices.values()), lambda *chosen: collect(source))
+    # Dicts with different keys are never merged.
+    keys = itertools.count()
+    cases = on_each_option(list(choices.values()), lambda *chosen: {next(keys): collect(source)})
+    return map_options(cases, lambda case: next(iter(case.values())))
 
 
 def any_cursor(source: Any) -> Cursor:
@@ -134,9 +137,10 @@ class Walked(Stream):
         return walk(self._cursor, body, variables, unroll)
 
     def __next__(self) -> Any:
-        if not python_bool(self._cursor.more()):
+        cursor = self._cursor.unrolled() or self._cursor
+        if not python_bool(cursor.more()):
             raise StopIteration
-        return self._cursor.take()
+        return cursor.take()
 
 
 def transformed(source: Any, wrap: Callable[[Body], Body], pulling: Callable[[Iterator[Any]], Iterator[Any]]) -> Lazy:
@@ -168,7 +172,10 @@ def enumerate_(iterable: Any, start: Any = 0) -> Stream:
 
 
 def zip_(*sources: Any, strict: bool = False) -> Stream:
-    return Walked(Zipped([any_cursor(source) for source in sources], strict))
+    """An iterator that is given twice has to be asked for one item at a time."""
+    ids = [id(source) for source in sources if isinstance(source, Walked)]
+    cursors = [OverPython(source) if ids.count(id(source)) > 1 else any_cursor(source) for source in sources]
+    return Walked(Zipped(cursors, strict))
 
 
 def transposed(items: list) -> Stream:
@@ -233,6 +240,8 @@ class Generator(Lazy):
     ) -> None:
         super().__init__(self._push, pulling, code)
         self._pushing_form = pushing_form
+        #: What its `return` gave, once it has been run.
+        self.result: Any = None
 
     def _push(self, body: Body, variables: Variables, unroll: int) -> Any:
         token = Token()
@@ -250,4 +259,5 @@ class Generator(Lazy):
             finally:
                 scopes.pop()
 
-        return attempt(lambda: self._pushing_form(sink), variables)[0]
+        jump, self.result = attempt(lambda: self._pushing_form(sink), variables)
+        return jump

@@ -338,3 +338,32 @@ def test_enum_member_chosen_by_a_tensor():
 def test_percent_with_a_template_in_a_variable():
     template = "%d left, %.1f each"
     assert_agrees(lambda x: template % (int(x), float(x) / 2), (c(3),))
+
+
+def rest_after_break(it):
+    for item in it:
+        if item > 2:
+            break
+    return list(it)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [rest_after_break, lambda it: (next(it), list(it)), lambda it: list(zip(it, it)), lambda it: (sum(it), sum(it))],
+)
+def test_iterator_over_a_tensor_keeps_its_position(use):
+    assert_agrees(lambda xs: use(iter(xs)), (c([1, 3, 2, 5]),), (c([4, 1, 1, 1]),))
+
+
+@agrees_or_is_refused
+def test_iterator_over_a_list_keeps_its_position(jit):
+    @jit
+    def f(limit):
+        it = iter([1, 2, 3, 4])
+        return any(item > limit for item in it), next(it, -1)
+
+    return f(c(1)), f(c(9))
+
+
+def test_math_overflow():
+    assert_agrees(lambda x: math.exp(float(x)), (c(1.0),), (c(1200.0),))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, c
+from oracle import agrees, agrees_or_is_refused, assert_agrees, c
 
 
 @agrees
@@ -324,3 +324,72 @@ def test_arithmetic_operators_are_converted(jit):
     results = [f(c([1.0, 0.5])), f(c([3.0, 3.0]))]
     settings["limit"] = 5.0
     return results, f(c([3.0, 3.0])), Clipped.additions, Clipped.__add__ is original
+
+
+@agrees
+def test_class_counter_read_through_an_instance(jit):
+    class Worker:
+        served = 0
+
+    worker = Worker()
+
+    @jit
+    def f(x):
+        before = worker.served
+        if x > 0:
+            Worker.served += 1
+        return before, worker.served
+
+    return [f(c(x)) for x in (3, 0, 7, 1, 1, 0)], vars(worker)
+
+
+@agrees
+def test_setattr_hook_writes_through_its_base(jit):
+    class Audited:
+        writes = value = 0
+
+        def __setattr__(self, name, value):
+            super().__setattr__("writes", self.writes + 1)
+            object.__setattr__(self, name, value)
+
+    audited = Audited()
+
+    @jit
+    def f(x):
+        if x > 2:
+            audited.value += 1
+
+    return [(f(c(x)), audited.writes, audited.value) for x in (3, 0, 7, 4, 0)]
+
+
+def test_cached_property_first_read_in_a_branch():
+    class Point:
+        def __init__(self, x):
+            self.x = x
+
+        @functools.cached_property
+        def square(self):
+            return self.x * self.x
+
+    def f(x):
+        point = Point(x)
+        return (point.square if x > 2 else x) + point.square
+
+    assert_agrees(f, (c(3),), (c(1),))
+
+
+def test_iterator_class_that_a_tensor_stops():
+    class Countdown:
+        def __init__(self, count):
+            self.count = count
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            if self.count <= 0:
+                raise StopIteration
+            self.count -= 2
+            return self.count
+
+    assert_agrees(lambda count: list(Countdown(count)), (c(5),), (c(0),))

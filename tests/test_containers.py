@@ -333,3 +333,26 @@ def test_one_list_passed_twice_is_appended_to_and_read(jit):
 def test_copies_of_containers_that_hold_tensors():
     record = dataclasses.make_dataclass("Record", ["value"])
     assert_agrees(lambda x: (copy.deepcopy({"w": [x, -x]}), dataclasses.asdict(record(x))), (c(1.0),))
+
+
+def test_row_changed_after_a_swap():
+    def f(pivot):
+        rows = [[1, 0], [2, 0], [3, 0]]
+        rows[0], rows[pivot] = rows[pivot], rows[0]
+        rows[0][1] = 9
+        return rows
+
+    assert_agrees(f, (c(2),), (c(0),))
+
+
+@agrees_or_is_refused
+def test_alias_inside_the_result(jit):
+    @jit
+    def f(x):
+        items = alias = [1]
+        if x < 0:
+            items = items + [x]
+        items.append(0)
+        return items, alias
+
+    return f(c(1)), f(c(-1))

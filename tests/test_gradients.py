@@ -93,3 +93,30 @@ def test_jacobian_of_a_loops_gradient(compile_at_once):
         return outer.gradient(slope, x), outer.jacobian(slope, x)
 
     assert_agrees(f, (c([1.7, 0.4]),), (c([0.5, -0.6]),))
+
+
+def test_source_that_is_a_variable_only_before_the_first_iteration():
+    weight = tf.Variable(2.0)
+
+    def adapt(steps):
+        fast = [weight]
+        for _ in tf.range(steps):
+            with tf.GradientTape() as tape:
+                tape.watch(fast)
+                loss = fast[0] ** 2
+            fast = [value - 0.1 * slope for value, slope in zip(fast, tape.gradient(loss, fast))]
+        return fast[0] + 0
+
+    assert_agrees(adapt, (c(3),), (c(0),))
+
+
+def test_one_of_two_tapes_stopped_in_a_branch_is_refused():
+    @convert
+    def f(x):
+        with tf.GradientTape(), tf.GradientTape() as inner:
+            if x > 1:
+                with inner.stop_recording():
+                    x *= 2
+
+    with pytest.raises(ConversionError, match="several tapes"):
+        f(c(1.0))

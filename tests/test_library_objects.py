@@ -181,7 +181,21 @@ def test_mask_crosses_branches_and_loops():
             hidden = dense(hidden)
         for _ in tf.range(ids[0, 0]):
             hidden = dense(hidden)
-            states.append(hidden)
+            states.append(states[-1] * 2)
         return pool(hidden), tf.stack(states)
 
     assert_agrees(f, (c([[1, 2, 0]]),), (c([[3, 0, 0]]),))
+
+
+@agrees
+def test_counter_in_a_layer_changed_in_a_branch(jit):
+    layer = keras.layers.Identity()
+    layer.hits = 0
+
+    @jit
+    def f(x):
+        if x > 0:
+            layer.hits += 1
+        return layer(x)
+
+    return [(f(c(x)), layer.hits) for x in (1, -1, 1, 1)]

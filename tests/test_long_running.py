@@ -72,6 +72,20 @@ def test_threads_lose_no_update_between_two_methods():
     assert account.balance == 400
 
 
+def test_callback_may_write_the_state_that_its_caller_writes():
+    tally = Tally()
+    dataset = tf.data.Dataset.from_generator(
+        lambda: (setter(c(n)) for n in (1, 2)), output_signature=tf.TensorSpec([], tf.int32)
+    )
+
+    @convert
+    def setter(x):
+        tally.calls = 0
+        return x
+
+    assert tally.add(dataset.prefetch(1)) == 1
+
+
 def test_caller_may_hold_the_lock_that_another_thread_is_tracing():
     lock, is_tracing = threading.RLock(), threading.Event()
 

@@ -447,3 +447,9 @@ def test_rows_after_break_are_not_evaluated(jit):
     ids = tf.range(N + 1) % 3
     padded = tf.concat([ids[: N - 1], [-1, 99]], 0)
     return [warm(f, c([5, 6, 7]), ids), f(c([5, 6, 7]), padded)]
+
+
+@agrees
+def test_result_of_varying_length_returned_twice(jit):
+    f = jit(lambda x: (x[x > 0], x[x > 0]))
+    return f(c([1, -2, 3])), f(c([-1, -2, -3]))

@@ -206,3 +206,25 @@ def test_decorator_of_a_nested_function_reads_state(jit):
 
     first, settings.scale = f(c(1)), 3
     return first, f(c(1))
+
+
+def test_generator_returns_a_value_or_raises_half_way():
+    def positive(xs):
+        for x in xs:
+            if x < 0:
+                raise ValueError
+            yield x
+        return 7
+
+    def with_footer(xs):
+        yield 100 * (yield from positive(xs))
+
+    def f(xs):
+        items = []
+        try:
+            items.extend(with_footer(xs))
+        except ValueError:
+            items.append(-1)
+        return items
+
+    assert_agrees(f, (c([1, 5, 2]),), (c([1, 5, -2]),))

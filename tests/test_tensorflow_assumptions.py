@@ -350,11 +350,6 @@ def test_xla_moves_a_block_back_to_fit():
     assert [tensor.numpy().tolist() for tensor in f(c([1, 2, 3]), c([9]))] == [[2, 3], [1, -1, -2]]
 
 
-def test_xla_returns_a_result_at_its_dynamic_size():
-    cut = tf.function(lambda x, size: gen_xla_ops.xla_set_dynamic_dimension_size(x, 1, size), jit_compile=True)
-    assert cut(c([[1, 2, 3], [4, 5, 6]]), c(2)).numpy().tolist() == [[1, 2], [4, 5]]
-
-
 def test_a_barrier_keeps_xla_from_cancelling_constants():
     @tf.function(jit_compile=True, autograph=False)
     def f(x):

@@ -11,7 +11,15 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Graph, Operation, Tensor
-from ..operators.graphs.ordering import BRANCHES, CALLS, LOOPS, changes_state, program_order, source
+from ..operators.graphs.ordering import (
+    BRANCHES,
+    CALLS,
+    LOOPS,
+    changes_state,
+    draws_random_numbers,
+    program_order,
+    source,
+)
 
 #: Every staged loop's variables begin with a counter and a limit, and then comes its condition.
 CONDITION = 2
@@ -48,11 +56,6 @@ class Program:
         ops = program_order(self.graph)
         inputs = {tensor.op for tensor in self.inputs}
         return [op for op in needed(ops, self.outputs, lambda op: op.inputs) if op not in inputs]
-
-
-def draws_random_numbers(op: Operation) -> bool:
-    """Whether the op's kernel keeps a stream of random numbers."""
-    return tf_private.is_stateful(op) and "seed2" in op.node_def.attr
 
 
 def all_operations(ops: Iterable[Operation]) -> Iterator[Operation]:

@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
+from ..operators.graphs.ordering import draws_random_numbers
 from .copying import Copier
-from .program import all_operations, draws_random_numbers
+from .program import all_operations
 from .table import PHILOX
 
 #: These give the numbers of the stateful op, which counts in the same way.

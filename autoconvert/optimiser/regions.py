@@ -12,7 +12,8 @@ from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs import subgraphs
 from . import table
 from .emitter import Emitter
-from .values import Buffer, Dims, Handle, Padded, Unsupported, dense, is_known
+from .layouts import Block, Items, Layout, layout_of
+from .values import Buffer, Handle, Padded, Unsupported, dense, is_known, sizes_of
 
 
 @dataclasses.dataclass
@@ -46,9 +47,9 @@ class Region:
             self.constants = [(output, value) for output, value in results if is_part and is_known(value)]
             results = [(output, value) for output, value in results if not (is_part and is_known(value))]
             self.outputs = [output for output, _ in results]
-            #: The positions of the outputs that are tensor lists, which leave as their rows.
-            self.lists = [at for at, (_, value) in enumerate(results) if isinstance(value, Buffer)]
-            tensors = [_leaving(*result) for result in results]
+            self._layouts = [_leaving_layout(*result) for result in results]
+            self.is_dense = all(isinstance(layout, Block) and layout.axis is None for layout in self._layouts)
+            tensors = [tensor for at, layout in enumerate(self._layouts) for tensor in layout.tensors(results[at][1])]
             self.has_flag = emitter.flag is not False
             self._store(before)
             subgraphs.finish(graph, self._placeholders, [*tensors, dense(emitter.flag)] if self.has_flag else tensors)
@@ -82,8 +83,8 @@ class Region:
 
     def decode(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """The outputs as the plain graph has them. Works eagerly and in a graph."""
-        outputs = tensors[: len(self.outputs)]
-        return [tensor_lists.from_rows(tensor) if at in self.lists else tensor for at, tensor in enumerate(outputs)]
+        remaining = iter(tensors)
+        return [_plain(layout.build(remaining)) for layout in self._layouts]
 
     def check_compiles(self) -> None:
         """Inside a graph that has effects, it would be too late to find out by running."""
@@ -107,15 +108,11 @@ def _example(placeholder: Tensor) -> Tensor:
     return tf_private.hidden_variable(np.zeros(spec.shape, spec.dtype.as_numpy_dtype))
 
 
-def _leaving(output: Tensor, value: Any) -> Tensor:
-    if isinstance(value, Buffer) and value.data is not None:
-        value = Padded(value.data, 0, dense(value.length))
-    if isinstance(value, Padded):
-        # The length may be junk if the flag is set.
-        return tf_private.truncated(value.data, value.axis, tf.clip_by_value(value.length, 0, value.capacity))
-    if not (is_known(value) or isinstance(value, (tf.Tensor, Dims))):
+def _leaving_layout(output: Tensor, value: Any) -> Layout:
+    layout = layout_of(value)
+    if not isinstance(layout, (Block, Items)) or layout.shape is None:
         raise Unsupported("its result cannot leave XLA", output.op)
-    return dense(value)
+    return layout
 
 
 def can_enter(example: Any) -> bool:
@@ -125,3 +122,16 @@ def can_enter(example: Any) -> bool:
         is_input = type(example) is tf_private.EagerTensor or example.op.type == "Placeholder"
         example = tf_private.variable_spec(example) if is_input else None
     return example is not None and example.dtype in table.STORED_DTYPES and example.shape.is_fully_defined()
+
+
+def _plain(value: Any) -> Tensor:
+    """XLA could cut a result to size itself, but it corrupts memory if two such results turn out to be equal."""
+    if isinstance(value, Buffer):
+        return tensor_lists.from_rows(_plain(Padded(value.data, 0, value.length)))
+    if not isinstance(value, Padded):
+        return value
+    if type(value.data) is tf_private.EagerTensor:
+        sizes = list(tf_private.shape_tuple(value.data))
+        sizes[value.axis] = value.length if is_known(value.length) else tf_private.peek(value.length).item()
+        return tf_private.eager_op("Slice", value.data, (0,) * len(sizes), tuple(sizes))
+    return tf.slice(value.data, [0] * value.data.shape.rank, sizes_of(value))

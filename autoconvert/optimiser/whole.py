@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.tf_private import Tensor, eager_tensor, peek
+from ..operators.base.tf_private import Tensor, number_tensor, peek
 from ..operators.graphs.ordering import LOOPS
 from .emitter import obstacle_in
 from .program import Program, constant_of, names
@@ -48,7 +48,7 @@ class Whole:
         outputs = region.function(inputs, device)
         if region.has_flag and peek(outputs.pop()):
             return None
-        return region.decode(outputs) if region.lists else outputs
+        return outputs if region.is_dense else region.decode(outputs)
 
 
 def varying_axes(program: Program) -> dict[int, int]:
@@ -74,12 +74,10 @@ def padded_shape(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
 def _padded(tensor: Tensor, padding: Padding | None) -> list[Tensor]:
     if padding is None:
         return [tensor]
-    margins, length = _margins(tf_private.shape_tuple(tensor), padding.axis)
-    return [tf_private.pad(tensor, margins), length]
+    shape = tf_private.shape_tuple(tensor)
+    return [tf_private.eager_op("Pad", tensor, _margins(shape, padding.axis)), number_tensor(shape[padding.axis])]
 
 
 @functools.lru_cache(maxsize=4096)
-def _margins(shape: tuple[int, ...], axis: int) -> tuple[Tensor, Tensor]:
-    """And the real length."""
-    margins = [(0, full - size) for full, size in zip(padded_shape(shape, axis), shape, strict=True)]
-    return eager_tensor(margins), eager_tensor(shape[axis])
+def _margins(shape: tuple[int, ...], axis: int) -> tuple:
+    return tuple((0, full - size) for full, size in zip(padded_shape(shape, axis), shape, strict=True))

@@ -70,6 +70,16 @@ def first(iterator: Any, default: Any = Absent) -> Any:
     return default
 
 
+def drawn(advance: Any) -> Iterator[Any]:
+    """The items of an iterator of the user's own class."""
+    while True:
+        try:
+            item = advance()
+        except StopIteration:
+            return
+        yield item
+
+
 def _is_equal(one: Any, other: Any) -> Any:
     """Containers take an object to equal itself."""
     return is_known_to_be(one, other) or one == other

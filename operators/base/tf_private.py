@@ -132,13 +132,6 @@ def dynamic_update(tensor: Tensor, update: Tensor, starts: Sequence[Any]) -> Ten
     return gen_xla_ops.xla_dynamic_update_slice(tensor, update, tf.stack(starts))
 
 
-def truncated(tensor: Tensor, axis: int, size: Tensor) -> Tensor:
-    """For a result of compiled code, which XLA then returns at this size."""
-    result = gen_xla_ops.xla_set_dynamic_dimension_size(tensor, axis, size)
-    result.set_shape([None if at == axis else full for at, full in enumerate(tensor.shape)])
-    return result
-
-
 def optimisation_barrier(tensor: Tensor) -> Tensor:
     return gen_xla_ops.xla_optimization_barrier([tensor])[0]
 
@@ -429,9 +422,12 @@ def number_tensor(number: Any, dtype: int | None = None) -> Tensor:
     return EagerTensor(number, "", dtype)
 
 
-def pad(tensor: Tensor, margins: Tensor) -> Tensor:
-    """Eagerly, with none of the Python wrapper's overhead."""
-    return pywrap_tfe.TFE_Py_FastPathExecute(context.context(), "Pad", None, tensor, margins)
+def eager_op(kind: str, tensor: Tensor, *indices: tuple) -> Tensor:
+    """Run an op that has one output and needs no attribute, with none of the Python wrapper's overhead."""
+    return pywrap_tfe.TFE_Py_FastPathExecute(context.context(), kind, None, tensor, *map(_index_tensor, indices))
+
+
+_index_tensor = functools.lru_cache(maxsize=4096)(eager_tensor)
 
 
 def run_op(op: Operation, inputs: list[Tensor]) -> list[Tensor]:
@@ -552,6 +548,18 @@ def accept_changes(wrapper: Any) -> None:
         wrapper._last_wrapped_list_snapshot = list(wrapper._storage)
     elif wrapper is not None:
         wrapper._self_last_wrapped_dict_snapshot = dict(wrapper.__wrapped__)
+
+
+def keras_mask(value: Any) -> Tensor | None:
+    """The mask that Keras has attached to a tensor, if it is over the leading axes, as Keras's own are."""
+    mask: Any = getattr(value, "_keras_mask", None)
+    is_usual = isinstance(mask, tf.Tensor) and mask.dtype == tf.bool and mask.shape.rank and value.shape.rank
+    return mask if is_usual and value.shape[: mask.shape.rank].is_compatible_with(mask.shape) else None
+
+
+def with_keras_mask(tensor: Tensor, mask: Tensor) -> Tensor:
+    tensor._keras_mask = mask
+    return tensor
 
 
 def recomputed_target(function: Any) -> Callable[..., Any] | None:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from ..base import tf_private
 from ..base.errors import ConversionError
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
-from ..base.values import Choice, Selector, is_variable
+from ..base.values import Choice, Selector, choice_of, is_variable
 from ..graphs import ordering
 from ..state.tracer import active
 
@@ -109,6 +109,8 @@ def _require_one_input(source: Any) -> None:
 def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
     """Call `gradient`, and give None for a source on the paths where the target does not depend on it."""
     graph = tf_private.default_graph()
+    if Choice in map(type, tf.nest.flatten(sources)):
+        return _for_all_options(lambda options: gradient(target, options, *args, **kwargs), sources)
     for source in tf.nest.flatten(sources):
         _require_one_input(source)
     targets = [tensor for tensor in tf.nest.flatten(target) if type(tensor) is SymbolicTensor and tensor.graph is graph]
@@ -140,6 +142,15 @@ def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args
         for value, known in zip(tf.nest.flatten(gradients), needs, strict=True)
     ]
     return tf.nest.pack_sequence_as(gradients, results)
+
+
+def _for_all_options(gradient: Callable[[Any], Any], sources: Any) -> Any:
+    """A tape is used once, though a source may be a variable on one path and its updated value on another."""
+    flat = tf.nest.flatten(sources)
+    gradients = gradient([dict(source.options) if type(source) is Choice else source for source in flat])
+    pairs = zip(flat, gradients, strict=True)
+    chosen = [choice_of(source.selector, value) if type(source) is Choice else value for source, value in pairs]
+    return tf.nest.pack_sequence_as(sources, chosen)
 
 
 def _holds(paths: Paths) -> Tensor:

@@ -51,7 +51,7 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
     if isinstance(owner, (queue.Queue, queue.SimpleQueue)):
         return functools.partial(_use_queue, method)
     is_local_file = isinstance(owner, (io.StringIO, io.BytesIO)) and not tracer.is_outside(owner)
-    if (is_local_file and name.startswith("write")) or (isinstance(owner, tf.GradientTape) and name == "reset"):
+    if (is_local_file and name.startswith("write")) or (name == "reset" and _is_outer_tape(tracer, owner)):
         tracer.watch([Position(owner)])
     if isinstance(owner, lists.SEQUENCES) and (staged := _sequence_method(tracer, owner, name)):
         return staged
@@ -60,6 +60,10 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
         if name in _ARRAY_MUTATORS if isinstance(owner, np.ndarray) else name not in _READ_ONLY:
             tracer.will_write(slot)
     return None
+
+
+def _is_outer_tape(tracer: Tracer, owner: Any) -> bool:
+    return isinstance(owner, tf.GradientTape) and tracer.is_tape_outside(owner)
 
 
 def _use_queue(method: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -92,6 +96,8 @@ def _append(items: Any, value: Any) -> None:
 def _extend(items: Any, source: Any) -> None:
     if type(source) is Choice:
         return distribute(source, lambda option: _extend(items, option))
+    if not isinstance(source, lists.SEQUENCES):
+        return each_item(source, functools.partial(_append, items))
     for value in streams.collect(source):
         _append(items, value)
 

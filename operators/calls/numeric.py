@@ -14,6 +14,8 @@ from ..staging.branches import raise_if
 from ..state.tracer import active
 from .replacements import replaces
 
+_OVERFLOWING = (tf.math.exp, tf.math.expm1, tf.math.sinh, tf.math.cosh, tf.math.pow)
+
 
 def _is_staged_number(value: Any) -> bool:
     return type(value) is Weak or is_symbolic(value)
@@ -53,7 +55,12 @@ def _math(staged: Callable[..., Any], kind: type = float, outside: Any = None) -
         values = [numbers.to_float(value) if _is_staged_number(value) else weak(float(value)) for value in args]
         if outside:
             raise_if(outside(values[0]), lambda: ValueError("math domain error"))
-        return Weak(staged(*(value.tensor for value in values)), kind)
+        tensors = [value.tensor for value in values]
+        result = staged(*tensors)
+        if staged in _OVERFLOWING:
+            overflows = tf.math.is_inf(result) & tf.reduce_all(tf.math.is_finite(tensors))
+            raise_if(Weak(overflows, bool), lambda: OverflowError("math range error"))
+        return Weak(result, kind)
 
     return function
 

@@ -13,6 +13,7 @@ from typing import Any
 import tensorflow as tf
 
 from .. import streams
+from ..attributes import store
 from ..base import prelude, tf_private
 from ..base.libraries import is_users, package_of
 from ..base.options import Options
@@ -105,7 +106,7 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
 
 def _is_closed_enum(cls: Any) -> bool:
     """Whether calling it finds one of its members or raises."""
-    return isinstance(cls, enum.EnumMeta) and len(cls) > 0 and inspect.getattr_static(cls, "_missing_") is _NO_MEMBER
+    return type(cls) is enum.EnumMeta and len(cls) > 0 and inspect.getattr_static(cls, "_missing_") is _NO_MEMBER
 
 
 def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
@@ -139,6 +140,8 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         return call_library(function, args, kwargs)
 
+    if getattr(function, "__name__", "") == "__setattr__" and not is_users(function):
+        return functools.partial(_call_base_setattr, function)
     if isinstance(function, _METHODS) and not isinstance(owner := function.__self__, types.ModuleType):
         if isinstance(owner, tf.TensorArray) and tf_private.is_graph_array(owner):
             return tensor_array_method(owner, function.__name__, call)
@@ -188,6 +191,12 @@ def _call_chosen(function: Choice, /, *args: Any, **kwargs: Any) -> Any:
 def _call_dispatched(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For `functools.singledispatch`."""
     return active().call(function.dispatch(builtins.type_(first)))(first, *args, **kwargs)
+
+
+def _call_base_setattr(function: Any, /, *args: Any) -> None:
+    """For `super().__setattr__` and `object.__setattr__`."""
+    owner, name, value = (function.__self__, *args) if hasattr(function, "__self__") else args
+    store(owner, name, value, lambda value: function(*args[:-1], value))
 
 
 def _call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -11,6 +11,7 @@ from ..base.values import Staged, Weak, has_rows, is_symbolic
 from ..conditionals import not_
 from ..datatypes import lists
 from ..datatypes.truth import truth
+from ..graphs.ordering import draws_random_numbers
 from ..staging.branches import branch, raise_if
 from ..staging.loops import set_loop_options
 from ..state.tracer import active
@@ -36,13 +37,14 @@ def _set_seed(seed: Any) -> None:
     is_ours = tracer.can_write_back()
     if isinstance(seed, Staged) or (is_ours and tf_private.default_graph() is not tracer.graph):
         raise needs_value("the seed, and whether it is set,")
-    if is_ours and seed is not None and seed in tracer.seeds:
+    since = tracer.graph.get_operations()[tracer.seeds[seed] :] if is_ours and seed in tracer.seeds else ()
+    if seed is not None and any(map(draws_random_numbers, since)):
         raise ConversionError(
             "One call sets the same seed twice, but a graph cannot start its random numbers again.",
             "unstageable-state",
             "use stateless random ops, or a `tf.random.Generator` and its `reset_from_seed`.",
         )
-    tracer.seeds.append(seed)
+    tracer.seeds[seed] = tracer.graph.version
     tf.random.set_seed(seed)
     if is_ours:
         with tf.init_scope():

@@ -1,5 +1,6 @@
 """A cursor walks something by `more` and `take`. Its position is a slot, so a staged loop carries it like any other."""
 
+import copy
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -20,6 +21,8 @@ from .numbers import to_int
 
 class Cursor:
     state: Sequence[Slot] = ()
+    #: The objects that keep its position, and that a later loop might go on with.
+    holders: Sequence[Any] = ()
     #: `more` has no effect, so it may be asked after the loop has been left.
     is_pure = True
     #: Its position has to stay a Python value.
@@ -47,7 +50,7 @@ class Cursor:
         return not self.is_python
 
     def unrolled(self) -> "Cursor | None":
-        """A cursor for the rest, whose position is a Python number."""
+        """A cursor at the same position, which knows in Python when it ends."""
         return None
 
 
@@ -57,12 +60,13 @@ class Counting(Cursor):
     def __init__(self, start: Any, stop: Any, step: Any = 1, item: Callable[[Any], Any] = lambda at: at) -> None:
         self._at = box(start)
         self._stop, self._step, self._item = stop, step, item
-        self.state = [self._at]
+        self.state, self.holders = [self._at], [self._at.owner]
 
     def _end(self) -> Any:
         return self._stop
 
     def more(self) -> bool | Weak:
+        active().identities.check_current(self._at.owner)
         if self._stop is None:
             return True
         at, stop, step = self._at.get(), self._end(), self._step
@@ -74,12 +78,15 @@ class Counting(Cursor):
 
     def take(self) -> Any:
         at = self._at.get()
+        active().merge(self._at, self._following(at))
+        return self._item(at)
+
+    def _following(self, at: Any) -> Any:
         following = at + self._step
         if type(at) is Weak and at.narrow and is_narrow(self._stop):
             # Only values before the stop are ever used.
             following.narrow = True
-        active().merge(self._at, following)
-        return self._item(at)
+        return following
 
     def remaining(self) -> float | None:
         bounds = [self._at.get(), self._end(), self._step]
@@ -94,19 +101,27 @@ class Indexed(Counting):
     def __init__(
         self, start: Any, stop: Any, step: Any, item: Callable[[Any], Any], dtype: tf.DType = tf.int32
     ) -> None:
-        self._bounds = [tf.get_static_value(bound) if is_tensor(bound) else bound for bound in (start, stop, step)]
-        step = step if self._bounds[2] is None else int(self._bounds[2])
-        super().__init__(tf.convert_to_tensor(start, dtype), stop, step, item)
-        self._dtype = dtype
+        last, stride = (tf.get_static_value(bound) if is_tensor(bound) else bound for bound in (stop, step))
+        self._static_stop = last
+        super().__init__(tf.convert_to_tensor(start, dtype), stop, step if stride is None else int(stride), item)
+
+    def _static_position(self) -> Any:
+        return tf.get_static_value(self._at.get()) if type(self._step) is int else None
+
+    def more(self) -> bool | Weak:
+        return not self.has_at_most(0) if self.is_python else super().more()
+
+    def _following(self, at: Any) -> Any:
+        position = self._static_position()
+        return at + self._step if position is None else tf.constant(position + self._step, at.dtype)
 
     def remaining(self) -> float | None:
-        return None if any(bound is None for bound in self._bounds) else len(range(*self._bounds))
+        active().identities.check_current(self._at.owner)
+        bounds = [self._static_position(), self._static_stop, self._step]
+        return None if any(bound is None for bound in bounds) else len(range(*bounds))
 
     def unrolled(self) -> Cursor | None:
-        if self.remaining() is None:
-            return None
-        start, stop, step = map(int, self._bounds)
-        return Counting(start, stop, step, lambda at: self._item(tf.constant(at, self._dtype))).in_python()
+        return None if self.remaining() is None else copy.copy(self).in_python()
 
 
 class OverList(Counting):
@@ -127,6 +142,7 @@ class OverList(Counting):
         return lists.item_at(rows, to_tensor(at), self._items)
 
     def more(self) -> bool | Weak:
+        active().identities.check_current(self._at.owner)
         at = self._at.get()
         if type(at) is int and at < len(self._items) and type(self._items[at]) is not Rows:
             return True
@@ -169,15 +185,13 @@ class OverPython(Cursor):
 
     def __init__(self, iterable: Any) -> None:
         self.iterator = iter(iterable)
-        self.is_shared = self.iterator is iterable
+        self.holders = [iterable] if self.iterator is iterable else []
 
     def more(self) -> bool:
-        tracer = current.tracer
-        if tracer and self.is_shared:
-            volatile.advance(tracer, self.iterator)
-        advance = tracer and tracer.special_method(self.iterator, "__next__")
+        if current.tracer and self.holders:
+            volatile.advance(current.tracer, self.iterator)
         try:
-            self._item = advance() if advance else next(self.iterator)
+            self._item = next(self.iterator)
         except StopIteration:
             return False
         return True
@@ -190,6 +204,7 @@ class Zipped(Cursor):
     def __init__(self, cursors: Sequence[Cursor], strict: bool = False) -> None:
         self._cursors, self._strict = cursors, strict
         self.state = [slot for cursor in cursors for slot in cursor.state]
+        self.holders = [holder for cursor in cursors for holder in cursor.holders]
         self.is_pure = all(cursor.is_pure for cursor in cursors)
         self.is_python = any(cursor.is_python for cursor in cursors)
 

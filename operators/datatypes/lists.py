@@ -10,7 +10,6 @@ from ..base import tensor_lists
 from ..base.errors import ConversionError, needs_value, user_location
 from ..base.tf_private import Tensor, unwrapped
 from ..base.values import DEAD, Choice, Rows, Weak, has_rows, is_symbolic, is_tensor
-from ..graphs.subgraphs import identity
 from ..staging import forms
 from ..staging.branches import branch, distribute, raise_if
 from ..staging.forms import NOTHING, Dense, Form, Scalar, snapshot, widen
@@ -261,13 +260,11 @@ def _as_tensors(rows: Rows, dtype: tf.DType | None) -> Rows:
         return rows
 
     def convert(position: Tensor) -> Tensor:
-        to_one_tensor = active().call(tf.convert_to_tensor)
-        # The copy has no Keras mask.
-        return distribute(row(rows, position), lambda item: identity(to_one_tensor(item, dtype_hint=dtype)))
+        return distribute(row(rows, position), lambda item: active().call(tf.convert_to_tensor)(item, dtype_hint=dtype))
 
     # Converting one item shows the form that all will have.
     sample = branch(Weak(rows.length > 0, bool), lambda: convert(tf.constant(0)), lambda: DEAD)
-    element = widen(snapshot(sample))
+    element = anonymous(widen(snapshot(sample)))
     if not isinstance(element, Dense):
         raise unsupported(f"making one tensor of items that are {describe(rows.element)}")
     return Rows(element, rows.length, copy_rows(element, None, rows, tf.range(rows.length), convert))

@@ -51,6 +51,11 @@ def changes_state(op: Operation) -> bool:
     return tf_private.is_stateful(op) and op.type not in _READS
 
 
+def draws_random_numbers(op: Operation) -> bool:
+    """Whether the op's kernel keeps a stream of random numbers."""
+    return tf_private.is_stateful(op) and "seed2" in op.node_def.attr
+
+
 def program_order(graph: Graph) -> list[Operation]:
     """The ops as they were added, except that taking a gradient gives an earlier loop new inputs."""
     ordered: dict[Operation, None] = {}

@@ -183,7 +183,10 @@ class _Arm:
 
     @contextlib.contextmanager
     def _assumption(self) -> Iterator[None]:
-        selector, allowed = self._assumed or (Selector(None), None)
+        if self._assumed is None:
+            yield
+            return
+        selector, allowed = self._assumed
         saved, selector.allowed = selector.allowed, allowed
         try:
             yield

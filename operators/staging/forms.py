@@ -139,6 +139,25 @@ class Dense(Form):
 
 
 @dataclasses.dataclass(eq=False)
+class Masked(Dense):
+    """A tensor with a Keras mask over its leading axes. A path that has no mask gets one that hides nothing."""
+
+    mask_rank: int
+
+    @property
+    def specs(self) -> list[tf.TensorSpec]:
+        return [*super().specs, tf.TensorSpec(self.shape[: self.mask_rank], tf.bool)]
+
+    def _tensors(self, value: Same) -> list[Tensor]:
+        (tensor,), mask = super()._tensors(value), tf_private.keras_mask(value.value)
+        return [tensor, tf.ones(tf.shape(tensor)[: self.mask_rank], tf.bool) if mask is None else mask]
+
+    def build(self, tensors: Iterator[Tensor], built: dict) -> Any:
+        tensor = super().build(tensors, built)
+        return tf_private.with_keras_mask(tensor, Dense(tf.bool, self.specs[1].shape).build(tensors, built))
+
+
+@dataclasses.dataclass(eq=False)
 class Local(Form):
     """A variable that the graph itself creates. It crosses an edge as a copy."""
 
@@ -340,8 +359,6 @@ def snapshot(value: Any, within: tuple[int, ...] = ()) -> Form:
     if isinstance(value, tf.TensorArray) and tf_private.is_graph_array(value):
         size, flow = tf_private.static_size(value), tf_private.flow_of(value)
         return Array(tf_private.array_kind(value), size, value.element_shape, flow, origin=value, sources=(value,))
-    if type(value) is tf_private.SymbolicTensor and (mask := vars(value).get("_keras_mask")) is not None:
-        return Struct(structures.MASKED, [Same(mask), Same(value)])
     is_outside = current.tracer is not None and id(value) in current.tracer.outside
     parts = id(value) not in within and structures.split(value, objects=not is_outside)
     if not parts:
@@ -359,7 +376,8 @@ def widen(form: Form) -> Form:
     if kind := scalar_kind(value):
         return Scalar(kind, is_narrow(value))
     if isinstance(value, tf.Tensor):
-        return Dense(value.dtype, value.shape)
+        mask = tf_private.keras_mask(value)
+        return Dense(value.dtype, value.shape) if mask is None else Masked(value.dtype, value.shape, mask.shape.rank)
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
         return Dense(tf.as_dtype(value.dtype), tf.TensorShape(value.shape))
     if isinstance(value, tf.Variable) and has_graph_tensors(value):
@@ -369,6 +387,15 @@ def widen(form: Form) -> Form:
 
 def is_copied(form: Form) -> TypeGuard[Mutable]:
     return isinstance(form, Mutable) and form.origin is None
+
+
+def origins(form: Form) -> Iterator[Any]:
+    """The mutable objects in a snapshot."""
+    for option in alternatives(form):
+        if isinstance(option, Mutable) and option.origin is not None:
+            yield option.origin
+        for child in option.children if isinstance(option, Struct) else ():
+            yield from origins(child)
 
 
 def alternatives(form: Form) -> list[Form]:

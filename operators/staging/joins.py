@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..base.errors import ConversionError
-from ..base.values import Missing, graph_tensors, is_variable
-from ..state.structures import LIST, TUPLE
+from ..base.values import Missing, graph_tensors
+from ..state.structures import TUPLE
 from ..state.tracer import active
 from .forms import (
     NOTHING,
@@ -18,6 +18,7 @@ from .forms import (
     Composite,
     Dense,
     Form,
+    Masked,
     Mutable,
     Same,
     Scalar,
@@ -25,6 +26,7 @@ from .forms import (
     Union,
     alternatives,
     is_copied,
+    snapshot,
     widen,
 )
 from .rows import Sequential, elements, is_rows
@@ -46,12 +48,23 @@ def seen_outside(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[
     if not isinstance(form, Struct):
         return dataclasses.replace(form, origin=origin)
     if any(map(is_rows, form.children)):
-        element = join_all(seen_outside(element, is_old, is_local) for element in elements(form))
+        pairs = zip(form.children, elements(form), strict=True)
+        parts = [_refreshed(part) if is_rows(child) else part for child, part in pairs]
+        element = join_all(seen_outside(part, is_old, is_local) for part in parts)
         return Sequential(
             form.kind, element if origin is not None else anonymous(element), origin=origin, sources=form.sources
         )
     children = [seen_outside(child, is_old, is_local) for child in form.children]
     return Struct(form.kind, children, origin=origin, sources=form.sources)
+
+
+def _refreshed(form: Form) -> Form:
+    """The objects that a list's form names may have changed since they were put in the list."""
+    if isinstance(form, Mutable) and form.origin is not None:
+        return snapshot(form.origin)
+    if isinstance(form, Union):
+        return Union({code: _refreshed(option) for code, option in form.options.items()})
+    return dataclasses.replace(form, children=list(map(_refreshed, form.children))) if type(form) is Struct else form
 
 
 def _told_apart(form: Form, index: Any) -> Form:
@@ -125,7 +138,9 @@ def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form |
                 return None
             if len({one.shape.rank, other.shape.rank} - {None}) > 1:
                 return None
-            return Dense(one.dtype, one.shape.most_specific_common_supertype([other.shape]))
+            shape = one.shape.most_specific_common_supertype([other.shape])
+            ranks = {form.mask_rank for form in (one, other) if isinstance(form, Masked)}
+            return Masked(one.dtype, shape, *ranks) if len(ranks) == 1 else Dense(one.dtype, shape)
         case Composite(one), Composite(other):
             spec = one.most_specific_common_supertype([other])
             return None if spec is None else Composite(spec)
@@ -146,9 +161,6 @@ def _unify_contents(first: Any, second: Any, path: str | None, distinct: int) ->
     if isinstance(first, Array):
         return _unify_arrays(first, second)
     is_fixed = all(isinstance(form, Struct) and not any(map(is_rows, form.children)) for form in (first, second))
-    if is_fixed and first.kind == LIST and first.sources and second.sources and _variables(first) != _variables(second):
-        # Tapes and optimisers need to know a list's variables.
-        return None
     if is_fixed and len(first.children) == len(second.children):
         pairs = enumerate(zip(first.children, second.children, strict=True))
         return Struct(
@@ -159,12 +171,6 @@ def _unify_contents(first: Any, second: Any, path: str | None, distinct: int) ->
         # These are records of different kinds, not one sequence at different lengths.
         return None
     return Sequential(first.kind, anonymous(element))
-
-
-def _variables(form: Form) -> list[int]:
-    if isinstance(form, Struct):
-        return [variable for child in form.children for variable in _variables(child)]
-    return [id(form.value)] if isinstance(form, Same) and is_variable(form.value) else []
 
 
 def _unify_arrays(first: Array, second: Array) -> Array:
@@ -178,6 +184,8 @@ def anonymous(form: Form) -> Form:
     """The items of a list are many objects, so they stand for no particular one."""
     if isinstance(form, Union):
         return Union({code: anonymous(option) for code, option in form.options.items()})
+    if isinstance(form, Masked):
+        return Dense(form.dtype, form.shape)
     if not is_copied(form):
         return form
     active().identities.sealed.update({id(source): (source, None) for source in form.sources})

@@ -20,7 +20,7 @@ _LARGE = 5_000
 
 class Unrolling:
     def __init__(self, tracer: Tracer, site: Any) -> None:
-        self._tracer, self._site, self._count, self._guarded = tracer, site, 0, 0
+        self._tracer, self._site, self._count, self.guarded = tracer, site, 0, 0
         self._graph = default_graph()
         self._ops_before = self._graph.version
 
@@ -44,9 +44,9 @@ class Unrolling:
 
     def step(self, guarded: bool = False) -> None:
         self._count += 1
-        self._guarded += guarded
+        self.guarded += guarded
         added = self._ops(0)
-        if min(self._count, added) > MAX_ITERATIONS or added > MAX_OPS or self._guarded > MAX_GUARDED:
+        if min(self._count, added) > MAX_ITERATIONS or added > MAX_OPS or self.guarded > MAX_GUARDED:
             raise ConversionError(
                 f"This loop runs in Python and has been unrolled {self._count - 1} times.",
                 "too-long",

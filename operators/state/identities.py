@@ -50,14 +50,15 @@ class Identities:
             )
         if id(owner) not in self.twins:
             return
-        line = user_location().lineno
+        location = user_location()
 
         def refusal() -> ConversionError:
             return ConversionError(
-                f"This {kind} is, on some paths only, the one that line {line} changed.",
+                f"This changes a {kind} that is read later under another name, which has it on some paths only.",
                 "ambiguous-alias",
                 "copy it before changing it, or change it in place on every path.",
                 path,
+                location,
             )
 
         for twin in self.twins[id(owner)]:

@@ -71,9 +71,17 @@ def _settings_of(member: Any) -> dict[str, Any]:
     }
 
 
+def has_changed_settings(tracer: Tracer) -> bool:
+    return any(_settings_of(member) != before for member, before in _outside_settings(tracer))
+
+
+def _outside_settings(tracer: Tracer) -> list[tuple[Any, dict[str, Any]]]:
+    return [entry for key, entry in tracer.settings.items() if key in tracer.outside]
+
+
 def observe_settings(tracer: Tracer) -> list[Observation]:
     """One observation for all the outside objects that the trace used, since a model has hundreds."""
-    used = [(member, values) for key, (member, values) in tracer.settings.items() if values and key in tracer.outside]
+    used = [(member, values) for member, values in _outside_settings(tracer) if values]
     readers = [(operator.attrgetter(*values), weakref.ref(member)) for member, values in used]
 
     def read() -> Any:

@@ -14,7 +14,7 @@ from ..base.values import UNBOUND, Staged, has_unsure_keys
 from . import heap
 from .identities import Identities
 from .lessons import Lessons
-from .slots import Computed, Contents, Item, Keys, Opaque, Slot, contents_slot, keys_last
+from .slots import Attribute, Computed, Contents, Item, Keys, Opaque, Shadowing, Slot, contents_slot, keys_last
 
 #: The value that each slot had when a staged block, or the trace, began.
 Journal = dict[Slot, Any]
@@ -98,10 +98,19 @@ class Ledger(heap.Machinery):
         """Put an input of the graph in an outside slot, until `restore`."""
         self.explore(slot.owner if slot.name is None else None)
         self.outside[id(slot.owner)] = slot.owner
-        self._originals[slot] = slot.get()
+        self._keep_original(slot)
         slot.set(stand_in)
         self.reads[slot] = slot.get()
         self.enter(stand_in, path)
+
+    def _keep_original(self, slot: Slot) -> None:
+        """An object that only showed its class's value gets none of its own, whatever the class holds by then."""
+        stored = Attribute(slot.owner, slot.key) if type(slot) is Shadowing else slot
+        self._originals[stored] = stored.get()
+
+    def may_change(self, slot: Slot) -> bool:
+        """Whether an outside slot holds an input of the graph, or has been written."""
+        return slot in self._originals
 
     def restore(self) -> None:
         """Leave every outside slot as the call found it, wherever tracing has stopped."""
@@ -204,7 +213,7 @@ class Ledger(heap.Machinery):
             if slot not in journal:
                 journal[slot] = slot.get()
                 if slot not in self._originals and self.is_outside(slot.owner):
-                    self._originals[slot] = journal[slot]
+                    self._keep_original(slot)
 
     def will_write(self, slot: Slot) -> None:
         owner = slot.owner

@@ -144,6 +144,11 @@ class Shadowing(Attribute):
     def write(owner: Any, key: Any, value: Any) -> None:
         Attribute.write(owner, key, UNBOUND if value is getattr(type(owner), key, UNBOUND) else value)
 
+    def source(self) -> Attribute:
+        """The slot that the value comes from now."""
+        holders = (self.owner, *type(self.owner).__mro__)
+        return Attribute(next((holder for holder in holders if self.key in vars(holder)), self.owner), self.key)
+
 
 class Computed(Shadowing):
     """An attribute that a library's code gets and sets, and so cannot hold a stand-in."""

@@ -30,7 +30,7 @@ class Kind(NamedTuple):
         if self.base is object:
             is_frozen = getattr(getattr(self.cls, "__dataclass_params__", None), "frozen", False)
             return not (is_frozen or issubclass(self.cls, Compound))
-        return self.base not in (tuple, slice, BaseException, tf.Tensor)
+        return self.base not in (tuple, slice, BaseException)
 
     def child_path(self, path: str, position: int) -> str:
         if self.base is dict:
@@ -38,12 +38,10 @@ class Kind(NamedTuple):
         names = self.keys if self.base is object else getattr(self.cls, "_fields", None)
         if names:
             return f"{path}.{names[position]}"
-        return path if self.base in (BaseException, tf.Tensor) else f"{path}[{position}]"
+        return path if self.base is BaseException else f"{path}[{position}]"
 
 
 TUPLE, LIST = Kind(tuple, tuple), Kind(list, list)
-#: A tensor, and the mask that Keras keeps in an attribute of it.
-MASKED = Kind(tf.Tensor, tf.Tensor, ("_keras_mask",))
 
 
 def is_record(value: Any) -> bool:
@@ -114,9 +112,7 @@ def assemble(kind: Kind, children: Sequence[Any]) -> Any:
         return set(extra)
     if base is slice:
         return slice(*children)
-    if base is tf.Tensor:
-        *children, value = children
-    elif base is BaseException:
+    if base is BaseException:
         args = tuple(children[len(keys) :])
         # The user's `__init__` may take other arguments than those that it passes on.
         value = cls(*args) if cls.__module__ == "builtins" else cls.__new__(cls)  # type: ignore

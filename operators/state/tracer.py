@@ -7,7 +7,7 @@ from typing import Any
 
 from ..base.errors import ConversionError, Location
 from ..base.libraries import is_users
-from ..base.prelude import UnsureDict
+from ..base.prelude import UnsureDict, drawn
 from ..base.tf_private import Graph, default_graph, random_seeding
 from ..base.values import has_unsure_keys
 from . import user_operators
@@ -28,6 +28,8 @@ class Tracer(Ledger):
         self.loops: list[Any] = []
         #: An interrupt may keep their own code from closing these.
         self.subgraphs: dict[Any, None] = {}
+        #: The graph in which each gradient tape last began to record.
+        self.tapes: dict[Any, Graph] = {}
         self.cleanups: list[Callable[[], None]] = []
         self._classes: set[type] = set()
 
@@ -38,12 +40,14 @@ class Tracer(Ledger):
         self.misuses: set[Location] = set()
         #: Why the trace holds a value that the next call would not get again.
         self.frozen: ConversionError | None = None
+        #: How often Python's iterators have moved on, which no rollback takes back.
+        self.advances = 0
         #: Python's random generators, by id, that the call has made without a seed, and those that it has seeded.
         self.unseeded: dict[int, Any] = {}
         self.seeded: set[int] = set()
-        #: TensorFlow's seeding when the trace began, and the seeds that the call has set.
+        #: TensorFlow's seeding when the trace began, and the graph's version when the call set each seed.
         self.seeding = random_seeding()
-        self.seeds: list[Any] = []
+        self.seeds: dict[Any, int] = {}
 
         self.variables_created: list[Any] = []
         #: One of them began, in a staged block, with a value that is not known. That will do only if it is local.
@@ -72,6 +76,10 @@ class Tracer(Ledger):
         graphs = (getattr(block, "graph", None) for block in self.blocks)
         return self.is_ours and all(graph is None or graph is default_graph() for graph in graphs)
 
+    def is_tape_outside(self, tape: Any) -> bool:
+        """Whether it began to record before the innermost staged block did."""
+        return self.tapes.get(tape, default_graph()) is not default_graph()
+
     def roots(self) -> list[Any]:
         """What the open blocks can reach directly."""
         return [root for block in self.blocks for root in block.roots]
@@ -92,7 +100,9 @@ class Tracer(Ledger):
 
     def iterable(self, source: Any) -> Any:
         method = self.special_method(source, "__iter__")
-        return method() if method else source
+        source = method() if method else source
+        advance = self.special_method(source, "__next__")
+        return self.call(drawn)(advance) if advance else source
 
 
 def _converted(function: Any) -> Any:

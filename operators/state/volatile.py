@@ -101,4 +101,5 @@ def advance(tracer: Tracer, iterator: Any) -> None:
             # No initialisation is under way, so refuse while the iterator is still where the user left it.
             raise refusal
         tracer.frozen = tracer.frozen or refusal
+    tracer.advances += 1
     tracer.watch([Position(iterator)])
