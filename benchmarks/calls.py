@@ -78,16 +78,14 @@ def call_times():
 
 
 def resident_megabytes():
-    """Less the pages of libraries' code, which a forked process maps in as it goes."""
     gc.collect()
     with open("/proc/self/statm") as status:
-        resident, shared = map(int, status.read().split()[1:3])
-    return (resident - shared) * os.sysconf("SC_PAGE_SIZE") / 2**20
+        return int(status.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
 
 def growth(action, count):
-    """Megabytes gained over `count` actions, after a tenth as many to warm up."""
-    for _ in range(count // 10):
+    """Megabytes gained over `count` actions. As many come first, for garbage between collections to reach its peak."""
+    for _ in range(count):
         action()
     before = resident_megabytes()
     for _ in range(count):

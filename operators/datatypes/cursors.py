@@ -101,15 +101,15 @@ class Indexed(Counting):
     def __init__(
         self, start: Any, stop: Any, step: Any, item: Callable[[Any], Any], dtype: tf.DType = tf.int32
     ) -> None:
-        last, stride = (tf.get_static_value(bound) if is_tensor(bound) else bound for bound in (stop, step))
-        self._static_stop = last
+        self._static_stop, stride = (tf.get_static_value(it) if is_tensor(it) else it for it in (stop, step))
         super().__init__(tf.convert_to_tensor(start, dtype), stop, step if stride is None else int(stride), item)
 
     def _static_position(self) -> Any:
         return tf.get_static_value(self._at.get()) if type(self._step) is int else None
 
     def more(self) -> bool | Weak:
-        return not self.has_at_most(0) if self.is_python else super().more()
+        remaining = self.remaining() if self.is_python else None
+        return super().more() if remaining is None else remaining > 0
 
     def _following(self, at: Any) -> Any:
         position = self._static_position()
