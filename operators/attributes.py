@@ -35,7 +35,7 @@ def get_attribute(owner: Any, name: str) -> Any:
     if kind is Choice:
         return on_options(owner, lambda option: get_attribute(option, name))
     if kind in weakref.ProxyTypes:
-        return get_attribute(_entered(owner.__repr__.__self__, name), name)
+        return get_attribute(_behind(owner), name)
     if kind is Volatile:
         return volatile.derived(getattr, [owner, name])
     if kind is Weak:
@@ -99,6 +99,11 @@ def _entered(value: Any, path: str) -> Any:
     return value
 
 
+def _behind(proxy: Any) -> Any:
+    tracer, target = active(), proxy.__repr__.__self__
+    return _entered(target, tracer.paths.get(id(proxy), "<proxy>")) if tracer.is_outside(proxy) else target
+
+
 def _class_attribute(tracer: Tracer, cls: type, name: str) -> Any:
     for base in cls.__mro__:
         if name in base.__dict__:
@@ -122,6 +127,8 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     """`UNBOUND` deletes."""
     if type(owner) is Choice:
         return on_options(owner, lambda option: set_attribute(option, name, value))
+    if type(owner) in weakref.ProxyTypes:
+        return set_attribute(_behind(owner), name, value)
     tracer = active()
     hook, arguments = ("__delattr__", [name]) if value is UNBOUND else ("__setattr__", [name, value])
     if getattr(type(owner), hook) in (dict.__setitem__, dict.__delitem__):

@@ -7,6 +7,7 @@ import functools
 import io
 import itertools
 import math
+import statistics
 
 import pytest
 import tensorflow as tf
@@ -367,3 +368,23 @@ def test_iterator_over_a_list_keeps_its_position(jit):
 
 def test_math_overflow():
     assert_agrees(lambda x: math.exp(float(x)), (c(1.0),), (c(1200.0),))
+
+
+@pytest.mark.parametrize("total", [math.fsum, statistics.fmean, statistics.mean])
+@pytest.mark.parametrize("jit_compile", [None, False])
+def test_exact_sums_survive_cancellation(total, jit_compile, compile_at_once):
+    lists = [c([1e20, 3.0, -1e20])], [c([math.inf, 1.0, 2.0])], [c([0.0, 0.0, 0.0])]
+    assert_agrees(lambda xs: total(float(x) for x in xs if x != 0), *lists, jit_compile=jit_compile)
+    assert_agrees(lambda xs: total([1e20, float(xs[1]), -1e20]), *lists, jit_compile=jit_compile)
+    assert_agrees(lambda xs: xs * total(term for term in (1e20, 3.0, -1e20)), *lists, jit_compile=jit_compile)
+
+
+def test_exact_sums_keep_their_types():
+    assert_agrees(lambda xs: math.fsum(xs), (c([1e9, 1.0, -1e9]),))
+    assert_agrees(lambda xs: repr(statistics.mean(int(x) for x in xs)), (c([1, 3]),), (c([1, 2]),))
+
+
+def test_sorting_nan_is_refused():
+    f = assert_agrees(lambda xs: sorted(xs), (c([3.0, 1.0, 2.0]),))
+    with pytest.raises(autoconvert.ConversionError, match="NaN"):
+        f(c([3.0, math.nan, 1.0]))

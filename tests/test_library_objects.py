@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import gc
 import io
 import queue
 import random
@@ -199,3 +200,101 @@ def test_counter_in_a_layer_changed_in_a_branch(jit):
         return layer(x)
 
     return [(f(c(x)), layer.hits) for x in (1, -1, 1, 1)]
+
+
+@agrees
+def test_lock_that_is_held_on_some_calls(jit):
+    lock = threading.Lock()
+    f = jit(lambda x: x + 1 if lock.locked() else x)
+    free = f(c(1))
+    with lock:
+        held = f(c(1))
+    return free, held, f(c(1))
+
+
+@agrees
+def test_each_thread_sees_itself(jit):
+    f = jit(lambda x: (x + len(threading.current_thread().name), threading.get_ident() % 2**30))
+    results = []
+
+    def work():
+        length, identity = f(c(0))
+        results.append((length, identity == threading.get_ident() % 2**30))
+
+    work()
+    thread = threading.Thread(target=work, name="a")
+    thread.start()
+    thread.join()
+    return results
+
+
+class Parent:
+    gain, calls = 2, 0
+
+
+@pytest.mark.parametrize(
+    ("link", "follow"),
+    [
+        (weakref.ref, lambda link: link()),
+        (weakref.proxy, lambda link: link),
+        (lambda parent: weakref.WeakValueDictionary(parent=parent), lambda link: link["parent"]),
+        (lambda parent: weakref.WeakSet([parent]), lambda link: list(link)[0]),
+    ],
+)
+def test_state_behind_a_weak_reference(link, follow):
+    parent = Parent()
+    linked = link(parent)
+
+    @convert
+    def f(x):
+        follow(linked).calls += 1
+        return x * follow(linked).gain
+
+    for parent.gain in (1, 2, 3, 4):
+        assert f(c(5)) == 5 * parent.gain and parent.calls == parent.gain
+
+
+def test_weak_reference_that_dies():
+    parent = Parent()
+    link = weakref.ref(parent)
+    f = convert(lambda x: x * link().gain if link() else x)
+    assert f(c(1)) == 2
+    del parent
+    gc.collect()
+    assert f(c(1)) == 1
+
+
+@pytest.mark.parametrize(
+    ("make", "add"),
+    [
+        (collections.UserList, lambda items, item: items.append(item)),
+        (weakref.WeakSet, lambda items, item: items.add(item)),
+        *(
+            (kind, lambda items, item: items.update({item: 1}))
+            for kind in (collections.UserDict, collections.ChainMap, weakref.WeakKeyDictionary)
+        ),
+    ],
+)
+@pytest.mark.parametrize("use", [len, lambda items: 1 if items else 0, lambda items: sum(item.gain for item in items)])
+def test_library_container_changed_between_calls(make, add, use):
+    items, parents = make(), [Parent() for _ in range(4)]
+    f = convert(lambda x: x * use(items))
+    for parent in parents:
+        assert f(c(5)) == 5 * use(items)
+        add(items, parent)
+        assert f(c(5)) == 5 * use(items)
+        parent.gain += 1
+
+
+@agrees
+def test_library_container_changed_by_the_function(jit):
+    seen, totals = collections.UserList(), collections.UserDict(calls=0)
+
+    @jit
+    def f(x):
+        before = len(seen) + len(totals)
+        seen.append(1)
+        totals["calls"] += 1
+        return x + before + sum(totals[name] for name in totals)
+
+    return [f(c(0)) for _ in range(5)], len(seen), totals["calls"]

@@ -6,6 +6,7 @@ import gc
 import itertools
 import multiprocessing
 import pickle
+import queue
 import sys
 import threading
 import weakref
@@ -141,6 +142,15 @@ def test_caches_keep_no_object_alive():
     gc.collect()
     gc.collect()
     assert [reference() for reference in references] == [None] * 5
+
+
+def test_guards_keep_no_queue_alive():
+    f, jobs = convert(lambda jobs, x: x + jobs.qsize()), queue.Queue()
+    f(jobs, c(1))
+    reference = weakref.ref(jobs)
+    del jobs
+    gc.collect()
+    assert reference() is None
 
 
 def interrupted(call, after):

@@ -1,5 +1,7 @@
 """Builtins and standard functions, as plain Python. They are converted like the user's code, and so staged like it."""
 
+import math
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,9 +32,29 @@ def reduce(function: Any, iterable: Any, initial: Any = Absent) -> Any:
     return initial
 
 
-def mean(data: Any) -> Any:
-    items = list(data)
-    return sum(items) / len(items)
+def fsum(items: Any) -> Any:
+    """What each addition rounds away is summed apart, so that terms which cancel do not swamp the others."""
+    total = lost = 0.0
+    for item in map(float, items):
+        rounded = total + item
+        share = rounded - total
+        lost += (total - (rounded - share)) + (item - share)
+        total = rounded
+    return total + lost if math.isfinite(total) else total
+
+
+def fmean(items: Any, weights: Any = None) -> Any:
+    if weights is not None:
+        return fsum(item * weight for item, weight in zip(items, weights, strict=True)) / fsum(weights)
+    if not items:
+        raise statistics.StatisticsError("mean requires at least one data point")
+    return fsum(items) / len(items)
+
+
+def mean(items: Any) -> Any:
+    """The mean of ints is an int where it is whole."""
+    result = fmean(items)
+    return int(result) if all(isinstance(item, int) for item in items) and result % 1 == 0 else result
 
 
 def any_(iterable: Any) -> Any:

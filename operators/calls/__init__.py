@@ -1,6 +1,6 @@
 """What a call in converted code really calls."""
 
-from . import builtins, numeric, tensorflow_functions
+from . import ambient, builtins, numeric, tensorflow_functions
 
 #: Importing these registers their replacements.
-__all__ = ["builtins", "numeric", "tensorflow_functions"]
+__all__ = ["ambient", "builtins", "numeric", "tensorflow_functions"]

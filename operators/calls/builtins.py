@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from .. import attributes, streams
 from ..base import prelude
+from ..base.errors import needs_value
 from ..base.tf_private import SymbolicTensor
 from ..base.values import UNBOUND, Staged, Weak, has_rows, holds, is_bound, is_symbolic, is_tensor, weak_int
 from ..comparisons import RICH, compare
@@ -23,6 +24,7 @@ from ..datatypes.shapes import Unranked
 from ..datatypes.truth import truth
 from ..iteration import Stream
 from ..staging.branches import attempt, branch, raise_if, resume
+from ..staging.checks import fail_unless
 from ..staging.forms import Dense, Scalar
 from ..staging.rows import select
 from ..state import heap
@@ -203,14 +205,26 @@ def _from_prelude(original: Any, replacement: Any, *leading: Any) -> None:
 
 
 for _entry in [
-    (sum, prelude.sum_), (any, prelude.any_), (all, prelude.all_), (math.prod, prelude.prod), (math.fsum, prelude.sum_),
+    (sum, prelude.sum_), (any, prelude.any_), (all, prelude.all_), (math.prod, prelude.prod),
     (min, prelude.extreme, False), (max, prelude.extreme, True), (functools.reduce, prelude.reduce),
     (bisect.bisect_left, prelude.bisect, False), (bisect.bisect_right, prelude.bisect, True),
-    (statistics.mean, prelude.mean), (statistics.fmean, prelude.mean),
     *((getattr(itertools, name), getattr(prelude, name))
       for name in "pairwise accumulate takewhile dropwhile filterfalse compress starmap product".split()),
 ]:  # fmt: skip
     _from_prelude(*_entry)
+
+
+def _exact_on_python_numbers(original: Any) -> None:
+    @replaces(original)
+    def call(data: Any, *rest: Any, **named: Any) -> Any:
+        items = streams.collect(data)
+        if compares_in_graph((items, rest, named)):
+            return active().call(getattr(prelude, original.__name__))(items, *rest, **named)
+        return call_library(original, (items, *rest), named)
+
+
+for _original in (math.fsum, statistics.fmean, statistics.mean):
+    _exact_on_python_numbers(_original)
 
 
 @replaces(sorted)
@@ -222,13 +236,20 @@ def sorted_(iterable: Any, key: Any = None, reverse: bool = False) -> list:
     rows = lists.as_rows(items)
     form = lists.as_rows(keys).element
     if isinstance(form, (Dense, Scalar)) and form.specs[0].shape.rank == 0 and form.specs[0].dtype.is_numeric:
-        direction = "DESCENDING" if reverse else "ASCENDING"
-        order = tf.argsort(lists.stacked(keys, exact=True), direction=direction, stable=True)
+        order = _order_of(lists.stacked(keys, exact=True), reverse)
     else:
         order = tf.math.invert_permutation(active().call(tf.stack)(active().call(prelude.ranks)(keys, reverse)))
     if has_rows(items):
         return [select(rows, order)]
     return [lists.item_at(rows, order[at]) for at in range(len(items))]
+
+
+def _order_of(keys: Any, reverse: bool) -> Any:
+    if keys.dtype.is_floating:
+        # Where Python leaves a NaN depends on the steps of its own algorithm.
+        refusal = needs_value("a list with NaN, to sort it,", fix="filter out the NaNs first, or use `tf.sort`.")
+        fail_unless(~tf.reduce_any(tf.math.is_nan(keys)), refusal)
+    return tf.argsort(keys, direction="DESCENDING" if reverse else "ASCENDING", stable=True)
 
 
 @replaces(dict)

@@ -4,7 +4,6 @@ import collections
 import contextvars
 import functools
 import io
-import queue
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,6 @@ import tensorflow as tf
 
 from .. import streams
 from ..base import prelude, tf_private
-from ..base.errors import needs_value
 from ..base.values import UNBOUND, Choice, Weak, has_rows, has_unsure_keys, weak_int
 from ..comparisons import compare
 from ..datatypes import lists, text
@@ -25,6 +23,7 @@ from ..state import volatile
 from ..state.slots import Contents, ContextValue, Flow, Item, Position, contents_slot
 from ..state.structures import compares_in_graph, is_staged
 from ..state.tracer import Tracer, active
+from . import ambient
 from .builtins import dict_, sorted_
 
 _READ_ONLY = frozenset(
@@ -48,8 +47,10 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
         if name != "get":
             tracer.will_write(variable)
         return method
-    if isinstance(owner, (queue.Queue, queue.SimpleQueue)):
-        return functools.partial(_use_queue, method)
+    if isinstance(owner, ambient.QUEUES):
+        return functools.partial(ambient.use_queue, method)
+    if isinstance(owner, ambient.LOCKS) and name == "locked":
+        ambient.observe_answer(method)
     is_local_file = isinstance(owner, (io.StringIO, io.BytesIO)) and not tracer.is_outside(owner)
     if (is_local_file and name.startswith("write")) or (name == "reset" and _is_outer_tape(tracer, owner)):
         tracer.watch([Position(owner)])
@@ -64,18 +65,6 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
 
 def _is_outer_tape(tracer: Tracer, owner: Any) -> bool:
     return isinstance(owner, tf.GradientTape) and tracer.is_tape_outside(owner)
-
-
-def _use_queue(method: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """It is used while tracing, so a call that changes it has to be traced anew."""
-    tracer, owner = active(), method.__self__
-    if tracer.is_outside(owner):
-        if is_staged((args, kwargs)):
-            raise needs_value("a value, to put it in a queue,")
-        tracer.observe(f"the length of the queue at {id(owner):#x}", owner.qsize)
-    if method.__name__.startswith(("put", "get")):
-        tracer.watch([Position(owner)])
-    return method(*args, **kwargs)
 
 
 def _sequence_method(tracer: Tracer, items: Any, name: str) -> Callable[..., Any] | None:

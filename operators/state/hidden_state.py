@@ -7,6 +7,7 @@ import io
 import itertools
 import re
 import types
+import weakref
 from typing import Any
 
 import tensorflow as tf
@@ -41,6 +42,8 @@ def _attributes(owner: Any) -> list[str]:
 def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
     """`is_private` says that `value` is inside a library's object, where no stand-in may be put."""
     value = unwrapped(value)
+    if issubclass(type(value), weakref.ref):
+        tracer.read_referent(value)
     is_unread = id(value) in tracer.outside and id(value) not in tracer.deeply_read and id(value) not in tracer.tails
     if not is_unread or isinstance(value, _UNSEEN) or is_composite(value):
         return

@@ -3,18 +3,32 @@
 import array
 import itertools
 import types
-from collections.abc import Callable, Iterable
+import weakref
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..base.errors import Location, needs_value, user_location
+from ..base.libraries import is_users
 from ..base.tf_private import is_wrapper, unwrapped
 from ..base.values import UNBOUND, Staged, has_unsure_keys
 from . import heap
 from .identities import Identities
 from .lessons import Lessons
-from .slots import Attribute, Computed, Contents, Item, Keys, Opaque, Shadowing, Slot, contents_slot, keys_last
+from .slots import (
+    Attribute,
+    Computed,
+    Contents,
+    Item,
+    Keys,
+    Opaque,
+    Referent,
+    Shadowing,
+    Slot,
+    contents_slot,
+    keys_last,
+)
 
 #: The value that each slot had when a staged block, or the trace, began.
 Journal = dict[Slot, Any]
@@ -55,6 +69,7 @@ class Ledger(heap.Machinery):
         self.journals: list[Journal] = [{}]
         #: For an outside list that is only appended to, the slot of its new items.
         self.tails: dict[int, Slot] = {}
+        self._storage_read: set[int] = set()
         self._loaded: dict[int, Any] = {}
         self._originals: Journal = {}
 
@@ -184,6 +199,30 @@ class Ledger(heap.Machinery):
         elif (slot := contents_slot(container)) and slot not in self.reads:
             if not isinstance(container, np.ndarray) or container.flags.writeable or container.base is not None:
                 self.read(slot)
+        elif _wraps_plain_containers(container):
+            known = len(self.reads)
+            self._read_storage(container)
+            self.private.update(list(itertools.islice(self.reads, known, None)))
+
+    def _read_storage(self, part: Any) -> None:
+        """Read what a library's container keeps its items in, but not the items themselves."""
+        if id(part) in self._storage_read or not self.is_outside(part):
+            return
+        self._storage_read.add(id(part))
+        inner: Iterable[Any] = ()
+        if issubclass(type(part), weakref.ref):
+            self.read_referent(part)
+        elif isinstance(part, (dict, list, set)):
+            self.read_contents(part)
+            inner = [*part, *part.values()] if isinstance(part, dict) else list(part)
+        elif _wraps_plain_containers(part):
+            inner = [self.read(Attribute(part, name)) for name in list(vars(part))]
+        for value in inner:
+            self._read_storage(value)
+
+    def read_referent(self, reference: weakref.ref) -> None:
+        self.private.add(slot := Referent(reference))
+        self.read(slot)
 
     def read_whole(self, container: Any) -> None:
         """As `read_contents`, for code that will take each key of a dict to be there."""
@@ -272,6 +311,12 @@ class Ledger(heap.Machinery):
 def _is_assigned_unseen(slot: Slot) -> bool:
     """Variables are assigned, and arrays changed, with no operator of ours in between."""
     return type(slot) is Opaque or bool(slot.name)
+
+
+def _wraps_plain_containers(value: Any) -> bool:
+    """Like `UserList`, `ChainMap` and `WeakSet`, which are written in Python but not converted."""
+    is_collection = isinstance(value, Collection) and hasattr(value, "__dict__") and contents_slot(value) is None
+    return is_collection and isinstance(length := type(value).__len__, types.FunctionType) and not is_users(length)
 
 
 def _is_flat(items: Iterable[Any]) -> bool:

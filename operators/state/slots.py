@@ -252,6 +252,20 @@ class ContextValue(Slot):
             owner.set(value)
 
 
+class Referent(Slot):
+    """What a weak reference gives. It is only read."""
+
+    __slots__ = ()
+    holds_one_value = True
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return owner()
+
+    def path(self, owner: str) -> str:
+        return f"{owner}()"
+
+
 class Opaque(Slot):
     """The contents of a set or an array, which can be restored but not put in a graph."""
 

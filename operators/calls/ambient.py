@@ -1,0 +1,50 @@
+"""State that the interpreter keeps in no slot: threads, locks and queues. Each call asks for it again."""
+
+import os
+import queue
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from ..base.errors import needs_value
+from ..state.slots import Position
+from ..state.structures import is_staged
+from ..state.tracer import active
+from .replacements import replaces
+
+LOCKS = (type(threading.Lock()), type(threading.RLock()))
+QUEUES = (queue.Queue, queue.SimpleQueue)
+
+
+def _observed(question: Callable[[], Any]) -> Callable[[], Any]:
+    def ask() -> Any:
+        tracer, path = active(), f"{question.__name__}()"
+        tracer.enter(answer := tracer.observe(path, question), path)
+        return answer
+
+    return ask
+
+
+for _question in (threading.get_ident, threading.get_native_id, threading.current_thread, os.getpid, os.getcwd):
+    replaces(_question)(_observed(_question))
+
+
+def observe_answer(method: Any) -> None:
+    """The trace depends on what `method` returns, and does not keep its object alive."""
+    tracer, owner, name = active(), method.__self__, method.__name__
+    if tracer.is_outside(owner):
+        reference = weakref.ref(owner)
+        path = f"{name}() of the {type(owner).__name__} at {id(owner):#x}"
+        tracer.observe(path, lambda: None if (alive := reference()) is None else getattr(alive, name)())
+
+
+def use_queue(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """It is used while tracing, so a call that changes it has to be traced anew."""
+    tracer, owner = active(), method.__self__
+    if tracer.is_outside(owner) and is_staged((args, kwargs)):
+        raise needs_value("a value, to put it in a queue,")
+    observe_answer(owner.qsize)
+    if method.__name__.startswith(("put", "get")):
+        tracer.watch([Position(owner)])
+    return method(*args, **kwargs)
