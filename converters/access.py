@@ -2,6 +2,8 @@
 
 self.counts[label] = 0  →  ac.at(ac.at(self).counts)[label] = 0
 {**defaults}            →  {**ac.contents(defaults)}
+defaults | changes      →  ac.contents(defaults) | ac.contents(changes)
+from config import rate →  from config import rate; ac.imported('config', 'rate')
 """
 
 import gast
@@ -31,3 +33,13 @@ class Access(Pass):
         pairs = zip(node.keys, node.values, strict=True)
         node.values = [value if key else self.operator("contents", value) for key, value in pairs]
         return node
+
+    def visit_BinOp(self, node: Node) -> Node:
+        self.descend(node)
+        if isinstance(node.op, gast.BitOr):
+            node.left, node.right = self.operator("contents", node.left), self.operator("contents", node.right)
+        return node
+
+    def visit_ImportFrom(self, node: Node) -> Node:
+        names = ["." * node.level + (node.module or ""), *(alias.name for alias in node.names)]
+        return [node, nodes.located(gast.Expr(self.operator("imported", *map(nodes.constant, names))), node)]

@@ -20,7 +20,7 @@ def inspects_frame(function: Function) -> bool:
 
 class Frames(Pass):
     def applies(self) -> bool:
-        return "super" in self.function.names.reads or inspects_frame(self.function)
+        return not self.function.names.reads.isdisjoint(["super", "globals"]) or inspects_frame(self.function)
 
     def visit_Call(self, node: Node) -> Node:
         self.descend(node)
@@ -33,6 +33,8 @@ class Frames(Pass):
                 node.args = [nodes.load("__class__"), nodes.load(self.function.parameters[0])]
             case "locals" | "vars", []:
                 return gast.copy_location(self._locals(), node)
+            case "globals", []:
+                return gast.copy_location(self.operator("globals_"), node)
             case "dir", []:
                 return gast.copy_location(self._locals(names_only=nodes.constant(True)), node)
             case "eval" | "exec", [source] if not isinstance(source, gast.Starred):

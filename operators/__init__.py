@@ -1,6 +1,6 @@
 """What generated code calls, under the name `ac`. Nothing here sees a syntax tree."""
 
-from .access import at, bind, bound, contents, locals_, structure, updating
+from .access import at, bind, bound, contents, globals_, imported, locals_, structure, updating
 from .base.jumps import Break, Continue, Return
 from .calls.resolution import converted
 from .comparisons import compare
@@ -19,7 +19,8 @@ from .unpacking import spread, unpack
 
 __all__ = [
     "Break", "Continue", "FunctionScope", "Return", "and_", "assert_", "at", "bind", "both", "bound", "compare",
-    "contents", "converted", "dict_", "each", "either", "for_", "format_", "generator", "if_", "if_exp", "inplace",
-    "join", "list_", "locals_", "mod", "not_", "or_", "python_bool", "python_iterable", "raised", "set_", "spread",
-    "structure", "suspended_scope", "try_", "unpack", "updating", "while_", "with_", "with_function_scope",
+    "contents", "converted", "dict_", "each", "either", "for_", "format_", "generator", "globals_", "if_", "if_exp",
+    "imported", "inplace", "join", "list_", "locals_", "mod", "not_", "or_", "python_bool", "python_iterable", "raised",
+    "set_", "spread", "structure", "suspended_scope", "try_", "unpack", "updating", "while_", "with_",
+    "with_function_scope",
 ]  # fmt: skip

@@ -1,5 +1,7 @@
 """Attributes, items and variables. While tracing, each access is noted; otherwise Python does it alone."""
 
+import importlib.util
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +11,7 @@ from .base.values import UNBOUND, Choice, Staged, has_rows
 from .datatypes.arithmetic import SYMBOLS, inplace
 from .items import get_item, set_item
 from .staging.choices import present
+from .state.hidden_state import read_deeply
 from .state.slots import variables_of
 from .state.tracer import current
 
@@ -90,8 +93,23 @@ def locals_(variables: Callable[[], Any], names_only: bool = False) -> Any:
     return sorted(found) if names_only else found
 
 
+def globals_() -> dict[str, Any]:
+    namespace = sys._getframe(1).f_globals
+    if current.tracer:
+        current.tracer.enter(namespace, "globals()")
+    return namespace
+
+
+def imported(module: str, *names: str) -> None:
+    """Follows `from module import names`."""
+    if current.tracer:
+        owner = sys.modules[importlib.util.resolve_name(module, sys._getframe(1).f_globals.get("__package__"))]
+        for name in names:
+            get_attribute(owner, name)
+
+
 def contents(mapping: Any) -> Any:
-    """The operand of a `**`."""
+    """The operand of a `**` or a `|`."""
     if current.tracer:
         current.tracer.read_whole(mapping)
     return mapping
@@ -101,6 +119,7 @@ def structure(subject: Any) -> Any:
     """The subject of a pattern that takes it apart."""
     if current.tracer:
         current.tracer.read_whole(subject)
+        read_deeply(current.tracer, subject)
         if type(subject) is Choice and len(subject.options) == 1:
             return structure(*subject.options.values())
         if isinstance(subject, Staged) or has_rows(subject):

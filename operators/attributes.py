@@ -46,17 +46,23 @@ def get_attribute(owner: Any, name: str) -> Any:
     tracer = active()
     if isinstance(owner, (type, types.ModuleType)):
         return _get_static(tracer, owner, name)
-    if is_tensor(owner) or isinstance(owner, (Staged, str, tuple, super)) and not is_users(owner):
+    if kind is super:
+        return _get_inherited(tracer, owner, name)
+    if is_tensor(owner) or isinstance(owner, (Staged, str, tuple)) and not is_users(owner):
         return getattr(owner, name)
     tracer.identities.check_current(owner)
     keras_objects.watch(tracer, owner)
     slot = attribute_slot(owner, name)
     if type(slot) is Shadowing and tracer.may_change(slot.source()):
         slot = Attribute(owner, name)
-    is_own = name in getattr(owner, "__dict__", ()) or (type(slot) is Shadowing and tracer.is_outside(owner))
-    descriptor = None if is_own else _class_attribute(tracer, kind, name)
-    if isinstance(descriptor, property) and descriptor.fget and is_users(descriptor.fget):
-        return tracer.call(descriptor.fget)(owner)
+    is_own = name in getattr(owner, "__dict__", ()) and not _takes_precedence(kind, name)
+    is_own = is_own or (type(slot) is Shadowing and tracer.is_outside(owner))
+    descriptor = None if is_own else _class_attribute(tracer, kind.__mro__, name)
+    if getter := _users_getter(tracer, descriptor):
+        if slot and not inspect.isdatadescriptor(descriptor):
+            # It may leave its result in the instance, which then hides it.
+            tracer.read(slot)
+        return getter(owner, kind)
     # An instance may come to hide a method of the user's, as under `mock.patch.object`.
     is_stored = is_users(descriptor) if type(descriptor) is types.FunctionType else not isinstance(descriptor, property)
     if slot and is_stored and (value := tracer.read(slot)) is not UNBOUND:
@@ -73,7 +79,29 @@ def get_attribute(owner: Any, name: str) -> Any:
     value = getattr(owner, name)
     if name == "__dict__" and tracer.is_outside(owner):
         tracer.enter(value, tracer.path(Attribute(owner, name)))
+    elif inspect.isdatadescriptor(descriptor) and type(value) in (bool, int, float, str):
+        _read_computed(tracer, owner, name, value)
     return value
+
+
+def _takes_precedence(cls: type, name: str) -> bool:
+    """Whether a descriptor comes before the instance's own attribute, in which it may well keep its value."""
+    return inspect.isdatadescriptor(next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None))
+
+
+def _users_getter(tracer: Tracer, descriptor: Any) -> Any:
+    """The converted `__get__` of a property or a descriptor that the user wrote."""
+    if getattr(type(descriptor), "__get__", None) is property.__get__ and descriptor.fget and is_users(descriptor.fget):
+        return lambda instance, cls: descriptor if instance is None else tracer.call(descriptor.fget)(instance)
+    return tracer.special_method(descriptor, "__get__")
+
+
+def _get_inherited(tracer: Tracer, proxy: Any, name: str) -> Any:
+    """For `super().name`."""
+    instance, cls = proxy.__self__, proxy.__self_class__
+    bases = cls.__mro__[cls.__mro__.index(proxy.__thisclass__) + 1 :] if cls else ()
+    getter = _users_getter(tracer, _class_attribute(tracer, bases, name))
+    return getter(None if instance is cls else instance, cls) if getter else getattr(proxy, name)
 
 
 def _cache(tracer: Tracer, owner: Any, name: str, descriptor: Any) -> Any:
@@ -86,11 +114,14 @@ def _get_missing(tracer: Tracer, owner: Any, name: str) -> Any:
         return fallback(name)
     if (hook := getattr(type(owner), "__getattr__", None)) in (dict.__getitem__, dict.get):
         return get_item(owner, name) if hook is dict.__getitem__ else tracer.call(owner.get)(name)
-    value = getattr(owner, name)
+    _read_computed(tracer, owner, name, value := getattr(owner, name))
+    return value
+
+
+def _read_computed(tracer: Tracer, owner: Any, name: str, value: Any) -> None:
     if tracer.is_outside(owner) and identical(value, getattr(owner, name)):
         tracer.private.add(slot := Computed(owner, name))
         tracer.read(slot)
-    return value
 
 
 def _entered(value: Any, path: str) -> Any:
@@ -104,8 +135,8 @@ def _behind(proxy: Any) -> Any:
     return _entered(target, tracer.paths.get(id(proxy), "<proxy>")) if tracer.is_outside(proxy) else target
 
 
-def _class_attribute(tracer: Tracer, cls: type, name: str) -> Any:
-    for base in cls.__mro__:
+def _class_attribute(tracer: Tracer, bases: tuple[type, ...], name: str) -> Any:
+    for base in bases:
         if name in base.__dict__:
             is_guarded = is_users(base) and name not in user_operators.NAMES
             return tracer.read(Attribute(base, name)) if is_guarded else base.__dict__[name]
@@ -115,7 +146,12 @@ def _class_attribute(tracer: Tracer, cls: type, name: str) -> Any:
 def _get_static(tracer: Tracer, owner: Any, name: str) -> Any:
     tracer.paths.setdefault(id(owner), owner.__name__)
     if isinstance(owner, type):
-        _class_attribute(tracer, owner, name)
+        member = _class_attribute(tracer, owner.__mro__, name)
+        if getter := _users_getter(tracer, member):
+            return getter(None, owner)
+        inherited = _class_attribute(tracer, type(owner).__mro__, name) if member is UNBOUND else None
+        if getter := _users_getter(tracer, inherited):
+            return getter(owner, type(owner))
     elif not is_library(owner.__name__):
         tracer.read(Attribute(owner, name))
     if name == "__dict__" and isinstance(owner, types.ModuleType) or (owner is os and name == "environ"):
@@ -145,6 +181,8 @@ def store(owner: Any, name: str, value: Any, assign: Callable[[Any], None]) -> N
     """Set an attribute where no hook of the user's is in the way. `assign` does that as Python or a library would."""
     tracer = active()
     descriptor = inspect.getattr_static(type(owner), name, None)
+    if method := tracer.special_method(descriptor, "__delete__" if value is UNBOUND else "__set__"):
+        return method(owner) if value is UNBOUND else method(owner, value)
     if isinstance(descriptor, property):
         if value is not UNBOUND and descriptor.fset:
             return _set_property(tracer, owner, name, descriptor.fset, value)

@@ -1,4 +1,4 @@
-"""State that the interpreter keeps in no slot: threads, locks and queues. Each call asks for it again."""
+"""State that the interpreter keeps in no slot: threads, locks, queues and caches. Each call asks for it again."""
 
 import os
 import queue
@@ -7,10 +7,15 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow as tf
+
 from ..base.errors import needs_value
+from ..base.values import Staged, identical
+from ..state.ledger import Observation
 from ..state.slots import Position
 from ..state.structures import is_staged
 from ..state.tracer import active
+from .library_calls import call_library
 from .replacements import replaces
 
 LOCKS = (type(threading.Lock()), type(threading.RLock()))
@@ -48,3 +53,18 @@ def use_queue(method: Any, /, *args: Any, **kwargs: Any) -> Any:
     if method.__name__.startswith(("put", "get")):
         tracer.watch([Position(owner)])
     return method(*args, **kwargs)
+
+
+def call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What `lru_cache` keeps outlives the graph, so it is outside state, and must not be the graph's."""
+    with tf.init_scope():
+        result = call_library(function, args, kwargs)
+    if not isinstance(result, Staged) and not is_staged((args, kwargs)):
+        tracer, reference = active(), weakref.ref(function)
+        tracer.enter(result, path := f"{function.__name__}()")
+
+        def is_cached() -> bool:
+            return (alive := reference()) is not None and identical(alive(*args, **kwargs), result)
+
+        tracer.observations[f"{path} {len(tracer.observations)}"] = Observation(path, is_cached, True)
+    return result

@@ -223,8 +223,8 @@ def _exact_on_python_numbers(original: Any) -> None:
         return call_library(original, (items, *rest), named)
 
 
-for _original in (math.fsum, statistics.fmean, statistics.mean):
-    _exact_on_python_numbers(_original)
+for _total in (math.fsum, statistics.fmean, statistics.mean):
+    _exact_on_python_numbers(_total)
 
 
 @replaces(sorted)

@@ -23,7 +23,7 @@ from ..staging.choices import on_each_option, on_options
 from ..state import keras_objects, volatile
 from ..state.slots import variables_of
 from ..state.tracer import Tracer, active
-from . import builtins
+from . import ambient, builtins
 from .gradients import tape_gradient
 from .library_calls import call_library
 from .methods import staged_method, tensor_array_method
@@ -78,13 +78,13 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
         return functools.partial(_call_replacement, function)
     if kind is types.FunctionType and (is_users(function) or package_of(function) == "autoconvert"):
         return _resolve_function(tracer, function, options)
-    if kind is types.MethodType and (is_users(function) or package_of(function) == "autoconvert"):
+    if kind is types.MethodType and (is_users(function) or package_of(function) in ("autoconvert", "functools")):
         keras_objects.watch(tracer, function.__self__)
         return functools.partial(resolve(tracer, function.__func__, options), function.__self__)
     if kind is types.FunctionType and hasattr(function, "registry") and package_of(function) == "functools":
         return functools.partial(_call_dispatched, function)
     if hasattr(kind, "cache_info") and tracer.is_outside(function):
-        return functools.partial(_call_cached, function)
+        return functools.partial(ambient.call_cached, function)
     if kind is functools.partial:
         tracer.read_contents(function.keywords)
         return functools.partial(resolve(tracer, function.func, options), *function.args, **function.keywords)
@@ -197,9 +197,3 @@ def _call_base_setattr(function: Any, /, *args: Any) -> None:
     """For `super().__setattr__` and `object.__setattr__`."""
     owner, name, value = (function.__self__, *args) if hasattr(function, "__self__") else args
     store(owner, name, value, lambda value: function(*args[:-1], value))
-
-
-def _call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """What `lru_cache` keeps outlives the graph, so it must not be the graph's."""
-    with tf.init_scope():
-        return call_library(function, args, kwargs)

@@ -1,6 +1,7 @@
 """The record of the state that a trace read and wrote. It serves branches, loops, guards and write-back alike."""
 
 import array
+import collections
 import itertools
 import types
 import weakref
@@ -34,6 +35,8 @@ from .slots import (
 Journal = dict[Slot, Any]
 #: Stands in a log for the items of earlier calls.
 _EARLIER = Staged()
+#: Operators like `+` read these with no help from us.
+_OPERANDS = (list, tuple, set, np.ndarray, bytearray, array.array, collections.deque, collections.UserList)
 
 
 class Observation(NamedTuple):
@@ -82,8 +85,7 @@ class Ledger(heap.Machinery):
             self.paths[id(value)] = path
         if id(value) not in self.outside:
             self.explore(value)
-        if id(value) not in self._loaded and isinstance(value, (list, tuple, set, np.ndarray, bytearray, array.array)):
-            # Operators like `+` read these with no help from us.
+        if id(value) not in self._loaded and isinstance(value, _OPERANDS):
             self._loaded[id(value)] = value
             if not isinstance(value, (list, tuple)):
                 self.read_contents(value)

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..base import tensor_lists, tf_private
-from ..base.values import UNBOUND
+from ..base.values import UNBOUND, identical
 
 
 class Slot:
@@ -155,6 +155,8 @@ class Computed(Shadowing):
 
     __slots__ = ()
     storage = None  # type: ignore
+    #: Each read may make a new object.
+    same = staticmethod(identical)
 
     @staticmethod
     def write(owner: Any, key: Any, value: Any) -> None:
