@@ -34,38 +34,38 @@ class Dispatcher:
         call.key = call.flatten(args), call.flatten([kwargs]) if kwargs else (), distribution_context()
         return call
 
-    def call(self, function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
-        call, entry, time = self._find(function, args, kwargs)
+    def call(self, function: Any, args: tuple, kwargs: dict[str, Any], is_literal: bool = False) -> Any:
+        query = function, args, kwargs, is_literal
+        call, entry, time = self._find(*query)
         try:
             while entry.trace.turns:
                 turns = self._callback_turns if is_callback() else entry.trace.turns
-                result = in_turn(turns, self._run_if_current, function, args, kwargs, call, entry, time)
+                result = in_turn(turns, self._run_if_current, query, call, entry, time)
                 if result is not _OUT_OF_TURN:
                     return result
-                call, entry, time = self._find(function, args, kwargs)
+                call, entry, time = self._find(*query)
             return entry.run(call)
         except ConversionError as refusal:
             if refusal.kind != "overflow" or not entry.loose or entry.trace.has_effects():
                 raise
         # The numbers that were made inputs fit in Python, if not in the graph.
-        call, entry = self.trace(function, args, kwargs, is_literal=True)
-        return entry.run(call)
+        return self.call(function, args, kwargs, is_literal=True)
 
-    def _run_if_current(self, function: Any, args: tuple, kwargs: Any, call: Call, entry: Entry, time: int) -> Any:
+    def _run_if_current(self, query: tuple, call: Call, entry: Entry, time: int) -> Any:
         held = entry.trace.turns
         if time != Clock.time:
             # Another call has written state since this one read it.
-            call, entry, _ = self._find(function, args, kwargs)
+            call, entry, _ = self._find(*query)
         return entry.run(call) if entry.trace.turns == held else _OUT_OF_TURN
 
-    def _find(self, function: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[Call, Entry, int]:
+    def _find(self, function: Any, args: tuple, kwargs: dict[str, Any], is_literal: bool) -> tuple[Call, Entry, int]:
         with STATE_LOCK:
             call = self.take_apart(args, kwargs)
             family = self._families.get(call.key)
-            if family and (entry := family.find(call)):
+            if family and not is_literal and (entry := family.find(call)):
                 self.history.streak = 0
                 return call, entry, Clock.time
-            return *self.trace(function, args, kwargs), Clock.time
+            return *self.trace(function, args, kwargs, is_literal), Clock.time
 
     def family(self, call: Call) -> Family:
         families, key = self._families, call.key

@@ -73,6 +73,20 @@ def test_threads_lose_no_update_between_two_methods():
     assert account.balance == 400
 
 
+def test_threads_lose_no_update_when_an_input_overflows():
+    tally, x = Tally(), tf.eye(300)
+
+    @convert
+    def f(factor):
+        tally.calls += factor * factor // factor**2
+        return x @ x
+
+    for factor in range(1, 5):
+        f(factor)
+    in_threads(lambda thread: f(2**40 + thread))
+    assert tally.calls == 20
+
+
 def test_callback_may_write_the_state_that_its_caller_writes():
     tally = Tally()
     dataset = tf.data.Dataset.from_generator(
