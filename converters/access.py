@@ -2,7 +2,7 @@
 
 self.counts[label] = 0  →  ac.at(ac.at(self).counts)[label] = 0
 {**defaults}            →  {**ac.contents(defaults)}
-defaults | changes      →  ac.contents(defaults) | ac.contents(changes)
+defaults | changes      →  ac.union(defaults, changes)
 from config import rate →  from config import rate; ac.imported('config', 'rate')
 """
 
@@ -37,7 +37,7 @@ class Access(Pass):
     def visit_BinOp(self, node: Node) -> Node:
         self.descend(node)
         if isinstance(node.op, gast.BitOr):
-            node.left, node.right = self.operator("contents", node.left), self.operator("contents", node.right)
+            return gast.copy_location(self.operator("union", node.left, node.right), node)
         return node
 
     def visit_ImportFrom(self, node: Node) -> Node:

@@ -52,13 +52,14 @@ class Matches(Pass):
         else:
             matched = self._temporary("matched")
             self._tests.append(nodes.load(matched))
+            named = _attributes_in(case.pattern)
             outcomes = [(self._structure(case.pattern), True), (gast.MatchAs(None, None), False)]
             cases = [
                 gast.match_case(pattern, None, [nodes.assign(matched, nodes.constant(ok))]) for pattern, ok in outcomes
             ]
             # The guard keeps the second case legal when the first cannot fail.
             cases[0].guard = nodes.constant(True)
-            statements.append(gast.Match(self.operator("structure", nodes.load(subject)), cases))
+            statements.append(gast.Match(self.operator("structure", nodes.load(subject), *named), cases))
         tests = self._tests + ([gast.List(self._captures, gast.Load())] if self._captures else [])
         tests += [case.guard] if case.guard else []
         test = gast.BoolOp(gast.And(), tests) if len(tests) > 1 else tests[0] if tests else nodes.constant(True)
@@ -131,3 +132,10 @@ def _comparison(pattern: Node, name: str) -> Node:
     if isinstance(pattern, gast.MatchSingleton):
         return gast.Compare(nodes.load(name), [gast.Is()], [nodes.constant(pattern.value)])
     return gast.Compare(nodes.load(name), [gast.Eq()], [pattern.value])
+
+
+def _attributes_in(pattern: Node) -> list[Node]:
+    """The attributes that its class patterns read, by name or by position."""
+    classes = [node for node in gast.walk(pattern) if isinstance(node, gast.MatchClass)]
+    names = (name for node in classes for name in (*range(len(node.patterns)), *node.kwd_attrs))
+    return list(map(nodes.constant, dict.fromkeys(names)))

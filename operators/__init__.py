@@ -7,7 +7,7 @@ from .comparisons import compare
 from .comprehensions import Clause as each
 from .comprehensions import dict_, generator, list_, set_
 from .conditionals import and_, assert_, both, either, if_, if_exp, not_, or_
-from .datatypes.arithmetic import inplace
+from .datatypes.arithmetic import inplace, union
 from .datatypes.text import format_, join, mod
 from .datatypes.truth import python_bool
 from .exceptions import raised, try_
@@ -21,6 +21,6 @@ __all__ = [
     "Break", "Continue", "FunctionScope", "Return", "and_", "assert_", "at", "bind", "both", "bound", "compare",
     "contents", "converted", "dict_", "each", "either", "for_", "format_", "generator", "globals_", "if_", "if_exp",
     "imported", "inplace", "join", "list_", "locals_", "mod", "not_", "or_", "python_bool", "python_iterable", "raised",
-    "set_", "spread", "structure", "suspended_scope", "try_", "unpack", "updating", "while_", "with_",
+    "set_", "spread", "structure", "suspended_scope", "try_", "union", "unpack", "updating", "while_", "with_",
     "with_function_scope",
 ]  # fmt: skip

@@ -11,7 +11,7 @@ from .base.values import UNBOUND, Choice, Staged, has_rows
 from .datatypes.arithmetic import SYMBOLS, inplace
 from .items import get_item, set_item
 from .staging.choices import present
-from .state.hidden_state import read_deeply
+from .state.hidden_state import read_named
 from .state.slots import variables_of
 from .state.tracer import current
 
@@ -109,19 +109,19 @@ def imported(module: str, *names: str) -> None:
 
 
 def contents(mapping: Any) -> Any:
-    """The operand of a `**` or a `|`."""
+    """The operand of a `**`."""
     if current.tracer:
         current.tracer.read_whole(mapping)
     return mapping
 
 
-def structure(subject: Any) -> Any:
+def structure(subject: Any, *attributes: str | int) -> Any:
     """The subject of a pattern that takes it apart."""
     if current.tracer:
-        current.tracer.read_whole(subject)
-        read_deeply(current.tracer, subject)
         if type(subject) is Choice and len(subject.options) == 1:
-            return structure(*subject.options.values())
+            return structure(*subject.options.values(), *attributes)
         if isinstance(subject, Staged) or has_rows(subject):
             raise needs_value("the type and the length of a `match` subject")
+        current.tracer.read_whole(subject)
+        read_named(current.tracer, subject, attributes, {})
     return subject

@@ -62,7 +62,12 @@ def get_attribute(owner: Any, name: str) -> Any:
         if slot and not inspect.isdatadescriptor(descriptor):
             # It may leave its result in the instance, which then hides it.
             tracer.read(slot)
-        return getter(owner, kind)
+        try:
+            return getter(owner, kind)
+        except AttributeError:
+            if not (fallback := tracer.special_method(owner, "__getattr__")):
+                raise
+        return fallback(name)
     # An instance may come to hide a method of the user's, as under `mock.patch.object`.
     is_stored = is_users(descriptor) if type(descriptor) is types.FunctionType else not isinstance(descriptor, property)
     if slot and is_stored and (value := tracer.read(slot)) is not UNBOUND:
@@ -91,8 +96,9 @@ def _takes_precedence(cls: type, name: str) -> bool:
 
 def _users_getter(tracer: Tracer, descriptor: Any) -> Any:
     """The converted `__get__` of a property or a descriptor that the user wrote."""
-    if getattr(type(descriptor), "__get__", None) is property.__get__ and descriptor.fget and is_users(descriptor.fget):
-        return lambda instance, cls: descriptor if instance is None else tracer.call(descriptor.fget)(instance)
+    getter = descriptor.fget if getattr(type(descriptor), "__get__", None) is property.__get__ else None
+    if getter and (is_users(getter) or hasattr(getter, "cache_info")):
+        return lambda instance, cls: descriptor if instance is None else tracer.call(getter)(instance)
     return tracer.special_method(descriptor, "__get__")
 
 
@@ -120,8 +126,7 @@ def _get_missing(tracer: Tracer, owner: Any, name: str) -> Any:
 
 def _read_computed(tracer: Tracer, owner: Any, name: str, value: Any) -> None:
     if tracer.is_outside(owner) and identical(value, getattr(owner, name)):
-        tracer.private.add(slot := Computed(owner, name))
-        tracer.read(slot)
+        tracer.read_private(Computed(owner, name))
 
 
 def _entered(value: Any, path: str) -> Any:
@@ -137,9 +142,11 @@ def _behind(proxy: Any) -> Any:
 
 def _class_attribute(tracer: Tracer, bases: tuple[type, ...], name: str) -> Any:
     for base in bases:
-        if name in base.__dict__:
-            is_guarded = is_users(base) and name not in user_operators.NAMES
-            return tracer.read(Attribute(base, name)) if is_guarded else base.__dict__[name]
+        # A subclass that lacks the name may come to have it.
+        is_guarded = is_users(base) and name not in user_operators.NAMES
+        value = tracer.read(Attribute(base, name)) if is_guarded else base.__dict__.get(name, UNBOUND)
+        if value is not UNBOUND:
+            return value
     return UNBOUND
 
 
@@ -186,6 +193,8 @@ def store(owner: Any, name: str, value: Any, assign: Callable[[Any], None]) -> N
     if isinstance(descriptor, property):
         if value is not UNBOUND and descriptor.fset:
             return _set_property(tracer, owner, name, descriptor.fset, value)
+        if value is UNBOUND and descriptor.fdel:
+            return tracer.call(descriptor.fdel)(owner)
     elif slot := Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name):
         tracer.will_write(slot)
         value = volatile.escape(value) if tracer.is_outside(owner) else value

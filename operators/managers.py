@@ -1,7 +1,6 @@
 """`with`. What a manager does on leaving may have to differ from path to path."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +13,7 @@ from .base.jumps import Jump
 from .base.libraries import is_users, is_users_frame
 from .base.tf_private import default_graph
 from .base.values import Choice, holds, map_options
+from .calls.ambient import LOCKS
 from .datatypes.truth import truth
 from .exceptions import recording_ops, staged_try, while_handling
 from .staging.blocks import Variables, statement_variables
@@ -22,14 +22,13 @@ from .staging.roots import graph_boundary
 from .state.slots import box
 from .state.tracer import Tracer, current
 
-_LOCKS = (type(threading.Lock()), type(threading.RLock()))
 #: Seconds that a trace waits for a lock of the user's.
 _PATIENCE = 1.0
 
 
 def with_(manager: Any, body: Callable[[Any], None], live: Any = None) -> None:
     tracer = current.tracer
-    if tracer and tracer.is_ours and isinstance(manager, _LOCKS):
+    if tracer and tracer.is_ours and isinstance(manager, LOCKS):
         manager = _unless_deadlocked(manager)
     if tracer is None or not _is_staged_manager(manager):
         return _python_with(manager, body, live)

@@ -12,6 +12,8 @@ TENSOR_LIBRARIES = frozenset(["tensorflow", "keras", "tf_keras", "tensorflow_pro
 #: Libraries whose modules hold no state of the user's.
 STATELESS_LIBRARIES = TENSOR_LIBRARIES | {"numpy", "math", "itertools", "functools", "collections", "dataclasses"}
 _THIRD_PARTY = TENSOR_LIBRARIES.union("autoconvert numpy pandas matplotlib PIL absl mock scipy wrapt".split())
+#: What these decorators put around a function counts as the user's, or it would hide that function.
+_DECORATORS = {("contextlib", "inner"), ("functools", "_method"), ("tensorflow", "method_with_name_scope")}
 _STANDARD_FOLDER = sysconfig.get_path("stdlib") + os.sep
 
 
@@ -44,7 +46,10 @@ def package_of(value: Any) -> str:
 
 
 def is_users(value: Any) -> bool:
-    return not is_library(package_of(value))
+    package = package_of(value)
+    return not is_library(package) or (
+        type(value) is types.FunctionType and (package, value.__code__.co_name) in _DECORATORS
+    )
 
 
 def is_generated(function: Any) -> bool:

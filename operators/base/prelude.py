@@ -45,6 +45,7 @@ def fsum(items: Any) -> Any:
 
 def fmean(items: Any, weights: Any = None) -> Any:
     if weights is not None:
+        weights = list(weights)
         return fsum(item * weight for item, weight in zip(items, weights, strict=True)) / fsum(weights)
     if not items:
         raise statistics.StatisticsError("mean requires at least one data point")

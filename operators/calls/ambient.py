@@ -10,9 +10,8 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import Staged, identical
-from ..state.ledger import Observation
-from ..state.slots import Position
+from ..base.values import Staged
+from ..state.slots import Cached, Position
 from ..state.structures import is_staged
 from ..state.tracer import active
 from .library_calls import call_library
@@ -59,12 +58,10 @@ def call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """What `lru_cache` keeps outlives the graph, so it is outside state, and must not be the graph's."""
     with tf.init_scope():
         result = call_library(function, args, kwargs)
-    if not isinstance(result, Staged) and not is_staged((args, kwargs)):
-        tracer, reference = active(), weakref.ref(function)
-        tracer.enter(result, path := f"{function.__name__}()")
-
-        def is_cached() -> bool:
-            return (alive := reference()) is not None and identical(alive(*args, **kwargs), result)
-
-        tracer.observations[f"{path} {len(tracer.observations)}"] = Observation(path, is_cached, True)
+    tracer, usage = active(), function.cache_info()
+    if not isinstance(result, Staged):
+        tracer.enter(result, f"{function.__name__}()")
+    # Once results are dropped for want of room, one that is gone says nothing.
+    if usage.maxsize is None or usage.misses <= usage.maxsize:
+        tracer.read_private(Cached(function, id(result)))
     return result

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import operator
 import statistics
 from typing import Any
 
@@ -22,6 +23,7 @@ from ..datatypes import lists, text
 from ..datatypes.cursors import Counting, Indexed, StagedRange, cursor_for, first_dimension
 from ..datatypes.shapes import Unranked
 from ..datatypes.truth import truth
+from ..items import get_item, set_item
 from ..iteration import Stream
 from ..staging.branches import attempt, branch, raise_if, resume
 from ..staging.checks import fail_unless
@@ -48,6 +50,8 @@ replaces(set)(lambda source=(): set(lists.fixed(streams.collect(source), "the it
 replaces(collections.deque)(lambda iterable=(), maxlen=None: collections.deque(streams.collect(iterable), maxlen))
 replaces(itertools.chain)(lambda *sources: streams.flattened(sources))
 replaces(itertools.count)(lambda start=0, step=1: streams.Walked(Counting(start, None, step)))
+replaces(operator.setitem)(set_item)
+replaces(operator.getitem)(get_item)
 replaces(setattr)(attributes.set_attribute)
 replaces(delattr)(lambda owner, name: attributes.set_attribute(owner, name, UNBOUND))
 for _symbol, _function in RICH.items():

@@ -22,7 +22,7 @@ from ..staging.choices import on_options
 from ..staging.roots import barrier
 from ..state import keras_objects, structures, volatile
 from ..state.hidden_state import read_deeply
-from ..state.slots import Slot, contents_slot
+from ..state.slots import Position, Slot, contents_slot
 from ..state.structures import map_leaves
 from ..state.tracer import Tracer, active
 from .tensor_calls import call_with_tensors
@@ -31,6 +31,8 @@ _INERT = frozenset(
     [tf_private.SymbolicTensor, tf_private.EagerTensor, int, float, bool, str, type(None), tf.DType, tf.TensorShape]
 )
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
+#: These do not look into their arguments.
+_BLIND = ("id", "callable", "method", "__init__", "__new__")
 #: These only store or pass on their arguments, so a list of run-time length is safe with them.
 _TRANSPARENT = (
     copy.copy, copy.deepcopy, dataclasses.replace, dataclasses.asdict, functools.partial, types.SimpleNamespace, id,
@@ -92,7 +94,7 @@ def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], takes_tenso
     if takes_tensors and (package := package_of(function)).endswith("keras"):
         keras_objects.read_configuration(tracer, package)
     leaves = list(_leaves(tracer, arguments))
-    if function is not id and getattr(function, "__name__", "") not in ("__init__", "callable"):
+    if getattr(function, "__name__", "") not in _BLIND:
         for value in arguments if takes_tensors or isinstance(owner, (list, dict)) else [*arguments, owner]:
             if type(value) not in _INERT:
                 read_deeply(tracer, value)
@@ -141,11 +143,24 @@ def _noting_changes(tracer: Tracer, arguments: list[Any]) -> Iterator[None]:
         slot for container in containers if (slot := contents_slot(container)) and not _is_large(container)
     ]
     before = [(slot, slot.get()) for slot in slots]
+    hidden = [(slot, slot.get()) for slot in tracer.private.difference(slots) if slot in tracer.reads]
     yield
+    _check_hidden_changes(tracer, hidden)
     for slot, old in before:
         if not slot.same(old, new := slot.get()):
             slot.set(old)
             tracer.write(slot, new)
+
+
+def _check_hidden_changes(tracer: Tracer, before: list[tuple[Slot, Any]]) -> None:
+    """A library's object changes while tracing, so it can neither do so on some paths only nor hold a staged value."""
+    changes = [(slot, old) for slot, old in before if not slot.same(old, slot.get())]
+    if any(structures.is_staged(slot.get()) for slot, _ in changes):
+        for slot, old in changes:
+            slot.set(old)
+        raise needs_value("a value, to store it in a library's object,")
+    # What was None is a cache that has been filled.
+    tracer.watch(Position(slot.owner) for slot, old in changes if old is not None)
 
 
 def _is_large(container: Any) -> bool:

@@ -78,7 +78,9 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
         return functools.partial(_call_replacement, function)
     if kind is types.FunctionType and (is_users(function) or package_of(function) == "autoconvert"):
         return _resolve_function(tracer, function, options)
-    if kind is types.MethodType and (is_users(function) or package_of(function) in ("autoconvert", "functools")):
+    if kind is types.MethodType and (
+        is_users(function.__func__) or package_of(function) in ("autoconvert", "functools")
+    ):
         keras_objects.watch(tracer, function.__self__)
         return functools.partial(resolve(tracer, function.__func__, options), function.__self__)
     if kind is types.FunctionType and hasattr(function, "registry") and package_of(function) == "functools":
@@ -92,16 +94,22 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
         return function.inline
     if _is_closed_enum(function):
         return lambda value: with_python_key(function._value2member_map_, value, function)
-    if isinstance(function, type):
-        if type(function).__call__ is type.__call__ and is_users(function) and options.recursive:
-            return functools.partial(_construct, tracer, function, options)
-    elif method := tracer.special_method(function, "__call__"):
+    if method := tracer.special_method(function, "__call__"):
         return method
+    if options.recursive and (cls := _constructed_by(function)) and is_users(cls):
+        return functools.partial(_construct, tracer, cls, options)
     if target := tf_private.recomputed_target(function):
         function = tf.recompute_grad(callback(target, options))
     elif target := tf_private.custom_gradient_target(function):
         function = tf.custom_gradient(callback(target, options))
     return _resolve_library(tracer, function)
+
+
+def _constructed_by(function: Any) -> Any:
+    """The class, if `function` is one, or is what a metaclass's `super().__call__` gives."""
+    if type(function) is types.MethodWrapperType and function.__objclass__ is type and function.__name__ == "__call__":
+        return function.__self__
+    return function if isinstance(function, type) and type(function).__call__ is type.__call__ else None
 
 
 def _is_closed_enum(cls: Any) -> bool:
@@ -168,19 +176,12 @@ def _call_replacement(builtin: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwargs: Any) -> Any:
     tracer.meet(cls)
-    if Rows in map(type, args) or not isinstance(cls.__init__, types.FunctionType):
-        return call_library(cls, args, kwargs)
-    instance = cls.__new__(cls) if cls.__new__ is object.__new__ else cls.__new__(cls, *args, **kwargs)
-    if not isinstance(instance, cls):
-        return instance
-    if post_init := tracer.special_method(instance, "__post_init__") if hasattr(instance, "__dict__") else None:
-        # A dataclass's `__init__` has no source, so it would call the original.
-        vars(instance)["__post_init__"] = post_init
-    try:
+    if Rows in map(type, args) or not (isinstance(cls.__init__, types.FunctionType) or is_users(cls.__new__)):
+        return call_library(type.__call__.__get__(cls) if is_users(type(cls).__call__) else cls, args, kwargs)
+    new = resolve(tracer, cls.__new__, options) if is_users(cls.__new__) else cls.__new__
+    instance = new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
+    if isinstance(instance, cls) and type(instance).__init__ is not object.__init__:
         resolve(tracer, type(instance).__init__, options)(instance, *args, **kwargs)
-    finally:
-        if post_init:
-            del vars(instance)["__post_init__"]
     return instance
 
 

@@ -90,6 +90,16 @@ def inplace(target: Any, symbol: str, value: Any) -> Any:
     return getattr(operator, name)(target, value)
 
 
+def union(left: Any, right: Any) -> Any:
+    """`left | right`, which reads all of two dicts."""
+    if tracer := current.tracer:
+        if type(left) is dict and isinstance(right, dict):
+            return inplace(tracer.call(left.copy)(), "|=", right)
+        tracer.read_whole(left)
+        tracer.read_whole(right)
+    return left | right
+
+
 def _install(cls: type) -> None:
     def forward(function: Any) -> Any:
         return lambda self, other: apply(function, self, other)

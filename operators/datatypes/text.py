@@ -1,5 +1,6 @@
 """Strings made of values that the graph decides."""
 
+import dataclasses
 import re
 import string
 from collections.abc import Iterable
@@ -87,7 +88,8 @@ def _container_text(container: Any) -> Any:
     kind, children = parts
     names = kind.keys if kind.base is object else getattr(kind.cls, "_fields", None)
     labels = [f"{key!r}: " for key in kind.keys] if kind.base is dict else [f"{name}=" for name in names or ()]
-    opening, closing = (f"{kind.cls.__name__}(", ")") if names else _BRACKETS.get(kind.base, ("[", "]"))
+    title = kind.cls.__qualname__ if dataclasses.is_dataclass(kind.cls) else kind.cls.__name__
+    opening, closing = (f"{title}(", ")") if names else _BRACKETS.get(kind.base, ("[", "]"))
     pieces: list[Any] = [opening]
     for position, child in enumerate(children):
         pieces += [", " * bool(position), labels[position] if labels else "", format_(child, conversion="r")]

@@ -16,7 +16,7 @@ from ..base.libraries import is_users
 from ..base.tf_private import unwrapped
 from ..base.values import is_composite
 from . import heap, keras_objects
-from .slots import AttributeNames, attribute_names, attribute_slot
+from .slots import AttributeNames, Referent, attribute_names, attribute_slot
 from .tracer import Tracer
 
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType)
@@ -43,7 +43,7 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
     """`is_private` says that `value` is inside a library's object, where no stand-in may be put."""
     value = unwrapped(value)
     if issubclass(type(value), weakref.ref):
-        tracer.read_referent(value)
+        tracer.read_private(Referent(value))
     is_unread = id(value) in tracer.outside and id(value) not in tracer.deeply_read and id(value) not in tracer.tails
     if not is_unread or isinstance(value, _UNSEEN) or is_composite(value):
         return
@@ -51,6 +51,7 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
     if keras_objects.watch(tracer, value):
         return
     known = len(tracer.reads)
+    tracer.private.update(tracer.storage.get(id(value), ()))
     children: Any = ()
     if isinstance(value, (*_VIEWS, functools.partial)):
         children = gc.get_referents(value)
@@ -70,3 +71,17 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
         tracer.private.update(itertools.islice(tracer.reads, known, None))
     for child in children:
         read_deeply(tracer, child, is_private)
+
+
+def read_named(tracer: Tracer, value: Any, attributes: tuple[str | int, ...], seen: dict[int, Any]) -> None:
+    """Read all that a pattern could: items, and these attributes, where a number is a place in `__match_args__`."""
+    if id(value := unwrapped(value)) in seen or isinstance(value, _UNSEEN):
+        return
+    seen[id(value)] = value
+    tracer.read_contents(value)
+    children = list(value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ())
+    by_place = dict(enumerate(getattr(type(value), "__match_args__", ())))
+    names = [by_place.get(name) if isinstance(name, int) else name for name in attributes]
+    children += [tracer.read(slot) for name in names if name and (slot := attribute_slot(value, name))]
+    for child in children:
+        read_named(tracer, child, attributes, seen)

@@ -1,7 +1,9 @@
 """Keras calls the user's layers itself, and reads their settings where we cannot see it."""
 
+import functools
 import operator
 import sys
+import types
 import weakref
 from typing import Any
 
@@ -14,6 +16,8 @@ from .tracer import Tracer
 
 #: The methods that Keras calls on the user's subclasses.
 _HOOKS = ("call", "update_state", "result", "update_step", "compute_loss", "compute_metrics", "train_step", "test_step")
+#: The attributes in which Keras's own classes keep a function of the user's.
+_CALLBACKS = {"activation", "recurrent_activation", "function", "fn", "_fn"}
 _SETTING_TYPES = (bool, int, float, str, type(None))
 
 
@@ -58,8 +62,7 @@ def _read_replaceable_parts(tracer: Tracer, member: Any) -> None:
     if not is_users(member):
         names += [name for name, value in attributes.items() if type(value) is EagerTensor]
     for name in names:
-        tracer.private.add(slot := Attribute(member, name))
-        tracer.read(slot)
+        tracer.read_private(Attribute(member, name))
 
 
 def _settings_of(member: Any) -> dict[str, Any]:
@@ -102,3 +105,7 @@ def _convert_hooks(tracer: Tracer, member: Any) -> None:
         if method and name not in attributes and is_users(method):
             attributes[name] = tracer.scopes[-1].callback(getattr(member, name))
             tracer.cleanups.append(lambda name=name: attributes.pop(name, None))  # type: ignore
+    for name in attributes.keys() & _CALLBACKS if not is_users(member) else ():
+        if type(function := attributes[name]) is types.FunctionType and is_users(function):
+            tracer.cleanups.append(functools.partial(attributes.__setitem__, name, function))
+            attributes[name] = tracer.scopes[-1].callback(function)

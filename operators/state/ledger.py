@@ -67,12 +67,13 @@ class Ledger(heap.Machinery):
         #: Objects that unconverted code has seen, and the slots inside a library's own objects among them.
         self.deeply_read: set[int] = set()
         self.private: set[Slot] = set()
+        #: The slots in which each container of a library's keeps its items.
+        self.storage: dict[int, list[Slot]] = {}
         #: Dicts whose keys are in an order that a tensor decides.
         self.unordered: dict[int, dict] = {}
         self.journals: list[Journal] = [{}]
         #: For an outside list that is only appended to, the slot of its new items.
         self.tails: dict[int, Slot] = {}
-        self._storage_read: set[int] = set()
         self._loaded: dict[int, Any] = {}
         self._originals: Journal = {}
 
@@ -201,29 +202,30 @@ class Ledger(heap.Machinery):
         elif (slot := contents_slot(container)) and slot not in self.reads:
             if not isinstance(container, np.ndarray) or container.flags.writeable or container.base is not None:
                 self.read(slot)
-        elif _wraps_plain_containers(container):
+        elif slot is None and _wraps_plain_containers(container) and id(container) not in self.storage:
             known = len(self.reads)
-            self._read_storage(container)
-            self.private.update(list(itertools.islice(self.reads, known, None)))
+            self._read_storage(container, set())
+            self.storage[id(container)] = list(itertools.islice(self.reads, known, None))
 
-    def _read_storage(self, part: Any) -> None:
+    def _read_storage(self, part: Any, seen: set[int]) -> None:
         """Read what a library's container keeps its items in, but not the items themselves."""
-        if id(part) in self._storage_read or not self.is_outside(part):
+        if id(part) in seen or not self.is_outside(part):
             return
-        self._storage_read.add(id(part))
+        seen.add(id(part))
         inner: Iterable[Any] = ()
         if issubclass(type(part), weakref.ref):
-            self.read_referent(part)
+            self.read_private(Referent(part))
         elif isinstance(part, (dict, list, set)):
             self.read_contents(part)
             inner = [*part, *part.values()] if isinstance(part, dict) else list(part)
         elif _wraps_plain_containers(part):
             inner = [self.read(Attribute(part, name)) for name in list(vars(part))]
         for value in inner:
-            self._read_storage(value)
+            self._read_storage(value, seen)
 
-    def read_referent(self, reference: weakref.ref) -> None:
-        self.private.add(slot := Referent(reference))
+    def read_private(self, slot: Slot) -> None:
+        """Read a slot that can hold no stand-in."""
+        self.private.add(slot)
         self.read(slot)
 
     def read_whole(self, container: Any) -> None:
@@ -317,8 +319,9 @@ def _is_assigned_unseen(slot: Slot) -> bool:
 
 def _wraps_plain_containers(value: Any) -> bool:
     """Like `UserList`, `ChainMap` and `WeakSet`, which are written in Python but not converted."""
-    is_collection = isinstance(value, Collection) and hasattr(value, "__dict__") and contents_slot(value) is None
-    return is_collection and isinstance(length := type(value).__len__, types.FunctionType) and not is_users(length)
+    if isinstance(value, Staged) or not (isinstance(value, Collection) and hasattr(value, "__dict__")):
+        return False
+    return isinstance(length := type(value).__len__, types.FunctionType) and not is_users(length)
 
 
 def _is_flat(items: Iterable[Any]) -> bool:

@@ -3,6 +3,8 @@
 import array
 import collections
 import copyreg
+import gc
+import itertools
 import operator
 import threading
 import types
@@ -266,6 +268,23 @@ class Referent(Slot):
 
     def path(self, owner: str) -> str:
         return f"{owner}()"
+
+
+class Cached(Slot):
+    """The result, by its id, that an `lru_cache` holds until it is cleared. It is only read."""
+
+    __slots__ = ()
+    holds_one_value = True
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        for held in gc.get_referents(owner):
+            for result in itertools.chain([held], held.values()) if type(held) is dict else (held,):
+                if id(result) == key:
+                    return result
+        return UNBOUND
+
+    path = Referent.path
 
 
 class Opaque(Slot):

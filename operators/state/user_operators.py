@@ -1,4 +1,4 @@
-"""Python calls `__add__` and its like with no operator of ours in between, so they are intercepted in their class."""
+"""Python calls `__add__`, `__post_init__` and their like unseen, so they are intercepted in their class."""
 
 import functools
 import types
@@ -8,7 +8,7 @@ from typing import Any
 from ..base.libraries import is_users
 
 _BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
-_OTHERS = "neg pos invert abs array float int index tf_tensor".split()
+_OTHERS = "neg pos invert abs array float int index tf_tensor post_init".split()
 NAMES = frozenset(f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS))
 
 
