@@ -33,6 +33,8 @@ class Definition(NamedTuple):
 def source_of(function: Any) -> str:
     """The text of the function's file, as it was when this was first asked. Empty if there is none."""
     path, namespace = function.__code__.co_filename, getattr(function, "__globals__", {})
+    if path.startswith("<frozen "):
+        path = namespace.get("__file__", path)
     try:
         if isinstance(archive := namespace.get("__loader__"), zipimport.zipimporter):
             # Its own `get_source` takes every file for plain UTF-8.

@@ -61,7 +61,9 @@ def _is_staged_manager(manager: Any) -> bool:
         frame = getattr(manager.gen, "gi_frame", None)
         return frame is not None and is_users_frame(frame)
     has_protocol = hasattr(type(manager), "__enter__") and hasattr(type(manager), "__exit__")
-    return isinstance(manager, contextlib.suppress) or (has_protocol and is_users(type(manager).__exit__))
+    return isinstance(manager, (contextlib.suppress, contextlib.closing)) or (
+        has_protocol and is_users(type(manager).__exit__)
+    )
 
 
 def _python_with(manager: Any, body: Callable[[Any], None], live: Any) -> None:

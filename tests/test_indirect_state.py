@@ -456,3 +456,8 @@ def test_text_of_a_local_dataclass(jit):
 @agrees
 def test_mean_with_weights_from_a_generator(jit):
     return jit(lambda x: statistics.fmean([float(x), 2.0], (weight for weight in (1, 3))))(c(4.0))
+
+
+@agrees
+def test_union_with_a_subclass_of_dict(jit):
+    return jit(lambda x: ({"a": x} | collections.defaultdict(int))["missing"] + x)(c(1))

@@ -21,7 +21,7 @@ from ..datatypes import lists
 from ..staging.choices import on_options
 from ..staging.roots import barrier
 from ..state import keras_objects, structures, volatile
-from ..state.hidden_state import read_deeply
+from ..state.hidden_state import read_deeply, read_variables
 from ..state.slots import Position, Slot, contents_slot
 from ..state.structures import map_leaves
 from ..state.tracer import Tracer, active
@@ -31,6 +31,10 @@ _INERT = frozenset(
     [tf_private.SymbolicTensor, tf_private.EagerTensor, int, float, bool, str, type(None), tf.DType, tf.TensorShape]
 )
 _CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
+#: These call the functions that they are given.
+_CALL_BACK = TENSOR_LIBRARIES | {"functools", "numpy", "scipy", "pandas", "heapq", "itertools", "re"}
+#: These do so in a thread that is not tracing.
+_THREADS = ("concurrent", "threading", "multiprocessing")
 #: These do not look into their arguments.
 _BLIND = ("id", "callable", "method", "__init__", "__new__")
 #: These only store or pass on their arguments, so a list of run-time length is safe with them.
@@ -67,7 +71,7 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     if Rows in map(type, staged) and not (takes_tensors or _only_stores(function)):
         raise lists.unsupported(f"passing it to `{getattr(function, '__name__', function)}`")
 
-    calls_back = takes_tensors or (package_of(function) == "functools" and function is not functools.wraps)
+    calls_back = package_of(function) in _CALL_BACK and function is not functools.wraps
     if calls_back and any(map(_is_callback, leaves)):
         convert = tracer.scopes[-1].callback
         args, kwargs = map_leaves(lambda leaf: convert(leaf) if _is_callback(leaf) else leaf, (args, kwargs))
@@ -98,6 +102,11 @@ def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], takes_tenso
         for value in arguments if takes_tensors or isinstance(owner, (list, dict)) else [*arguments, owner]:
             if type(value) not in _INERT:
                 read_deeply(tracer, value)
+    if isinstance(owner, np.vectorize) and tracer.is_outside(owner):
+        read_variables(tracer, owner.pyfunc)
+    if not takes_tensors and package_of(function) in _THREADS:
+        for callback in leaves:
+            read_variables(tracer, callback)
     for leaf in leaves:
         if isinstance(leaf, Iterator) and not (takes_tensors or hasattr(leaf, "write")):
             volatile.advance(tracer, leaf)

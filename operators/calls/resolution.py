@@ -23,7 +23,7 @@ from ..staging.choices import on_each_option, on_options
 from ..state import keras_objects, volatile
 from ..state.slots import variables_of
 from ..state.tracer import Tracer, active
-from . import ambient, builtins
+from . import ambient, builtins, glue
 from .gradients import tape_gradient
 from .library_calls import call_library
 from .methods import staged_method, tensor_array_method
@@ -83,6 +83,10 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
     ):
         keras_objects.watch(tracer, function.__self__)
         return functools.partial(resolve(tracer, function.__func__, options), function.__self__)
+    if kind is types.MethodType and options.recursive and glue.is_mixin(function):
+        return functools.partial(options.convert(function.__func__, options), function.__self__)
+    if kind is types.MethodType and glue.is_glue(function.__self__):
+        return functools.partial(glue.call_glue, tracer, function)
     if kind is types.FunctionType and hasattr(function, "registry") and package_of(function) == "functools":
         return functools.partial(_call_dispatched, function)
     if hasattr(kind, "cache_info") and tracer.is_outside(function):
@@ -181,7 +185,7 @@ def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwar
     new = resolve(tracer, cls.__new__, options) if is_users(cls.__new__) else cls.__new__
     instance = new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
     if isinstance(instance, cls) and type(instance).__init__ is not object.__init__:
-        resolve(tracer, type(instance).__init__, options)(instance, *args, **kwargs)
+        resolve(tracer, glue.with_converted_factories(tracer, type(instance)), options)(instance, *args, **kwargs)
     return instance
 
 

@@ -93,7 +93,7 @@ def inplace(target: Any, symbol: str, value: Any) -> Any:
 def union(left: Any, right: Any) -> Any:
     """`left | right`, which reads all of two dicts."""
     if tracer := current.tracer:
-        if type(left) is dict and isinstance(right, dict):
+        if type(left) is type(right) is dict:
             return inplace(tracer.call(left.copy)(), "|=", right)
         tracer.read_whole(left)
         tracer.read_whole(right)

@@ -16,7 +16,7 @@ from ..base.libraries import is_users
 from ..base.tf_private import unwrapped
 from ..base.values import is_composite
 from . import heap, keras_objects
-from .slots import AttributeNames, Referent, attribute_names, attribute_slot
+from .slots import AttributeNames, Referent, attribute_names, attribute_slot, variables_of
 from .tracer import Tracer
 
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType)
@@ -71,6 +71,19 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
         tracer.private.update(itertools.islice(tracer.reads, known, None))
     for child in children:
         read_deeply(tracer, child, is_private)
+
+
+def read_variables(tracer: Tracer, function: Any) -> None:
+    """Read all that a function of the user's mentions, since it is to run unconverted."""
+    if isinstance(function, functools.partial):
+        return read_variables(tracer, function.func)
+    if not (isinstance(function, (types.FunctionType, types.MethodType)) and is_users(function)):
+        return
+    read_deeply(tracer, getattr(function, "__self__", None))
+    for slot in variables_of(function) if hasattr(function, "__code__") else ():
+        if slot.is_global:
+            tracer.outside[id(slot.owner)] = slot.owner
+        read_deeply(tracer, tracer.read(slot))
 
 
 def read_named(tracer: Tracer, value: Any, attributes: tuple[str | int, ...], seen: dict[int, Any]) -> None:

@@ -107,5 +107,7 @@ def _convert_hooks(tracer: Tracer, member: Any) -> None:
             tracer.cleanups.append(lambda name=name: attributes.pop(name, None))  # type: ignore
     for name in attributes.keys() & _CALLBACKS if not is_users(member) else ():
         if type(function := attributes[name]) is types.FunctionType and is_users(function):
+            tracer.read(Attribute(member, name))
             tracer.cleanups.append(functools.partial(attributes.__setitem__, name, function))
-            attributes[name] = tracer.scopes[-1].callback(function)
+            attributes[name] = converted = tracer.scopes[-1].callback(function)
+            tracer.hooks[converted] = function

@@ -69,6 +69,8 @@ class Ledger(heap.Machinery):
         self.private: set[Slot] = set()
         #: The slots in which each container of a library's keeps its items.
         self.storage: dict[int, list[Slot]] = {}
+        #: The user's function behind each converted one that has been put in a library's object.
+        self.hooks: dict[Any, Any] = {}
         #: Dicts whose keys are in an order that a tensor decides.
         self.unordered: dict[int, dict] = {}
         self.journals: list[Journal] = [{}]
@@ -165,7 +167,8 @@ class Ledger(heap.Machinery):
 
     def read(self, slot: Slot) -> Any:
         self.identities.check_current(slot.owner)
-        value = slot.get()
+        if type(value := slot.get()) is types.FunctionType:
+            value = self.hooks.get(value, value)
         if slot not in self.reads and self.is_outside(slot.owner):
             original = self._original(slot, value)
             if slot not in self.written or slot.same(value, original) or type(slot) is Contents:

@@ -69,7 +69,7 @@ class Tracer(Ledger):
         self._classes.add(cls)
         if self.is_outside(cls):
             self.explore([member for base in filter(is_users, cls.__mro__) for member in vars(base).values()])
-        user_operators.intercept(cls, _converted, self.cleanups)
+        user_operators.intercept(cls, converted_if_tracing, self.cleanups)
 
     def can_write_back(self) -> bool:
         """Whether the default graph is ours, or one of our own branches and loops."""
@@ -105,7 +105,7 @@ class Tracer(Ledger):
         return self.call(drawn)(advance) if advance else source
 
 
-def _converted(function: Any) -> Any:
+def converted_if_tracing(function: Any) -> Any:
     """Other threads, and code that runs after the function has returned, get the original."""
     return current.tracer.call(function) if current.tracer and current.tracer.scopes else function
 
