@@ -13,7 +13,11 @@ TENSOR_LIBRARIES = frozenset(["tensorflow", "keras", "tf_keras", "tensorflow_pro
 STATELESS_LIBRARIES = TENSOR_LIBRARIES | {"numpy", "math", "itertools", "functools", "collections", "dataclasses"}
 _THIRD_PARTY = TENSOR_LIBRARIES.union("autoconvert numpy pandas matplotlib PIL absl mock scipy wrapt".split())
 #: What these decorators put around a function counts as the user's, or it would hide that function.
-_DECORATORS = {("contextlib", "inner"), ("functools", "_method"), ("tensorflow", "method_with_name_scope")}
+_DECORATORS = {
+    "contextlib": {"inner"},
+    "functools": {"_method", "_singledispatchmethod_get.__call__"},
+    "tensorflow": {"method_with_name_scope"},
+}
 _STANDARD_FOLDER = sysconfig.get_path("stdlib") + os.sep
 
 
@@ -47,9 +51,9 @@ def package_of(value: Any) -> str:
 
 def is_users(value: Any) -> bool:
     package = package_of(value)
-    return not is_library(package) or (
-        type(value) is types.FunctionType and (package, value.__code__.co_name) in _DECORATORS
-    )
+    if package in _DECORATORS and type(value) is types.FunctionType:
+        return not _DECORATORS[package].isdisjoint([value.__code__.co_name, value.__qualname__])
+    return not is_library(package)
 
 
 def is_generated(function: Any) -> bool:
