@@ -20,7 +20,7 @@ from .staging.branches import branch
 from .staging.choices import on_options, present
 from .state import keras_objects, user_operators, volatile
 from .state.hidden_state import read_deeply, read_if_view
-from .state.slots import Attribute, Computed, Shadowing, attribute_slot
+from .state.slots import Attribute, Computed, Shadowing, attribute_slot, class_member
 from .state.tracer import Tracer, active
 
 
@@ -91,7 +91,7 @@ def get_attribute(owner: Any, name: str) -> Any:
 
 def _takes_precedence(cls: type, name: str) -> bool:
     """Whether a descriptor comes before the instance's own attribute, in which it may well keep its value."""
-    return inspect.isdatadescriptor(next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None))
+    return inspect.isdatadescriptor(class_member(cls, name))
 
 
 def _users_getter(tracer: Tracer, descriptor: Any) -> Any:

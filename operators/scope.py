@@ -84,9 +84,7 @@ class FunctionScope(Machinery):
     def observe(self, tracer: Tracer) -> None:
         self.shared = variables_of(self._uses)
         for slot in self.shared:
-            if slot.is_global:
-                tracer.outside[id(slot.owner)] = slot.owner
-            read_if_view(tracer, tracer.read(slot))
+            read_if_view(tracer, tracer.read_shared(slot))
         tracer.watch(self.shared)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:

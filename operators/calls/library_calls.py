@@ -45,13 +45,14 @@ _TRANSPARENT = (
 
 def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     tracer = active()
-    takes_tensors = package_of(function) in TENSOR_LIBRARIES
+    package = package_of(function)
+    takes_tensors = package in TENSOR_LIBRARIES
     if Rows in map(type, args):
         raise lists.unsupported("passing its items as separate arguments")
     if takes_tensors:
         # What `zip` and its like hold has to be seen, as in `apply_gradients(zip(gradients, variables))`.
         args = tuple(_collected(value) if isinstance(value, streams.Stream) else value for value in args)
-    leaves = _note_reads(tracer, function, [*args, *kwargs.values()], takes_tensors)
+    leaves = _note_reads(tracer, function, [*args, *kwargs.values()], package)
     staged = [leaf for leaf in leaves if isinstance(leaf, Staged)]
 
     def call_with(replace: Callable[[Any], Any]) -> Any:
@@ -71,7 +72,7 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     if Rows in map(type, staged) and not (takes_tensors or _only_stores(function)):
         raise lists.unsupported(f"passing it to `{getattr(function, '__name__', function)}`")
 
-    calls_back = package_of(function) in _CALL_BACK and function is not functools.wraps
+    calls_back = package in _CALL_BACK and function is not functools.wraps
     if calls_back and any(map(_is_callback, leaves)):
         convert = tracer.scopes[-1].callback
         args, kwargs = map_leaves(lambda leaf: convert(leaf) if _is_callback(leaf) else leaf, (args, kwargs))
@@ -91,11 +92,11 @@ def _collected(stream: Any) -> Any:
     return streams.collect_by_cases(stream) if isinstance(stream, streams.Lazy) else streams.collect(stream)
 
 
-def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], takes_tensors: bool) -> list[Any]:
+def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], package: str) -> list[Any]:
     """The trace depends on all that the function is given. Returns the leaves of that."""
-    owner = getattr(function, "__self__", function)
+    owner, takes_tensors = getattr(function, "__self__", function), package in TENSOR_LIBRARIES
     keras_objects.watch(tracer, owner)
-    if takes_tensors and (package := package_of(function)).endswith("keras"):
+    if takes_tensors and package.endswith("keras"):
         keras_objects.read_configuration(tracer, package)
     leaves = list(_leaves(tracer, arguments))
     if getattr(function, "__name__", "") not in _BLIND:
@@ -104,7 +105,7 @@ def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], takes_tenso
                 read_deeply(tracer, value)
     if isinstance(owner, np.vectorize) and tracer.is_outside(owner):
         read_variables(tracer, owner.pyfunc)
-    if not takes_tensors and package_of(function) in _THREADS:
+    if package in _THREADS:
         for callback in leaves:
             read_variables(tracer, callback)
     for leaf in leaves:

@@ -81,9 +81,7 @@ def read_variables(tracer: Tracer, function: Any) -> None:
         return
     read_deeply(tracer, getattr(function, "__self__", None))
     for slot in variables_of(function) if hasattr(function, "__code__") else ():
-        if slot.is_global:
-            tracer.outside[id(slot.owner)] = slot.owner
-        read_deeply(tracer, tracer.read(slot))
+        read_deeply(tracer, tracer.read_shared(slot))
 
 
 def read_named(tracer: Tracer, value: Any, attributes: tuple[str | int, ...], seen: dict[int, Any]) -> None:

@@ -179,6 +179,12 @@ class Ledger(heap.Machinery):
             self.paths.setdefault(id(value), self.path(slot))
         return value
 
+    def read_shared(self, slot: Slot) -> Any:
+        """As `read`, for a slot that may be a global. A module's globals are outside, though nothing led to them."""
+        if slot.is_global:
+            self.outside[id(slot.owner)] = slot.owner
+        return self.read(slot)
+
     def _original(self, slot: Slot, current: Any) -> Any:
         return next((journal[slot] for journal in self.journals if slot in journal), current)
 
@@ -298,12 +304,10 @@ class Ledger(heap.Machinery):
         changes = {slot: slot.get() for slot in other.changed_outside()}
         other.restore()
         for slot in other.reads:
-            if slot.is_global:
-                self.outside[id(slot.owner)] = slot.owner
             if type(slot) is Keys:
                 self.read_contents(slot.owner)
             else:
-                self.read(slot)
+                self.read_shared(slot)
         for slot, value in changes.items():
             self.write(slot, value)
         self.private |= other.private

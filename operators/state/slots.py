@@ -270,11 +270,10 @@ class Referent(Slot):
         return f"{owner}()"
 
 
-class Cached(Slot):
-    """The result, by its id, that an `lru_cache` holds until it is cleared. It is only read."""
+class Cached(Referent):
+    """The result, by its id, that an `lru_cache` holds until it is cleared."""
 
     __slots__ = ()
-    holds_one_value = True
 
     @staticmethod
     def read(owner: Any, key: Any) -> Any:
@@ -283,8 +282,6 @@ class Cached(Slot):
                 if id(result) == key:
                     return result
         return UNBOUND
-
-    path = Referent.path
 
 
 class Opaque(Slot):
@@ -347,8 +344,13 @@ def keys_last(slots: Iterable[Slot]) -> list[Slot]:
     return sorted(slots, key=lambda slot: type(slot) is Keys)
 
 
+def class_member(cls: type, name: str) -> Any:
+    """What the class or a base holds under `name`, with no descriptor called."""
+    return next((base.__dict__[name] for base in cls.__mro__ if name in base.__dict__), UNBOUND)
+
+
 def attribute_slot(owner: Any, name: str) -> Attribute | None:
-    default = next((base.__dict__[name] for base in type(owner).__mro__ if name in base.__dict__), UNBOUND)
+    default = class_member(type(owner), name)
     if isinstance(default, types.MemberDescriptorType):
         return Member(owner, name)
     if not (type(owner).__dictoffset__ or isinstance(owner, threading.local)):
