@@ -6,9 +6,9 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 import gast
 
-from . import conversion
+from .frontend import conversion
+from .frontend.source import SourceError
 from .function import Function
-from .source import SourceError
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 
 import tensorflow as tf
 
-from .concrete import ConcreteTrace
-from .conversion import convert_for_tracing
-from .dispatch import Dispatcher
+from .frontend.conversion import convert_for_tracing
+from .frontend.source import source_of
 from .operators.base import tf_private
 from .operators.base.errors import hide_our_frames
 from .operators.base.interpreter import compiler_settings
 from .operators.base.options import Options
 from .operators.base.tf_private import BaseFunction, executing_eagerly, functions_run_eagerly
-from .operators.calls.library_calls import call_library
+from .operators.boundary.library_calls import call_library
 from .operators.state.tracer import current
-from .parameters import Parameters
-from .request import Settings
-from .source import source_of
-from .traces import Trace
-from .turns import STATE_LOCK
+from .runtime.dispatch import Dispatcher
+from .runtime.parameters import Parameters
+from .runtime.traces import Trace
+from .runtime.turns import STATE_LOCK
+from .tracing.concrete import ConcreteTrace
+from .tracing.request import Settings
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")

@@ -2,7 +2,7 @@
 
 from .access import at, bind, bound, contents, globals_, imported, locals_, structure, updating
 from .base.jumps import Break, Continue, Return
-from .calls.resolution import converted
+from .boundary.resolution import converted
 from .comparisons import compare
 from .comprehensions import Clause as each
 from .comprehensions import dict_, generator, list_, set_

@@ -13,9 +13,9 @@ from .base.jumps import Jump
 from .base.libraries import is_users, is_users_frame
 from .base.tf_private import default_graph
 from .base.values import Choice, holds, map_options
-from .calls.ambient import LOCKS
 from .datatypes.truth import truth
 from .exceptions import recording_ops, staged_try, while_handling
+from .models.ambient import LOCKS
 from .staging.blocks import Variables, statement_variables
 from .staging.branches import attempt, branch, distribute, fail_at_once, is_exception, resume
 from .staging.roots import graph_boundary

@@ -12,8 +12,8 @@ from .base import prelude, tf_private
 from .base.jumps import Return
 from .base.options import Feature, Options
 from .base.values import DEAD, map_options
-from .boundary import for_library, marked
-from .calls import resolution
+from .boundary import resolution
+from .boundary.results import for_library, marked
 from .iteration import each_item
 from .staging.blocks import Barrier, Block, Variables
 from .staging.branches import abandon_regions, as_jump, close_regions, fail_at_once, is_exception, resume

@@ -17,8 +17,8 @@ from rich.console import Console
 from rich.syntax import Syntax
 from rich.table import Table
 
-from ..conversion import convert_tree, function_behind
-from ..source import SourceError
+from ..frontend.conversion import convert_tree, function_behind
+from ..frontend.source import SourceError
 
 
 def main(argv: list[str] | None = None) -> int:

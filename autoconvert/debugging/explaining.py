@@ -17,7 +17,7 @@ from ..function import Function
 from ..operators.base.errors import Location, made_at
 from ..operators.graphs.ordering import LOOPS
 from ..optimiser.program import all_operations, inner_graphs
-from ..traces import Trace
+from ..runtime.traces import Trace
 from .printing import Printable
 
 

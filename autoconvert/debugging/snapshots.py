@@ -8,13 +8,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..frontend.source import nested_codes
 from ..function import Function
 from ..operators.base import tf_private
 from ..operators.base.libraries import is_library, is_users
 from ..operators.base.values import UNBOUND
 from ..operators.state import heap
 from ..operators.state.slots import Attribute, Item, Slot, attribute_slot, cells_of, contents_slot
-from ..source import nested_codes
 
 
 class State:

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..conversion import convert_for_tracing, options_for
+from ..frontend.conversion import convert_for_tracing, options_for
 from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError
 from ..operators.base.tf_private import Operation, Tensor

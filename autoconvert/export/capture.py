@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..conversion import convert_for_tracing, options_for
+from ..frontend.conversion import convert_for_tracing, options_for
 from ..operators.base import tf_private
 from ..operators.base.errors import hide_our_frames
 from ..operators.base.tf_private import Tensor
-from ..operators.boundary import for_library
+from ..operators.boundary.results import for_library
 from ..operators.staging.checks import Failure
-from ..tracing import run_for_others
+from ..tracing.recording import run_for_others
 
 
 def as_specs(description: Any) -> Any:

@@ -10,7 +10,7 @@ from ..operators.base import tf_private
 from ..operators.base.tf_private import EagerTensor, Operation, Tensor
 from ..operators.base.values import is_composite, is_variable
 from ..optimiser.program import all_operations
-from ..variables import Evaluator, is_computed
+from ..tracing.variables import Evaluator, is_computed
 from .capture import as_specs, capture, checked_tensor
 
 

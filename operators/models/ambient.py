@@ -11,10 +11,10 @@ import tensorflow as tf
 
 from ..base.errors import needs_value
 from ..base.values import Staged
+from ..boundary.library_calls import call_library
 from ..state.slots import Cached, Position
 from ..state.structures import is_staged
 from ..state.tracer import active
-from .library_calls import call_library
 from .replacements import replaces
 
 LOCKS = (type(threading.Lock()), type(threading.RLock()))

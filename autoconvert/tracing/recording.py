@@ -7,28 +7,28 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import guards
-from .operators.base import tf_private
-from .operators.base.errors import uninterrupted
-from .operators.base.options import Options
-from .operators.base.tf_private import Tensor
-from .operators.base.values import DTYPES, Weak
-from .operators.graphs import subgraphs
-from .operators.scope import FunctionScope
-from .operators.staging import roots
-from .operators.staging.branches import attempt, fail_at_once, is_exception
-from .operators.staging.forms import Form, origins, snapshot
-from .operators.staging.joins import seen_outside
-from .operators.staging.transactions import Transaction, slot_snapshot
-from .operators.state.arguments import Arguments, sharing
-from .operators.state.slots import Keys, Opaque, Slot, keys_last
-from .operators.state.tracer import Tracer
-from .optimiser import Program
-from .parameters import positional_names
+from ..operators.base import tf_private
+from ..operators.base.errors import uninterrupted
+from ..operators.base.options import Options
+from ..operators.base.tf_private import Tensor
+from ..operators.base.values import DTYPES, Weak
+from ..operators.graphs import subgraphs
+from ..operators.scope import FunctionScope
+from ..operators.staging import roots
+from ..operators.staging.branches import attempt, fail_at_once, is_exception
+from ..operators.staging.forms import Form, origins, snapshot
+from ..operators.staging.joins import seen_outside
+from ..operators.staging.transactions import Transaction, slot_snapshot
+from ..operators.state.arguments import Arguments, sharing
+from ..operators.state.slots import Keys, Opaque, Slot, keys_last
+from ..operators.state.tracer import Tracer
+from ..optimiser import Program
+from ..runtime import guards
+from ..runtime.parameters import positional_names
+from ..runtime.results import Loaders, constant_loader
+from ..runtime.signatures import Rebuilder
+from ..runtime.traces import Trace, Write
 from .request import Request
-from .results import Loaders, constant_loader
-from .signatures import Rebuilder
-from .traces import Trace, Write
 from .variables import Creator
 
 

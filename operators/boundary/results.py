@@ -4,15 +4,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from .base.errors import ConversionError
-from .base.values import DEAD, Choice, Weak, has_rows, is_composite, is_tensor, scalar_kind
-from .datatypes import lists
-from .datatypes.shapes import Shape, Unranked
-from .staging.choices import on_options
-from .staging.forms import Struct, snapshot
-from .staging.joins import describe
-from .staging.tensors import to_tensor
-from .state import structures, volatile
+from ..base.errors import ConversionError
+from ..base.values import DEAD, Choice, Weak, has_rows, is_composite, is_tensor, scalar_kind
+from ..datatypes import lists
+from ..datatypes.shapes import Shape, Unranked
+from ..staging.choices import on_options
+from ..staging.forms import Struct, snapshot
+from ..staging.joins import describe
+from ..staging.tensors import to_tensor
+from ..state import structures, volatile
 
 
 def for_library(result: Any) -> Any:

@@ -8,17 +8,17 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..operators.base import tf_private
+from ..operators.base.errors import ConversionError, Location, made_at, uninterrupted, with_traceback_at
+from ..operators.base.interpreter import compiler_settings
+from ..operators.base.libraries import is_users
+from ..operators.base.tf_private import Tensor, could_record
+from ..operators.graphs.ordering import BRANCHES, LOOPS, changes_state
+from ..operators.staging import checks
+from ..operators.state.slots import Attribute, Slot
+from ..optimiser import Plan, Program
+from ..optimiser.program import all_operations
 from .guards import SlotReference, seed_guard
-from .operators.base import tf_private
-from .operators.base.errors import ConversionError, Location, made_at, uninterrupted, with_traceback_at
-from .operators.base.interpreter import compiler_settings
-from .operators.base.libraries import is_users
-from .operators.base.tf_private import Tensor, could_record
-from .operators.graphs.ordering import BRANCHES, LOOPS, changes_state
-from .operators.staging import checks
-from .operators.state.slots import Attribute, Slot
-from .optimiser import Plan, Program
-from .optimiser.program import all_operations
 from .results import Loader
 from .signatures import Call
 from .turns import STATE_LOCK, Clock, turns_for

@@ -18,6 +18,7 @@ from ..base import prelude
 from ..base.errors import needs_value
 from ..base.tf_private import SymbolicTensor
 from ..base.values import UNBOUND, Staged, Weak, has_rows, holds, is_bound, is_symbolic, is_tensor, weak_int
+from ..boundary.library_calls import call_library
 from ..comparisons import RICH, compare
 from ..datatypes import lists, text
 from ..datatypes.cursors import Counting, Indexed, StagedRange, cursor_for, first_dimension
@@ -34,7 +35,6 @@ from ..state.slots import Attribute, attribute_slot
 from ..state.structures import compares_in_graph
 from ..state.tracer import active
 from . import output
-from .library_calls import call_library
 from .replacements import replaces
 
 replaces(print)(output.print_)

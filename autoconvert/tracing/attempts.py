@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from .operators.base.errors import ConversionError
-from .operators.base.interpreter import compiler_settings
-from .operators.state.lessons import Retrace
-from .operators.state.tracer import Tracer
+from ..operators.base.errors import ConversionError
+from ..operators.base.interpreter import compiler_settings
+from ..operators.state.lessons import Retrace
+from ..operators.state.tracer import Tracer
+from ..runtime.traces import Trace
+from .recording import trace_once
 from .request import Request
-from .traces import Trace
-from .tracing import trace_once
 from .variables import unknown_initial_value
 
 

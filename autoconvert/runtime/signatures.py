@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from .operators.base import tensor_lists, tf_private
-from .operators.base.libraries import is_users
-from .operators.base.tf_private import EagerTensor, SymbolicTensor, Tensor, dtype_number, shape_tuple
-from .operators.base.values import UNBOUND, is_composite
-from .operators.state import structures
+from ..operators.base import tensor_lists, tf_private
+from ..operators.base.libraries import is_users
+from ..operators.base.tf_private import EagerTensor, SymbolicTensor, Tensor, dtype_number, shape_tuple
+from ..operators.base.values import UNBOUND, is_composite
+from ..operators.state import structures
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..operators.base import tensor_lists, tf_private
+from ..operators.base.errors import ConversionError
+from ..operators.base.tf_private import Tensor, eager_tensor, number_tensor, peek
+from ..operators.base.values import UNBOUND, Compound, Staged, Volatile, has_graph_tensors, scalar_kind
+from ..operators.iteration import Stream
+from ..operators.staging.forms import Array, Composite, Dense, Form, Local, Masked, Mutable, Scalar, Struct, Union
+from ..operators.staging.rows import Sequential
+from ..operators.state import heap, structures
+from ..operators.state.tracer import Tracer
 from .guards import reference
-from .operators.base import tensor_lists, tf_private
-from .operators.base.errors import ConversionError
-from .operators.base.tf_private import Tensor, eager_tensor, number_tensor, peek
-from .operators.base.values import UNBOUND, Compound, Staged, Volatile, has_graph_tensors, scalar_kind
-from .operators.iteration import Stream
-from .operators.staging.forms import Array, Composite, Dense, Form, Local, Masked, Mutable, Scalar, Struct, Union
-from .operators.staging.rows import Sequential
-from .operators.state import heap, structures
-from .operators.state.tracer import Tracer
 
 #: From the outputs and the `Call`, to a value. The call's `seen` also keeps the objects that have been built.
 Loader = Callable[[list[Tensor], Any], Any]

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from .operators.base import tf_private
-from .operators.base.tf_private import EagerTensor
+from ..operators.base import tf_private
+from ..operators.base.tf_private import EagerTensor
 
 
 class Parameters:

@@ -8,8 +8,8 @@ from typing import Any
 
 import gast
 
-from . import converters
-from .converters.control_flow import BLOCK_NAME
+from .. import converters
+from ..converters.control_flow import BLOCK_NAME
 from .source import FUTURE_FLAGS, compile_quietly, nested_codes
 
 

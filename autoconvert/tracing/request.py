@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .operators.base.options import Options
-from .operators.state.lessons import Lessons
-from .operators.state.slots import Slot
-from .signatures import Call, Rebuilder
+from ..operators.base.options import Options
+from ..operators.state.lessons import Lessons
+from ..operators.state.slots import Slot
+from ..runtime.signatures import Call, Rebuilder
 
 
 @dataclasses.dataclass

@@ -8,6 +8,8 @@ from .. import streams
 from ..base import tf_private
 from ..base.errors import ConversionError, needs_value
 from ..base.values import Staged, Weak, has_rows, is_symbolic
+from ..boundary.library_calls import call_library
+from ..boundary.tensor_calls import SPECIAL, convert_to_tensor, has_stand_ins
 from ..conditionals import not_
 from ..datatypes import lists
 from ..datatypes.truth import truth
@@ -15,9 +17,7 @@ from ..graphs.ordering import draws_random_numbers
 from ..staging.branches import branch, raise_if
 from ..staging.loops import set_loop_options
 from ..state.tracer import active
-from .library_calls import call_library
 from .replacements import replaces
-from .tensor_calls import SPECIAL, convert_to_tensor, has_stand_ins
 
 replaces(tf.autograph.experimental.set_loop_options)(set_loop_options)
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from . import tracing
-from .cache import Entry
-from .dispatch import Dispatcher
-from .guards import guards_of
-from .operators.boundary import for_library
-from .operators.calls.output import has_printed
-from .operators.graphs.ordering import order_effects
-from .operators.graphs.powers import simplify_powers
-from .turns import STATE_LOCK
+from ..operators.boundary.results import for_library
+from ..operators.graphs.ordering import order_effects
+from ..operators.graphs.powers import simplify_powers
+from ..operators.models.output import has_printed
+from ..runtime.cache import Entry
+from ..runtime.dispatch import Dispatcher
+from ..runtime.guards import guards_of
+from ..runtime.turns import STATE_LOCK
+from . import recording
 
 
 class ConcreteTrace:
@@ -25,12 +25,12 @@ class ConcreteTrace:
     def __call__(self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
         call = self._dispatcher.take_apart(args, kwargs)
         options = self._dispatcher.settings.options
-        with tracing.run_for_others(target, options, args, kwargs, call.tensors) as (tracer, value):
+        with recording.run_for_others(target, options, args, kwargs, call.tensors) as (tracer, value):
             checks = len(tracer.failures)
             result = for_library(value)
             has_effects = tracer.changed_outside() or tracer.variables_created or has_printed(tracer)
             if len(tracer.failures) == checks and not has_effects:
-                trace = tracing.finish(tracer, call.tensors, (None, value), call.containers, set())
+                trace = recording.finish(tracer, call.tensors, (None, value), call.containers, set())
                 self._adoptable = call, trace
             arguments = {*map(id, call.containers)}
             unchanged = guards_of(tracer, lambda slot: id(slot.owner) in arguments)

@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 import gast
 
-from . import converters, operators
+from .. import converters, operators
+from ..operators.base.errors import ConversionError, Location
+from ..operators.base.interpreter import compiler_settings
+from ..operators.base.libraries import STATELESS_LIBRARIES, is_users
+from ..operators.base.options import Options, features_of
+from ..operators.boundary.resolution import is_converted, is_marked
 from .code_objects import compile_tree
-from .operators.base.errors import ConversionError, Location
-from .operators.base.interpreter import compiler_settings
-from .operators.base.libraries import STATELESS_LIBRARIES, is_users
-from .operators.base.options import Options, features_of
-from .operators.calls.resolution import is_converted, is_marked
 from .source import Definition, SourceError, find_definition
 
 _OPERATORS = types.CellType(operators)

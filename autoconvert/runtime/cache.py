@@ -9,12 +9,12 @@ import functools
 import weakref
 from typing import Any
 
+from ..operators.base.tf_private import EagerTensor, Tensor, number_tensor
+from ..operators.base.values import DTYPES, is_composite
+from ..operators.state.slots import Shadowing
+from ..operators.state.structures import split
+from ..tracing.request import Needs, Request
 from .guards import Guard, SlotReference
-from .operators.base.tf_private import EagerTensor, Tensor, number_tensor
-from .operators.base.values import DTYPES, is_composite
-from .operators.state.slots import Shadowing
-from .operators.state.structures import split
-from .request import Needs, Request
 from .signatures import Call, identity_parts
 from .traces import Trace
 

@@ -4,15 +4,15 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .attempts import Attempt, best_attempt
+from ..operators.base.errors import ConversionError
+from ..operators.base.tf_private import distribution_context
+from ..optimiser import Plan
+from ..tracing.attempts import Attempt, best_attempt
+from ..tracing.recording import Aliased
+from ..tracing.request import Request, Settings
 from .cache import PATIENCE, Entry, Family, remember
 from .history import History
-from .operators.base.errors import ConversionError
-from .operators.base.tf_private import distribution_context
-from .optimiser import Plan
-from .request import Request, Settings
 from .signatures import Call
-from .tracing import Aliased
 from .turns import STATE_LOCK, Clock, in_turn, is_callback
 
 _OUT_OF_TURN = object()

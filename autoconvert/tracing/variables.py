@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from .operators.base import tf_private
-from .operators.base.errors import ConversionError
-from .operators.base.tf_private import SymbolicTensor, Tensor
-from .operators.state.tracer import Tracer
+from ..operators.base import tf_private
+from ..operators.base.errors import ConversionError
+from ..operators.base.tf_private import SymbolicTensor, Tensor
+from ..operators.state.tracer import Tracer
 
 
 class Evaluator:

@@ -5,12 +5,12 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .operators.base import tf_private
-from .operators.base.values import UNBOUND, identical
-from .operators.state.keras_objects import has_changed_settings, observe_settings
-from .operators.state.ledger import Observation
-from .operators.state.slots import Keys, Opaque, Slot
-from .operators.state.tracer import Tracer
+from ..operators.base import tf_private
+from ..operators.base.values import UNBOUND, identical
+from ..operators.state.keras_objects import has_changed_settings, observe_settings
+from ..operators.state.ledger import Observation
+from ..operators.state.slots import Keys, Opaque, Slot
+from ..operators.state.tracer import Tracer
 
 
 def reference(value: Any) -> Callable[[], Any]:

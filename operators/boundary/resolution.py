@@ -19,15 +19,16 @@ from ..base.libraries import is_users, package_of
 from ..base.options import Options
 from ..base.values import Choice, Rows, Volatile
 from ..items import with_python_key
+from ..models import ambient, builtins, numeric, tensorflow_functions  # noqa: F401  Importing these registers their replacements.
+from ..models.gradients import tape_gradient
+from ..models.methods import staged_method, tensor_array_method
+from ..models.replacements import REPLACEMENTS
 from ..staging.choices import on_each_option, on_options
 from ..state import keras_objects, volatile
 from ..state.slots import variables_of
 from ..state.tracer import Tracer, active
-from . import ambient, builtins, glue
-from .gradients import tape_gradient
+from . import glue
 from .library_calls import call_library
-from .methods import staged_method, tensor_array_method
-from .replacements import REPLACEMENTS
 
 #: These look at their caller's frame, which must be the user's.
 _FRAME_READERS = set(

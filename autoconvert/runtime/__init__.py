@@ -1,0 +1,1 @@
+"""A call: its signature, the cache, guards, results and write-back."""

@@ -1,0 +1,1 @@
+"""From converted code to a graph with guards."""

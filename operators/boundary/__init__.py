@@ -1,0 +1,1 @@
+"""Where converted code meets other code, and what may run there while tracing."""

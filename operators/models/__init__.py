@@ -1,0 +1,1 @@
+"""What we know of builtins, containers and TensorFlow, for arguments that the graph decides."""
