@@ -1,4 +1,4 @@
-"""Runs ordinary eager TensorFlow as a graph: with the same results, or a clear error at your line."""
+"""Runs ordinary eager TensorFlow as a graph: with the same results, and in Python where no graph can."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -28,6 +28,7 @@ def convert(  # type: ignore[misc]
     func: Any = None,
     input_signature: Any = None,
     *,
+    fullgraph: bool = False,
     recursive: bool = True,
     autograph: bool = True,
     jit_compile: bool | None = None,
@@ -41,10 +42,12 @@ def convert(  # type: ignore[misc]
 ) -> Any:
     """Compile a function into a graph that does what it does eagerly. Takes the keywords of `tf.function`.
 
+    What a graph cannot do runs in Python, or with `fullgraph=True` raises `ConversionError`.
     With `recursive=False` only the function itself is converted, and with `autograph=False` not even that.
     """
     options = conversion.options_for(recursive and autograph, experimental_autograph_options)
     keywords = {
+        "fullgraph": fullgraph,
         "input_signature": input_signature,
         "jit_compile": experimental_compile if jit_compile is None else jit_compile,
         "reduce_retracing": reduce_retracing or bool(experimental_relax_shapes),

@@ -11,17 +11,19 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 
 import tensorflow as tf
 
+from .breaks.fallback import Fallback, placed_in
 from .frontend.conversion import convert_for_tracing
 from .frontend.source import source_of
 from .operators.base import tf_private
-from .operators.base.errors import hide_our_frames
+from .operators.base.errors import ConversionError, hide_our_frames
 from .operators.base.interpreter import compiler_settings
 from .operators.base.options import Options
 from .operators.base.tf_private import BaseFunction, executing_eagerly, functions_run_eagerly
 from .operators.boundary.library_calls import call_library
-from .operators.state.tracer import current
+from .operators.state.tracer import Tracer, current
 from .runtime.dispatch import Dispatcher
 from .runtime.parameters import Parameters
+from .runtime.results import as_tensors
 from .runtime.traces import Trace
 from .runtime.turns import STATE_LOCK
 from .tracing.concrete import ConcreteTrace
@@ -41,6 +43,7 @@ class Function(BaseFunction, Generic[P, R]):
     autograph_info__ = None
 
     def __init__(self, target: Callable[P, R], options: Options, keywords: dict[str, Any], owner: Any = None) -> None:
+        """`keywords` has those of `tf.function`, and `fullgraph`."""
         self._target, self._options, self._keywords, self._owner = target, options, keywords, owner
         self._methods: dict[int, Function] = {}
         self._tracing = threading.local()
@@ -49,9 +52,14 @@ class Function(BaseFunction, Generic[P, R]):
         # TensorFlow reads the signature of a bound method to leave out `self`.
         described = target if owner is None else types.MethodType(target, object())
         staged = tf.__internal__.decorator.make_decorator(described, _forwarder(weakref.ref(self)))
-        super().__init__(staged, name, autograph=False, **keywords)
+        super().__init__(
+            staged, name, autograph=False, **{key: keywords[key] for key in keywords.keys() - {"fullgraph"}}
+        )
         attributes = self._generate_tracing_options(staged, None).attributes
-        self.dispatcher = Dispatcher(Settings(name, options, self._jit_compile, self._reduce_retracing, attributes))
+        can_break = not (keywords["fullgraph"] or self._jit_compile)
+        settings = Settings(name, options, self._jit_compile, self._reduce_retracing, attributes, can_break)
+        self.dispatcher = Dispatcher(settings)
+        self.fallback = Fallback(self.dispatcher)
         self.parameters = Parameters(described, self.input_signature, tf_private.binder(self))
         for attribute in functools.WRAPPER_ASSIGNMENTS:
             if hasattr(target, attribute):
@@ -68,10 +76,25 @@ class Function(BaseFunction, Generic[P, R]):
             if not executing_eagerly():
                 return self._call_in_graph(args, kwargs)
             if kwargs or len(args) != self.parameters.plain_count:
-                return self.dispatcher.call(self, self.parameters.positional(args, kwargs), kwargs)
-            return self.dispatcher.call(self, args, kwargs)
+                args = self.parameters.positional(args, kwargs)  # type: ignore[assignment]
+            refusal = None
+            if not self.fallback.is_for_good:
+                try:
+                    result = self.dispatcher.call(self, args, kwargs)
+                    return as_tensors(result) if self._jit_compile else result
+                except ConversionError as error:
+                    if not self.dispatcher.settings.can_break:
+                        raise
+                    refusal = error.detached()
+            return self.fallback.call(self.original(), *self.checked(args, kwargs)[:2], refusal)
         except Exception as error:
             raise hide_our_frames(error)  # noqa: B904
+
+    def checked(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any]]:
+        return self.parameters.checked(args, kwargs)
+
+    def review(self, tracer: Tracer) -> None:
+        """A whole function has no code around it that a trace could be at odds with."""
 
     def original(self) -> Callable[..., Any]:
         return self._target if self._owner is None else types.MethodType(self._target, self._owner())
@@ -84,13 +107,16 @@ class Function(BaseFunction, Generic[P, R]):
         """The original. TensorFlow also calls this while it builds graphs, and gets it converted then."""
         return self.original() if executing_eagerly() else self.converted()
 
-    def dry_trace(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Trace, list[Any]]:
-        """A trace with notes, which is neither run nor kept, and its inputs."""
+    def dry_trace(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Trace, list[Any]] | ConversionError:
+        """A trace with notes, which is neither run nor kept, and its inputs. Or the first break."""
         dispatcher = Dispatcher(dataclasses.replace(self.dispatcher.settings, is_explained=True))
         try:
             call, entry = dispatcher.trace(self, args, kwargs)
         except Exception as error:
+            if isinstance(error, ConversionError) and dispatcher.settings.can_break:
+                return placed_in(error.detached(), self.original())
             raise hide_our_frames(error)  # noqa: B904
+        assert isinstance(entry.trace, Trace)
         return entry.trace, entry.inputs(call) + entry.trace.captures
 
     # Graphs that others run

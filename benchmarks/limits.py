@@ -25,7 +25,7 @@ def refusal(body):
 
     def call():
         try:
-            autoconvert.convert(define(body))(tf.constant(3.0))
+            autoconvert.convert(define(body), fullgraph=True)(tf.constant(3.0))
         except autoconvert.ConversionError as error:
             return f"`{error.kind}`"
 

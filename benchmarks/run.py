@@ -9,6 +9,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import calls  # noqa: E402
 import conversion  # noqa: E402
 import limits  # noqa: E402
+import mixed  # noqa: E402
 import speed  # noqa: E402
 from workloads import core, set_1, set_2, set_3, set_4  # noqa: E402
 
@@ -16,6 +17,7 @@ CHART = pathlib.Path(__file__).parent.parent / "docs" / "speed.png"
 PARTS = {
     "speed": lambda: speed.draw(speed.report(core), CHART),
     "further": lambda: [speed.report(module) for module in (set_1, set_2, set_3, set_4)],
+    "mixed": mixed.report,
     "calls": calls.report,
     "conversion": conversion.report,
     "limits": limits.report,

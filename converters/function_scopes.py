@@ -5,7 +5,8 @@
                                 ...
                             return scope.result
 
-`uses` lists the variables that other functions can see, and so can change.
+`uses` lists the variables that other functions can see, and so can change. `assigns` lists the globals and nonlocals
+that this function changes itself.
 """
 
 import gast
@@ -22,6 +23,7 @@ class FunctionScopes(Pass):
         names = function.names
         shared = names.free | (names.captured & names.locals) | names.globals
         uses = nodes.variables(shared - function.libraries - function.builtins - {"__class__", unit.operators})
+        assigns = nodes.variables(names.writes - names.locals)
         arguments = [nodes.constant(getattr(node, "name", "lambda")), nodes.load(unit.options)]
         if function.is_lambda:
             scoped = self.operator("with_function_scope", nodes.thunk(node.body, [unit.scope]), *arguments, uses=uses)
@@ -34,9 +36,14 @@ class FunctionScopes(Pass):
         prologue = declarations(names.globals, names.nonlocals)
         prologue += [gast.AnnAssign(nodes.store(name), nodes.constant(...), None, 1) for name in sorted(unassigned)]
         if function.suspends:
-            body = [nodes.assign(unit.scope, self.operator("suspended_scope", *arguments, uses=uses)), *body]
+            body = [
+                nodes.assign(unit.scope, self.operator("suspended_scope", *arguments, uses=uses, assigns=assigns)),
+                *body,
+            ]
         else:
-            item = gast.withitem(self.operator("FunctionScope", *arguments, uses=uses), nodes.store(unit.scope))
+            item = gast.withitem(
+                self.operator("FunctionScope", *arguments, uses=uses, assigns=assigns), nodes.store(unit.scope)
+            )
             body = [gast.With([item], body, None), gast.Return(nodes.attribute(unit.scope, "result"))]
         generated = [statement for statement in prologue + body if not hasattr(statement, "lineno")]
         for statement in generated:

@@ -32,6 +32,8 @@ class Liveness:
         self._exposed: dict[Node, Live] = {}
         #: For each compound statement, what is live wherever one of its blocks can end.
         self.around: dict[Node, Live] = {}
+        #: For each statement, what is live after it, or where an exception from it lands.
+        self.after: dict[Node, Live] = {}
         self.at_entry = self._block(body, NOTHING, Exits())
         #: For each compound statement, what it may assign.
         self.assigned: dict[Node, set[str]] = {}
@@ -54,6 +56,7 @@ class Liveness:
 
     def _block(self, body: list[Node], live: Live, exits: Exits) -> Live:
         for statement in reversed(body):
+            self.after[statement] = self.after.get(statement, NOTHING) | live | exits.raise_
             live = self._statement(statement, live, exits) | exits.raise_
         return live
 

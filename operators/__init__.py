@@ -2,6 +2,7 @@
 
 from .access import at, bind, bound, contents, globals_, imported, locals_, structure, updating
 from .base.jumps import Break, Continue, Return
+from .base.values import UNCHANGED
 from .boundary.resolution import converted
 from .comparisons import compare
 from .comprehensions import Clause as each
@@ -13,7 +14,7 @@ from .datatypes.truth import python_bool
 from .exceptions import raised, try_
 from .iteration import for_, while_
 from .managers import with_
-from .scope import FunctionScope, suspended_scope, with_function_scope
+from .scope import FunctionScope, reached, suspended_scope, with_function_scope
 from .streams import python_iterable
 from .unpacking import spread, unpack
 
@@ -22,5 +23,5 @@ __all__ = [
     "contents", "converted", "dict_", "each", "either", "for_", "format_", "generator", "globals_", "if_", "if_exp",
     "imported", "inplace", "join", "list_", "locals_", "mod", "not_", "or_", "python_bool", "python_iterable", "raised",
     "set_", "spread", "structure", "suspended_scope", "try_", "union", "unpack", "updating", "while_", "with_",
-    "with_function_scope",
+    "with_function_scope", "UNCHANGED", "reached",
 ]  # fmt: skip

@@ -11,14 +11,16 @@ from typing import Any
 import tensorflow as tf
 
 from .base.errors import needs_value
-from .base.libraries import is_library, is_users
+from .base.libraries import STATELESS_LIBRARIES, is_library, is_users
 from .base.tf_private import SymbolicTensor
-from .base.values import UNBOUND, Choice, Staged, Volatile, Weak, has_rows, identical, is_bound, is_tensor, narrowed
-from .datatypes.shapes import shape_of
+from .base.values import UNBOUND, Choice, Staged, StagedArray, Weak, has_rows, identical, is_bound, is_tensor, narrowed
+from .boundary.policy import admit
+from .datatypes import arrays
+from .datatypes.shapes import shape_of, shape_of_composite
 from .items import get_item, set_item
 from .staging.branches import branch
 from .staging.choices import on_options, present
-from .state import keras_objects, user_operators, volatile
+from .state import keras_objects
 from .state.hidden_state import read_deeply, read_if_view
 from .state.slots import Attribute, Computed, Shadowing, attribute_slot, class_member
 from .state.tracer import Tracer, active
@@ -36,8 +38,10 @@ def get_attribute(owner: Any, name: str) -> Any:
         return on_options(owner, lambda option: get_attribute(option, name))
     if kind in weakref.ProxyTypes:
         return get_attribute(_behind(owner), name)
-    if kind is Volatile:
-        return volatile.derived(getattr, [owner, name])
+    if name == "shape" and kind in (tf.SparseTensor, tf.RaggedTensor):
+        return shape_of_composite(owner)
+    if kind is StagedArray:
+        return arrays.get_attribute(owner, name)
     if kind is Weak:
         getattr(owner.kind, name)
         raise needs_value(owner.description)
@@ -82,10 +86,15 @@ def get_attribute(owner: Any, name: str) -> Any:
     if descriptor is UNBOUND:
         return _get_missing(tracer, owner, name)
     value = getattr(owner, name)
-    if name == "__dict__" and tracer.is_outside(owner):
+    if name == "losses" and id(owner) in tracer.settings:
+        keras_objects.check_losses(tracer, value)
+    elif name == "__dict__" and tracer.is_outside(owner):
         tracer.enter(value, tracer.path(Attribute(owner, name)))
     elif inspect.isdatadescriptor(descriptor) and type(value) in (bool, int, float, str):
         _read_computed(tracer, owner, name, value)
+    elif inspect.isdatadescriptor(descriptor) and tracer.is_outside(owner) and not name.startswith("__"):
+        # A library's property may give anything, so it is a call like any other.
+        admit(tracer, getattr(descriptor, "fget", descriptor))
     return value
 
 
@@ -143,8 +152,7 @@ def _behind(proxy: Any) -> Any:
 def _class_attribute(tracer: Tracer, bases: tuple[type, ...], name: str) -> Any:
     for base in bases:
         # A subclass that lacks the name may come to have it.
-        is_guarded = is_users(base) and name not in user_operators.NAMES
-        value = tracer.read(Attribute(base, name)) if is_guarded else base.__dict__.get(name, UNBOUND)
+        value = tracer.read(Attribute(base, name)) if is_users(base) else base.__dict__.get(name, UNBOUND)
         if value is not UNBOUND:
             return value
     return UNBOUND
@@ -159,7 +167,11 @@ def _get_static(tracer: Tracer, owner: Any, name: str) -> Any:
         inherited = _class_attribute(tracer, type(owner).__mro__, name) if member is UNBOUND else None
         if getter := _users_getter(tracer, inherited):
             return getter(owner, type(owner))
-    elif not is_library(owner.__name__):
+    elif (
+        owner.__name__.partition(".")[0] not in STATELESS_LIBRARIES
+        and name in vars(owner)
+        or not is_library(owner.__name__)
+    ):
         tracer.read(Attribute(owner, name))
     if name == "__dict__" and isinstance(owner, types.ModuleType) or (owner is os and name == "environ"):
         return _entered(getattr(owner, name), f"{owner.__name__}.{name}")
@@ -197,7 +209,6 @@ def store(owner: Any, name: str, value: Any, assign: Callable[[Any], None]) -> N
             return tracer.call(descriptor.fdel)(owner)
     elif slot := Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name):
         tracer.will_write(slot)
-        value = volatile.escape(value) if tracer.is_outside(owner) else value
         if isinstance(value, Staged) or has_rows(value):
             # TensorFlow and Keras would look inside for variables to track.
             return slot.set(value)

@@ -18,7 +18,7 @@ from .base.values import (
     DTYPES,
     Choice,
     Staged,
-    Volatile,
+    StagedArray,
     Weak,
     holds,
     is_bound,
@@ -37,7 +37,6 @@ from .items import with_python_key
 from .iteration import Stream
 from .staging.branches import branch
 from .staging.choices import on_each_option, on_options
-from .state import volatile
 from .state.slots import Item
 from .state.structures import compares_in_graph
 from .state.tracer import active, current
@@ -83,6 +82,8 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
     tracer.read_whole(left)
     tracer.read_whole(right)
     if Shape in (type(left), type(right)) and isinstance(left, _SHAPES) and isinstance(right, _SHAPES):
+        if any(getattr(shape, "rank", 0) is None for shape in (left, right)):
+            return function is operator.ne
         left, right = list(left), list(right)
     are_sequences = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
     if are_sequences and compares_in_graph((left, right)):
@@ -125,8 +126,10 @@ def _is(left: Any, right: Any) -> Any:
             "ambiguous-alias",
             "compare their values with `==`, or keep a flag that says which one was chosen.",
         )
-    if type(left) is Volatile:
-        return left.value is right
+    if StagedArray in (type(left), type(right)) and all(
+        isinstance(it, (StagedArray, np.ndarray)) for it in (left, right)
+    ):
+        raise needs_value("two NumPy arrays, to tell whether they are one,")
     return active().arguments.are_one(left, right)
 
 
@@ -142,8 +145,8 @@ def contains(container: Any, item: Any) -> Any:
     tracer = active()
     if type(container) is Choice or (type(item) is Choice and not isinstance(container, dict)):
         return on_each_option((container, item), contains)
-    if Volatile in (type(container), type(item)):
-        return volatile.derived(operator.contains, [container, item])
+    if type(container) is StagedArray:
+        return Weak(tf.reduce_any((container == item).tensor), bool)
     if method := tracer.special_method(container, "__contains__"):
         return truth(method(item))
     if isinstance(container, dict):

@@ -6,7 +6,7 @@ from typing import Any
 from .base.values import Weak
 from .datatypes.truth import truth
 from .staging.blocks import NO_VARIABLES, Variables, statement_variables
-from .staging.branches import branch, negation, raise_if
+from .staging.branches import branch, checked_arm, negation, raise_if
 from .state.notes import note
 from .state.tracer import active, current
 
@@ -39,7 +39,7 @@ def _if(test: Any, body: Thunk, rest: tuple, live: Any, variables: Variables, wh
         if variables is NO_VARIABLES:
             blocks = [block for clause in rest for block in (clause if isinstance(clause, tuple) else [clause])]
             variables = statement_variables(active(), live, body, *blocks)
-        branch(condition, body, orelse, variables)
+        branch(condition, checked_arm(body), checked_arm(orelse), variables)
     elif condition:
         body()
     else:
@@ -47,7 +47,10 @@ def _if(test: Any, body: Thunk, rest: tuple, live: Any, variables: Variables, wh
 
 
 def if_exp(test: Any, then: Thunk, otherwise: Thunk) -> Any:
-    return branch(truth(test), then, otherwise)
+    condition = truth(test)
+    if isinstance(condition, Weak):
+        return branch(condition, checked_arm(then), checked_arm(otherwise))
+    return then() if condition else otherwise()
 
 
 def not_(value: Any) -> bool | Weak:
@@ -81,4 +84,4 @@ def assert_(test: Any, message: Thunk | None = None) -> None:
     if message is None:
         raise_if(not_(test), AssertionError)
     else:
-        branch(truth(test), _nothing, fail)
+        if_exp(test, _nothing, fail)

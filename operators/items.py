@@ -14,22 +14,26 @@ from .base.values import (
     UNBOUND,
     Choice,
     Staged,
-    Volatile,
+    StagedArray,
     Weak,
     has_rows,
     holds,
+    is_bound,
     is_composite,
     is_symbolic,
     is_tensor,
     narrowed,
+    weak,
+    weak_int,
 )
-from .datatypes import lists
+from .boundary.policy import admit
+from .datatypes import arrays, lists
 from .datatypes.shapes import Shape
 from .datatypes.truth import truth
 from .staging.branches import branch
+from .staging.checks import fail_unless
 from .staging.choices import on_each_option, on_options, present
 from .staging.tensors import to_tensor
-from .state import volatile
 from .state.hidden_state import read_deeply
 from .state.slots import Attribute, Item, Position, contents_slot
 from .state.structures import is_staged
@@ -42,8 +46,8 @@ def get_item(owner: Any, key: Any) -> Any:
         return _with_tensor_key(key, lambda key: owner[key])
     if kind is Choice:
         return on_options(owner, lambda option: get_item(option, key))
-    if Volatile in (kind, type(key)):
-        return volatile.derived(get_item, [owner, key])
+    if kind is StagedArray:
+        return _with_tensor_key(key, lambda key: arrays.get_item(owner, key))
     tracer = active()
     if method := tracer.special_method(owner, "__getitem__"):
         return method(key)
@@ -58,8 +62,7 @@ def get_item(owner: Any, key: Any) -> Any:
         return lists.get_item(owner, key)
     if any(map(lists.is_staged_index, key if type(key) is tuple else [key])):
         if isinstance(owner, np.ndarray):
-            is_fancy = is_tensor(key) and key.shape.rank and key.dtype.is_integer
-            return tf.gather(owner, key % len(owner)) if is_fancy else get_item(tf.constant(owner), key)
+            return get_item(StagedArray(tf.constant(owner), is_scalar=False), key)
         if isinstance(owner, (str, range, tf.TensorShape, Shape)) and not isinstance(key, slice):
             return lists.get_item(list(owner), key)
     return owner[key]
@@ -82,7 +85,7 @@ def _with_tensor_key(key: Any, use: Callable[[Any], Any]) -> Any:
             return lists.index_tensor(value)
         if type(value) is Weak:
             return to_tensor(value, dtype)
-        return volatile.escape(value)
+        return value.tensor if type(value) is StagedArray else value
 
     parts = list(map(convert, parts))
     return use(tuple(parts) if type(key) is tuple else parts[0])
@@ -92,6 +95,8 @@ def with_python_key(mapping: dict, key: Any, use: Callable[[Any], Any]) -> Any:
     """Call `use` with whichever of the dict's keys a staged `key` turns out to equal."""
     if type(key) is Choice:
         return on_options(key, lambda option: with_python_key(mapping, option, use))
+    if type(key) is StagedArray and key.is_scalar and key.dtype.kind in "iu":
+        key = weak_int(key.tensor)
     if type(key) is not Weak:
         return use(key)
     active().read_contents(mapping)
@@ -134,11 +139,11 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     if type(owner) is Choice:
         return on_options(owner, lambda option: set_item(option, key, value))
     tracer = active()
-    key = volatile.escape(key)
+    if type(owner) is StagedArray:
+        raise owner.refusal()
     if method := tracer.special_method(owner, "__delitem__" if value is UNBOUND else "__setitem__"):
         return method(key) if value is UNBOUND else method(key, value)
     owner = unwrapped(tracer.read(Attribute(owner, "data")) if isinstance(owner, collections.UserDict) else owner)
-    value = volatile.escape(value) if tracer.is_outside(owner) or isinstance(owner, np.ndarray) else value
     if isinstance(owner, dict):
         return with_python_key(owner, key, lambda key: _set_dict_item(tracer, owner, key, value))
     if isinstance(owner, (list, collections.deque)) and (has_rows(owner) or lists.is_staged_index(key)):
@@ -154,6 +159,10 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     elif is_staged(value) and tracer.is_outside(owner):
         raise needs_value(f"a value, to store it in a {type(owner).__name__},")
     else:
+        if hasattr(type(owner), "__setitem__"):
+            admit(tracer, owner.__setitem__)
+        if tracer.is_outside(owner) and tracer.can_break:
+            raise needs_value(f"a {type(owner).__name__}, to change it,")
         read_deeply(tracer, owner)
         tracer.watch([Position(owner)])
     return operator.delitem(owner, key) if value is UNBOUND else operator.setitem(owner, key, value)
@@ -169,8 +178,19 @@ def _set_dict_item(tracer: Tracer, owner: dict, key: Any, value: Any) -> None:
     if value is UNBOUND:
         present(tracer.read(slot), lambda: KeyError(key))
         tracer.will_reorder(owner)
+    elif type(slot.get()) is Choice:
+        _check_key_goes_last(owner, key)
     tracer.will_write(slot)
     if value is UNBOUND or isinstance(value, Staged):
         slot.set(value)
     else:
         owner[key] = value
+
+
+def _check_key_goes_last(mapping: dict, key: Any) -> None:
+    """A key that is there on some paths only has a fixed place while tracing, but Python adds it at the end."""
+    is_there, keys = is_bound(mapping[key]), list(mapping)
+    later = [] if is_there is True else [is_bound(mapping[other]) for other in keys[keys.index(key) + 1 :]]
+    if later and active().can_break and active().can_write_back():
+        is_overtaken = tf.reduce_any([weak(is_present).tensor for is_present in later])
+        fail_unless(weak(is_there).tensor | ~is_overtaken, needs_value("the order of a dict's keys"))

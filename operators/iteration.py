@@ -154,6 +154,8 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
                 unrolling.note("for", True)
                 return _stage(cursor, more if running is True else running & more, body, variables, jump)
             except ConversionError as refusal:
+                if refusal.is_final and tracer.can_break:
+                    raise
                 # The body may need the Python value of its item, as an index or a key.
                 _require_unrollable(refusal, cursor, is_certain, tracer.advances > advances, variables.site)
                 if not is_certain:

@@ -1,7 +1,7 @@
 """`with`. What a manager does on leaving may have to differ from path to path."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -13,24 +13,21 @@ from .base.jumps import Jump
 from .base.libraries import is_users, is_users_frame
 from .base.tf_private import default_graph
 from .base.values import Choice, holds, map_options
+from .boundary.policy import admit_manager
 from .datatypes.truth import truth
 from .exceptions import recording_ops, staged_try, while_handling
-from .models.ambient import LOCKS
 from .staging.blocks import Variables, statement_variables
 from .staging.branches import attempt, branch, distribute, fail_at_once, is_exception, resume
 from .staging.roots import graph_boundary
 from .state.slots import box
 from .state.tracer import Tracer, current
 
-#: Seconds that a trace waits for a lock of the user's.
-_PATIENCE = 1.0
-
 
 def with_(manager: Any, body: Callable[[Any], None], live: Any = None) -> None:
     tracer = current.tracer
-    if tracer and tracer.is_ours and isinstance(manager, LOCKS):
-        manager = _unless_deadlocked(manager)
     if tracer is None or not _is_staged_manager(manager):
+        if tracer:
+            admit_manager(tracer, manager)
         return _python_with(manager, body, live)
     variables = statement_variables(tracer, live, body)
     with variables.scope.protecting():
@@ -69,7 +66,7 @@ def _is_staged_manager(manager: Any) -> bool:
 def _python_with(manager: Any, body: Callable[[Any], None], live: Any) -> None:
     jump: Any = None
     graph = default_graph()
-    with manager as entered:
+    with manager as entered, _trusting_if_lifted():
         try:
             if default_graph() is not graph:
                 with graph_boundary() as tracer:
@@ -85,6 +82,11 @@ def _python_with(manager: Any, body: Callable[[Any], None], live: Any) -> None:
             jump, error = None, jump
             raise error
     resume(jump)
+
+
+def _trusting_if_lifted() -> contextlib.AbstractContextManager[None]:
+    """Code under `tf.init_scope` is meant to run while tracing."""
+    return current.tracer.trusting() if current.tracer and tf.executing_eagerly() else contextlib.nullcontext()
 
 
 def _library_block(tracer: Tracer, manager: Any, run: Callable[[], Any]) -> Any:
@@ -117,17 +119,6 @@ def _unrecorded(run: Callable[[], Any]) -> Any:
 def _suppressed_by(stack: Any) -> tuple[type, ...]:
     managers = [callback.__self__ for _, callback in stack._exit_callbacks if hasattr(callback, "__self__")]
     return (BaseException,) if any(map(_is_staged_manager, managers)) else ()
-
-
-@contextlib.contextmanager
-def _unless_deadlocked(lock: Any) -> Iterator[bool]:
-    """The lock's holder may be calling a converted function, and so be waiting for this trace to end."""
-    is_held = lock.acquire(timeout=_PATIENCE)
-    try:
-        yield True
-    finally:
-        if is_held:
-            lock.release()
 
 
 def _generator_with(tracer: Tracer, manager: Any, body: Callable[[Any], None], variables: Variables) -> None:

@@ -21,24 +21,27 @@ from .staging.roots import changing_nothing, foreign_trace
 from .state.heap import Machinery
 from .state.hidden_state import read_if_view
 from .state.slots import Slot, variables_of
-from .state.tracer import Tracer, current
+from .state.tracer import Tracer, active, current
 from .streams import Generator
 
 
 class FunctionScope(Machinery):
     """Holds a call's options, catches its `return`, and in a graph makes it a block of the trace.
 
-    `uses` is a lambda that mentions the variables which the function shares with others.
+    `uses` is a lambda that mentions the variables which the function shares with others, and `assigns` one that
+    mentions the globals and nonlocals which it assigns.
     """
 
-    def __init__(self, name: str, options: Options | None = None, uses: Any = None) -> None:
+    def __init__(self, name: str, options: Options | None = None, uses: Any = None, assigns: Any = None) -> None:
         self.name, self.options = name, options or Options()
         self.callee_options = self.options.for_callees()
         self.result: Any = None
         self.shared: list[Slot] = []
         #: How many `try` and `with` statements are open, whose code may read variables after a `return`.
         self.protected = 0
-        self._uses = uses
+        #: Outside variables that it only reads. A change in one is another thread's, and must not be taken back.
+        self.read_only: set[Slot] = set()
+        self._uses, self._assigns = uses, assigns
         self._tracer: Tracer | None = None
         self.is_users = True
 
@@ -82,9 +85,11 @@ class FunctionScope(Machinery):
         stack.callback(abandon_regions, self._block)
 
     def observe(self, tracer: Tracer) -> None:
-        self.shared = variables_of(self._uses)
-        for slot in self.shared:
+        used, assigned = variables_of(self._uses), variables_of(self._assigns)
+        for slot in used:
             read_if_view(tracer, tracer.read_shared(slot))
+        self.read_only = {slot for slot in used if tracer.is_outside(slot.owner) and slot not in assigned}
+        self.shared = [slot for slot in used if slot not in self.read_only]
         tracer.watch(self.shared)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
@@ -152,9 +157,9 @@ def with_function_scope(
     return scope.result
 
 
-def suspended_scope(name: str, options: Options, uses: Any = None) -> FunctionScope:
+def suspended_scope(name: str, options: Options, uses: Any = None, assigns: Any = None) -> FunctionScope:
     """The scope of a generator or a coroutine. It is never entered, since it would stay open between steps."""
-    scope = FunctionScope(name, options, uses)
+    scope = FunctionScope(name, options, uses, assigns)
     if current.tracer:
         scope.observe(current.tracer)
     return scope
@@ -164,3 +169,9 @@ def scope_name(name: str) -> str:
     """`name`, made valid for TensorFlow."""
     name = re.sub(r"[^A-Za-z0-9_]", lambda match: f"u{ord(match[0]):04x}", name)
     return f"fn{name}" if name.startswith("_") else name
+
+
+def reached(step: int) -> None:
+    """Marks the start of a region's step, so that a break can be blamed on it."""
+    tracer = active()
+    tracer.step, tracer.reads_before[step], tracer.ops_before[step] = step, len(tracer.reads), tracer.graph.version

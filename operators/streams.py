@@ -20,7 +20,7 @@ from .staging.blocks import Variables
 from .staging.branches import attempt, branch, raise_if, resume
 from .staging.choices import on_each_option
 from .staging.forms import Struct
-from .state import heap, volatile
+from .state import heap
 from .state.heap import Machinery
 from .state.slots import box
 from .state.tracer import active, current
@@ -86,7 +86,7 @@ class Lazy(Stream):
                 "make a list of it first, or create it anew for each loop.",
             )
         if current.tracer:
-            volatile.advance(current.tracer, self)
+            current.tracer.advance(self)
         self._iterator = self._iterator or self._pulling()
         return self._iterator
 

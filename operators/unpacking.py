@@ -1,27 +1,29 @@
 """Unpacking, and the `*` operator."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from . import streams
-from .base.values import Choice, Volatile, has_rows, is_symbolic, is_tensor
-from .datatypes import lists
+from .base.values import Choice, StagedArray, has_rows, is_symbolic, is_tensor
+from .datatypes import arrays, lists
 from .datatypes.cursors import StagedRange, first_dimension
 from .datatypes.truth import truth
 from .iteration import Stream
 from .staging.branches import distribute, raise_if
 from .state.tracer import active, current
 
-_STAGED_ITERABLES = (*lists.SEQUENCES, Stream, StagedRange, tf.RaggedTensor, tf.TensorShape)
+_STAGED_ITERABLES = (*lists.SEQUENCES, Stream, StagedArray, StagedRange, tf.RaggedTensor, tf.TensorShape)
 
 
 def spread(value: Any) -> Any:
     """The operand of a `*`."""
-    if current.tracer is None or type(value) is Volatile:
+    if current.tracer is None:
         return value
+    if type(value) is StagedArray:
+        return [arrays.result(row, is_view=True) for row in spread(value.tensor)]
     if is_symbolic(value) and isinstance(count := first_dimension(value), int):
         return tf.unstack(value, count)
     return streams.collect(value) if isinstance(value, (Iterable, Choice)) and not isinstance(value, str) else value
@@ -45,6 +47,8 @@ def unpack(value: Any, layout: Any) -> Any:
         value = spread(value)
     else:
         active().read_whole(value)
+        if isinstance(value, Iterator):
+            active().advance(value)
         if not any(isinstance(part, tuple) for part in layout):
             return value
         value = list(value)

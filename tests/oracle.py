@@ -9,9 +9,11 @@ import linecache
 import os
 import sys
 import tempfile
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python import pywrap_tfe
 
 import autoconvert
 
@@ -71,8 +73,34 @@ def assert_same(want, got):
     assert same(want, got), f"eagerly:   {want}\nconverted: {got}"
 
 
+def breaks_met(function):
+    """The breaks that calls of a converted function have met so far."""
+    return [f"{refusal.lineno}: {refusal.cause}" for refusal in function.fallback.splitter.tally.breaks.values()]
+
+
 def agrees(program):
-    """A test of `program(jit)`, which decorates its functions with `jit` and returns what it observed."""
+    """A test of `program(jit)`, which decorates its functions with `jit` and returns what it observed.
+
+    Each function has to run as one graph.
+    """
+
+    def test():
+        converted = []
+
+        def jit(function):
+            converted.append(autoconvert.convert(function))
+            return converted[-1]
+
+        assert_same(program(lambda function: function), program(jit))
+        breaks = [met for function in converted if hasattr(function, "fallback") for met in breaks_met(function)]
+        assert not breaks, breaks
+
+    test.__name__, test.__doc__ = program.__name__, program.__doc__
+    return test
+
+
+def agrees_with_breaks(program):
+    """As `agrees`, for a program that needs Python."""
 
     def test():
         assert_same(program(lambda function: function), program(autoconvert.convert))
@@ -81,25 +109,12 @@ def agrees(program):
     return test
 
 
-def agrees_or_is_refused(program):
-    """As `agrees`, for a program that no graph may be able to express."""
-
-    def test():
-        want = program(lambda function: function)
-        try:
-            assert_same(want, program(autoconvert.convert))
-        except autoconvert.ConversionError as refusal:
-            assert refusal.kind and refusal.fix
-
-    test.__name__, test.__doc__ = program.__name__, program.__doc__
-    return test
-
-
-def assert_agrees(function, *calls, **options):
+def assert_agrees(function, *calls, may_break=False, **options):
     """Call `function` on each tuple of arguments, eagerly and converted."""
     converted = autoconvert.convert(function, **options)
     for args in calls:
         assert_same(raised_or_returned(function, *args), raised_or_returned(converted, *args))
+    assert may_break or not breaks_met(converted), breaks_met(converted)
     return converted
 
 
@@ -143,3 +158,21 @@ def define(source, **namespace):
     namespace.update(__name__="generated", tf=tf)
     exec(compile(source, filename, "exec"), namespace)
     return namespace
+
+
+def eager_ops(function, *args, with_graphs=False):
+    """The ops that a call runs one by one, and with `with_graphs` the graphs that it runs too."""
+    seen = []
+
+    def noting(execute, position):
+        def run(*arguments):
+            if with_graphs or not arguments[position].startswith("__inference"):
+                seen.append(arguments[position])
+            return execute(*arguments)
+
+        return mock.patch.object(pywrap_tfe, execute.__name__, run)
+
+    with noting(pywrap_tfe.TFE_Py_Execute, 2), noting(pywrap_tfe.TFE_Py_FastPathExecute, 1):
+        function(*args)
+    # A graph that may have to be taken back saves its variables first.
+    return [name for name in seen if not name.startswith("__inference_save")]

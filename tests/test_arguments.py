@@ -1,9 +1,11 @@
 """What a graph's inputs would hide: which arguments are one object, and which are NumPy arrays."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import agrees, assert_agrees, c
+from oracle import agrees, agrees_with_breaks, assert_agrees, assert_same, c
 
 from autoconvert import convert
 
@@ -48,10 +50,10 @@ def test_array_argument_says_what_it_is(function):
 
 @pytest.mark.parametrize("function", [lambda a: x * a, lambda a: x + a.sum(), lambda a: x * np.median(a)])
 def test_function_that_needs_the_array_itself(function):
-    assert_agrees(function, (np.array([1.0, 5.0]),), (np.array([2.0, 3.0]),))
+    assert_agrees(function, (np.array([1.0, 5.0]),), (np.array([2.0, 3.0]),), may_break=True)
 
 
-@agrees
+@agrees_with_breaks
 def test_array_argument_changed_in_place(jit):
     @jit
     def scale(batch):
@@ -62,7 +64,7 @@ def test_array_argument_changed_in_place(jit):
     return scale(batch), scale(batch), batch
 
 
-@agrees
+@agrees_with_breaks
 def test_array_argument_changed_through_a_view(jit):
     @jit
     def centre(rows):
@@ -119,3 +121,53 @@ def test_array_that_fails_as_a_tensor_only_in_a_loop():
         return total
 
     assert_agrees(f, (np.arange(20.0),))
+
+
+ARRAYS = [np.arange(6.0).reshape(2, 3), np.arange(6.0, dtype=np.float32).reshape(2, 3), np.arange(6).reshape(2, 3)]
+
+
+@pytest.mark.parametrize("array", ARRAYS, ids=lambda array: array.dtype.name)
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: a,
+        lambda a: (a * 2 + 0.5, a / 3, -a, a**2, a > 1, a @ a.T, a[0] @ a[1]),
+        lambda a: (a[1, -1], a[0, 1] * 2, a.reshape(3, 2) + 1, a.astype(np.float64), a.shape, len(a), str(a.dtype)),
+        lambda a: (a + tf.ones(3), tf.ones(3) * a, tf.convert_to_tensor(a, tf.float32), tf.add(tf.ones(3), a)),
+        lambda a: [row * 2 if row[0] > 1 else row + 0 for row in a],
+        lambda a: a + 0 if tf.reduce_sum(a) > 20 else a + tf.ones(3),
+        lambda a: (a[c(1)] * 1, int(a[0, 0]), 4 in a),
+    ],
+)
+def test_array_argument_keeps_numpys_meaning_in_one_trace(function, array):
+    def kinds(result):
+        return [(type(leaf), getattr(leaf, "dtype", None)) for leaf in tf.nest.flatten(result)]
+
+    f = convert(function, fullgraph=True)
+    for step in range(3):
+        assert_same(function(array + step), f(array + step))
+        assert kinds(function(array + step)) == kinds(f(array + step))
+    assert f.experimental_get_tracing_count() == 1
+
+
+@pytest.mark.parametrize("function", [lambda a: a[:1], lambda a: a[5], lambda a: a // 0.1, lambda a: np.sort(a) * x])
+def test_rest_of_numpy_runs_in_python_and_costs_no_trace_per_call(function):
+    f = assert_agrees(function, *[(np.arange(2.0) + step,) for step in range(12)], may_break=True)
+    assert f.experimental_get_tracing_count() <= 4
+
+
+def test_view_of_an_argument_is_a_view():
+    array = np.zeros(2)
+    convert(lambda a: a[:1])(array)[0] = 1
+    assert array[0] == 1
+
+
+def test_array_that_is_used_as_only_a_tensor_can_be():
+    f = convert(lambda a: tf.zeros((a * 2).shape.as_list()) + a.shape.rank, fullgraph=True)
+    assert_same([f(np.ones(2) * step) for step in range(3)], [[1.0, 1.0]] * 3)
+
+
+def test_frozen_record_costs_one_trace():
+    point = dataclasses.make_dataclass("Point", ["x"], frozen=True)
+    f = assert_agrees(lambda it: it.x * 2, *[(point(x + step),) for step in range(6)])
+    assert f.experimental_get_tracing_count() == 1

@@ -11,7 +11,7 @@ import statistics
 
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, assert_agrees, c
+from oracle import agrees, agrees_with_breaks, assert_agrees, c
 
 import autoconvert
 
@@ -294,12 +294,12 @@ def test_print_is_a_kernel_where_that_reaches_the_stream(capfd):
 
 @pytest.mark.parametrize("template", ["%5d|%s", "%-4s|%r", "%.2f|%d%%", "%x|%d", "%X|%d", "% d|%d", "%.3d|%s", "%d|%x"])
 def test_percent_formats_agree_or_are_refused(template):
-    agrees_or_is_refused(lambda jit: jit(lambda x: template % (int(x), 27))(c(26)))()
+    agrees_with_breaks(lambda jit: jit(lambda x: template % (int(x), 27))(c(26)))()
 
 
 def test_int_in_another_base_is_refused():
     with pytest.raises(autoconvert.ConversionError, match="base"):
-        autoconvert.convert(lambda text: int(text, 16))(c("10"))
+        autoconvert.convert(lambda text: int(text, 16), fullgraph=True)(c("10"))
 
 
 @agrees
@@ -356,7 +356,7 @@ def test_iterator_over_a_tensor_keeps_its_position(use):
     assert_agrees(lambda xs: use(iter(xs)), (c([1, 3, 2, 5]),), (c([4, 1, 1, 1]),))
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_iterator_over_a_list_keeps_its_position(jit):
     @jit
     def f(limit):
@@ -385,6 +385,6 @@ def test_exact_sums_keep_their_types():
 
 
 def test_sorting_nan_is_refused():
-    f = assert_agrees(lambda xs: sorted(xs), (c([3.0, 1.0, 2.0]),))
+    f = assert_agrees(lambda xs: sorted(xs), (c([3.0, 1.0, 2.0]),), fullgraph=True)
     with pytest.raises(autoconvert.ConversionError, match="NaN"):
         f(c([3.0, math.nan, 1.0]))

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, assert_same, c, outcome
+from oracle import agrees, agrees_with_breaks, assert_same, c, outcome
 
 from autoconvert import convert
 
@@ -152,7 +152,7 @@ def test_exit_stack_with_a_tape_and_a_manager_that_swallows(jit):
     return [(f(c(n)), resource.uses) for n in (1.0, 2.0, 3.0)]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_callback_pushed_on_some_paths(jit):
     resource = Resource()
 
@@ -179,7 +179,7 @@ def test_mixin_writes_on_its_path_only(jit):
     return [(f(c(n)), dict(table.stored)) for n in (1, -1, 2, -2, 3)]
 
 
-@agrees
+@agrees_with_breaks
 def test_keras_callback_list(jit):
     class Counter(keras.callbacks.Callback):
         batches = 0

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, assert_agrees, c
+from oracle import agrees, agrees_with_breaks, assert_agrees, c
 
 
 @agrees
@@ -160,7 +160,7 @@ def test_two_lambdas_on_one_line(jit):
     return [apply(c(3)), apply(c(1)), apply(c(-2))]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_function_without_source(jit):
     """A function built by exec branches on a tensor."""
     namespace = {}

@@ -5,7 +5,7 @@ import copy
 import dataclasses
 
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, assert_agrees, c, outcome
+from oracle import agrees, agrees_with_breaks, assert_agrees, c, outcome
 
 import autoconvert
 
@@ -79,7 +79,7 @@ def test_dict_entry_updated_through_alias(jit):
     return [f(c(2)), f(c(-2))]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_dict_with_keys_from_tensors(jit):
     @jit
     def f(xs):
@@ -91,7 +91,7 @@ def test_dict_with_keys_from_tensors(jit):
     return [f(c([1, 2, 1])), f(c([7, 7, 7]))]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_dict_key_added_in_branch(jit):
     @jit
     def f(x):
@@ -345,7 +345,7 @@ def test_row_changed_after_a_swap():
     assert_agrees(f, (c(2),), (c(0),))
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_alias_inside_the_result(jit):
     @jit
     def f(x):

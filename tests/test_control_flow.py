@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, assert_agrees, assert_same, c, define, outcome
+from oracle import agrees, agrees_with_breaks, assert_agrees, assert_same, c, define, outcome
 
 import autoconvert
 
@@ -170,7 +170,7 @@ def test_recursion_on_python_depth_in_tensor_branch(jit):
     return [f(c(7)), f(c(12)), f(c(64))]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_recursion_on_tensor(jit):
     @jit
     def depth(n):
@@ -181,7 +181,7 @@ def test_recursion_on_tensor(jit):
     return [depth(c(1)), depth(c(9))]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_result_type_depends_on_branch(jit):
     @jit
     def f(x):

@@ -118,17 +118,19 @@ def test_arguments_that_are_equal_but_differ():
     assert_agrees(lambda x: str(x), (1,), (1.0,), (True,), (0.0,), (-0.0,), (float("nan"),), (None,), (b"1",))
 
 
-def test_python_results_are_tensors():
-    results = convert(lambda n: (1, 0.5, True, "a", None, int(n) * 2**40, float(n)))(c(2))
-    assert [getattr(result, "dtype", None) for result in results] == [
-        tf.int32,
-        tf.float32,
-        tf.bool,
-        tf.string,
-        None,
-        tf.int64,
-        tf.float32,
-    ]
+def python_values(n):
+    return 1, 0.5, True, "a", None, int(n) * 2**40, float(n) / 3, bool(n > 1), f"{int(n)}", np.arange(2), np.float32(1)
+
+
+def test_python_results_are_python_values():
+    want, got = python_values(c(2)), convert(python_values, fullgraph=True)(c(2))
+    assert list(map(type, got)) == list(map(type, want)) and got[:9] == want[:9]
+
+
+def test_graphs_that_others_run_give_tensors():
+    f = lambda n: (1, float(n), np.arange(2))
+    for results in (convert(f).get_concrete_function(c(2))(c(2)), convert(f, jit_compile=True)(c(2))):
+        assert [result.dtype for result in results] == [tf.int32, tf.float32, tf.int64]
 
 
 def test_run_functions_eagerly():
@@ -141,7 +143,7 @@ def test_run_functions_eagerly():
 
 def test_recursive_false_leaves_callees_alone():
     with pytest.raises(ConversionError, match="not converted"):
-        convert(lambda x: halve(x), recursive=False)(c(1.0))
+        convert(lambda x: halve(x), recursive=False, fullgraph=True)(c(1.0))
 
 
 @pytest.mark.parametrize("mark", [autoconvert.do_not_convert, tf.autograph.experimental.do_not_convert])
@@ -149,7 +151,7 @@ def test_do_not_convert(mark):
     marked = mark(halve)
     assert convert(lambda x: marked(8.0) + x)(c(1.0)) == 5
     with pytest.raises(ConversionError, match="not converted"):
-        convert(lambda x: marked(x))(c(1.0))
+        convert(lambda x: marked(x), fullgraph=True)(c(1.0))
 
 
 def test_concrete_function_is_traced_again_when_its_state_has_changed():

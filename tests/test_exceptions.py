@@ -3,7 +3,7 @@
 import contextlib
 
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, c, outcome, raised_or_returned
+from oracle import agrees, agrees_with_breaks, c, outcome, raised_or_returned
 
 
 @agrees
@@ -93,7 +93,7 @@ def test_raise_in_loop_propagates(jit):
     return [f(c([1, 2, 3])), outcome(f, c([1, -2, 3]))]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_kernel_error_caught(jit):
     @jit
     def f(xs, i):
@@ -163,7 +163,7 @@ def test_saved_exception_is_raised_or_is_a_cause(jit):
     return [raised_or_returned(f, c(x), is_chained) for x in (0, 5, 50, 500) for is_chained in (False, True)]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_exit_stack_that_would_suppress(jit):
     @jit
     def f(x):

@@ -2,7 +2,7 @@
 
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, assert_agrees, c, outcome, printed
+from oracle import agrees, agrees_with_breaks, assert_agrees, c, outcome, printed
 
 
 @agrees
@@ -94,7 +94,7 @@ def test_in_and_not_in(jit):
     return [f(c(v), c([7, 8])) for v in (2, 5, 8)]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_is_after_tensor_branch(jit):
     @jit
     def f(a, b):
@@ -245,7 +245,7 @@ def test_finally_after_tensor_return(jit):
     return [invert(c(0.0)), invert(c(4.0)), exits]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_catch_kernel_error(jit):
     """An except block handles an error raised by a kernel."""
 

@@ -59,7 +59,7 @@ def test_recording_stopped_in_a_branch():
 
 
 def test_tape_reset_in_a_branch_is_refused():
-    @convert
+    @convert(fullgraph=True)
     def f(x):
         with tf.GradientTape() as tape:
             if x > 1:
@@ -111,7 +111,7 @@ def test_source_that_is_a_variable_only_before_the_first_iteration():
 
 
 def test_one_of_two_tapes_stopped_in_a_branch_is_refused():
-    @convert
+    @convert(fullgraph=True)
     def f(x):
         with tf.GradientTape(), tf.GradientTape() as inner:
             if x > 1:

@@ -16,7 +16,7 @@ import weakref
 import keras
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, assert_same, c
+from oracle import agrees, agrees_with_breaks, assert_same, c
 
 from autoconvert import convert
 
@@ -252,7 +252,7 @@ def test_change_between_calls_is_seen(make):
     assert_same(f(c(1)), read())
 
 
-@agrees
+@agrees_with_breaks
 def test_cached_singleton_is_written_back(jit):
     stats = functools.cache(lambda: Box(0))
 
@@ -431,7 +431,7 @@ def test_deleter_and_setitem_run_on_their_path_only(jit):
     return [(f(c(n)), owner.value, table["last"]) for n in (-1, 2, -3)]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_event_is_set_on_its_path_only(jit):
     done = threading.Event()
 

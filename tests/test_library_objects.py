@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from absl import flags
-from oracle import agrees, assert_agrees, c
+from oracle import agrees, agrees_with_breaks, assert_agrees, c
 
 from autoconvert import ConversionError, convert
 
@@ -78,7 +78,7 @@ def test_user_dict(jit):
     return [f(c(x)) for x in (-1, 1, -1, 1)]
 
 
-@agrees
+@agrees_with_breaks
 def test_queue_is_filled_by_every_call(jit):
     jobs = queue.SimpleQueue()
     f = jit(lambda: (jobs.put("job"), jobs.qsize()))
@@ -102,9 +102,9 @@ def store_weakly(x):
 @pytest.mark.parametrize(
     ("function", "kind"),
     [
-        (write_to_buffer, "unstageable-state"),
-        (lambda x: JOBS.put(1) if x > 0 else None, "unstageable-state"),
-        (lambda x: JOBS.put(x), "needs-value"),
+        (write_to_buffer, "python-call"),
+        (lambda x: JOBS.put(1) if x > 0 else None, "python-call"),
+        (lambda x: JOBS.put(x), "python-call"),
         (store_weakly, "needs-value"),
         (lambda x: -x if random.random() < 0.5 else x, "frozen-value"),
         (lambda x: -x if np.random.rand() < 0.5 else x, "frozen-value"),
@@ -114,7 +114,7 @@ def store_weakly(x):
 )
 def test_what_no_graph_can_do_is_refused(function, kind):
     with pytest.raises(ConversionError) as refusal:
-        convert(function)(c(1))
+        convert(function, fullgraph=True)(c(1))
     assert refusal.value.kind == kind and not TOTALS
 
 
@@ -132,7 +132,7 @@ def test_preprocessing_layers_adapted_between_calls(jit):
 def test_layer_frozen_under_a_tensor_condition_is_refused_and_left_as_it_was():
     layer = keras.layers.BatchNormalization()
 
-    @convert
+    @convert(fullgraph=True)
     def f(freeze):
         if freeze:
             layer.trainable = False
@@ -202,7 +202,7 @@ def test_counter_in_a_layer_changed_in_a_branch(jit):
     return [(f(c(x)), layer.hits) for x in (1, -1, 1, 1)]
 
 
-@agrees
+@agrees_with_breaks
 def test_lock_that_is_held_on_some_calls(jit):
     lock = threading.Lock()
     f = jit(lambda x: x + 1 if lock.locked() else x)
@@ -286,7 +286,7 @@ def test_library_container_changed_between_calls(make, add, use):
         parent.gain += 1
 
 
-@agrees
+@agrees_with_breaks
 def test_library_container_changed_by_the_function(jit):
     seen, totals = collections.UserList(), collections.UserDict(calls=0)
 

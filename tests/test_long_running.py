@@ -101,18 +101,19 @@ def test_callback_may_write_the_state_that_its_caller_writes():
     assert tally.add(dataset.prefetch(1)) == 1
 
 
-def test_caller_may_hold_the_lock_that_another_thread_is_tracing():
-    lock, is_tracing = threading.RLock(), threading.Event()
+def test_call_waits_for_the_users_lock():
+    lock, has_begun = threading.RLock(), threading.Event()
 
     @convert
     def f(x):
-        is_tracing.set()
+        has_begun.set()
         with lock:
             return x + 1
 
     with concurrent.futures.ThreadPoolExecutor(1) as pool, lock:
         other = pool.submit(f, c(1))
-        assert is_tracing.wait(20) and [f(c(2)), other.result(20)] == [3, 2]
+        assert has_begun.wait(20) and f(c(2)) == 3 and not other.done()
+    assert other.result(20) == 2
 
 
 def test_threads_lose_no_variable_update_through_fallbacks(compile_at_once):

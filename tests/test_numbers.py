@@ -1,7 +1,7 @@
 """Python numbers that meet tensors, and dtypes and shapes that change."""
 
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, c
+from oracle import agrees, agrees_with_breaks, c
 
 slices = tf.data.Dataset.from_tensor_slices
 
@@ -46,7 +46,7 @@ def test_python_int_outgrows_int32_in_tensor_loop(jit):
     return [f(c(3)), f(c(12))]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_python_int_outgrows_int64_in_tensor_loop(jit):
     @jit
     def f(n):
@@ -145,13 +145,13 @@ def test_gradient_through_growing_tensor(jit):
     return [slope(c(2.0), c(3)), slope(c(2.0), c(1))]
 
 
-@agrees
+@agrees_with_breaks
 def test_number_that_became_an_input_may_still_be_huge(jit):
     backoff = jit(lambda x, attempt: x * min(2**attempt, 1000))
     return [backoff(c(1.0), attempt) for attempt in (1, 2, 3, 70, 4)]
 
 
-@agrees
+@agrees_with_breaks
 def test_state_that_outgrows_64_bits(jit):
     state = {"seed": 1}
 

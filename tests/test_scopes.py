@@ -3,7 +3,7 @@
 import types
 
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, assert_agrees, c
+from oracle import agrees, agrees_with_breaks, assert_agrees, c
 
 GAIN = 2
 TOTAL = 0
@@ -139,7 +139,7 @@ def test_generator_with_tensor_while(jit):
     return [f(c(9071)), f(c(0))]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_python_iterator_advanced_in_tensor_loop(jit):
     @jit
     def f(n):

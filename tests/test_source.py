@@ -66,9 +66,9 @@ def test_file_edited_after_import_never_runs_as_the_new_text(old, new, tmp_path,
     (tmp_path / "saved.py").write_bytes(TEXT.replace(old, new).encode())
     with pytest.raises(ConversionError, match="changed since"):
         to_graph(method)
-    with pytest.raises(ConversionError, match="unchanged"):
-        convert(method)(c(1))
-    assert convert(method)(1) == 5
+    with pytest.raises(ConversionError, match="has changed"):
+        convert(method, fullgraph=True)(c(1))
+    assert convert(method)(1) == 5 and convert(method)(c(1)) == 5
 
 
 def test_file_edited_after_decoration_still_runs(tmp_path, load):

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import agrees, assert_agrees, assert_same, c, outcome
+from oracle import agrees, agrees_with_breaks, assert_agrees, assert_same, c, outcome
 
 import autoconvert
 
@@ -139,7 +139,7 @@ def test_counter_log_and_class_default_cause_no_trace_per_call():
 def test_changing_number_becomes_an_input_unless_python_needs_it():
     scaled = assert_agrees(lambda x, rate: x * rate, *[(c(2.0), 0.1 * step) for step in range(10)])
     assert scaled.experimental_get_tracing_count() == 3
-    assert_agrees(lambda x, axis: tf.constant(np.zeros(axis)), *[(c(2.0), size) for size in range(6)])
+    assert_agrees(lambda x, axis: tf.constant(np.zeros(axis)), *[(c(2.0), size) for size in range(6)], may_break=True)
 
 
 @agrees
@@ -198,7 +198,7 @@ def test_one_time_initialisation_may_be_random(jit):
     return lazy(c(1.0)), lazy(c(3.0)), len(lazy.variables)
 
 
-@agrees
+@agrees_with_breaks
 def test_generator_seeded_inside_the_call(jit):
     f = jit(lambda x: x + np.random.default_rng(0).normal())
     return f(c(1.0)), f(c(2.0))
@@ -207,7 +207,7 @@ def test_generator_seeded_inside_the_call(jit):
 def test_refusal_leaves_objects_as_they_were():
     meter = Meter()
 
-    @autoconvert.convert
+    @autoconvert.convert(fullgraph=True)
     def f(x):
         meter.add(x)
         return x.numpy()

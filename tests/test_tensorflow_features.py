@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_or_is_refused, assert_agrees, assert_same, c
+from oracle import agrees, agrees_with_breaks, assert_agrees, assert_same, c
 
 import autoconvert
 
@@ -181,7 +181,7 @@ def test_recursion_on_python_depth(jit):
     return [tent(c(0.1), 3), tent(c(0.7), 3)]
 
 
-@agrees_or_is_refused
+@agrees_with_breaks
 def test_recursion_on_tensor(jit):
     """A function calls itself twice to a depth set by a tensor."""
 

@@ -1,10 +1,14 @@
 """`check`: runs a function eagerly and converted, from the same state, and compares."""
 
+import contextlib
 import dataclasses
+import logging
 import math
+import re
 import reprlib
 import time
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,12 +18,14 @@ from rich.text import Text
 from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError
 from ..operators.base.values import UNBOUND, is_composite, is_tensor
+from ..operators.graphs.ordering import draws_random_numbers
 from ..operators.state import structures
 from .explaining import as_function
 from .printing import Printable
 from .snapshots import State
 
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-4, 1e-5
+_DECIMAL = re.compile(r"(\d+\.\d+(?:e[-+]?\d+)?)")
 _DATA = (tf.Tensor, np.ndarray, np.generic, int, float, complex, str, bytes)
 
 
@@ -43,28 +49,32 @@ class Comparison(Printable):
 
 
 def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
-    """Raise `AssertionError` where results, variables or Python state differ. State is left as it was."""
+    """Raise `AssertionError` where results, state, log records or warnings differ. State is left as it was."""
     function = as_function(fn)
     # Tracing creates any lazy variables, so that both runs begin with the same ones.
-    trace, _ = function.dry_trace(args, kwargs)
+    traced = function.dry_trace(args, kwargs)
+    has_break = isinstance(traced, ConversionError)
+    ops = [] if isinstance(traced, ConversionError) else list(traced[0].program.all_operations())
     state = State({"": function, **{f"args[{position}]": value for position, value in enumerate(args)}, **kwargs})
-    uses_resources = any(
-        op.type.startswith(("IteratorGetNext", "LookupTableInsert")) for op in trace.program.all_operations()
-    )
-    if state.iterators and uses_resources:
+    if state.iterators and (
+        has_break or any(op.type.startswith(("IteratorGetNext", "LookupTableInsert")) for op in ops)
+    ):
         caveat = f"running it would advance `{state.iterators[0]}`, which cannot be put back"
         return Comparison(math.nan, math.nan, caveat)
 
     def observe(run: Callable[..., Any]) -> tuple[float, dict[Any, Any]]:
         start = time.perf_counter()
-        try:
-            result = run(*args, **kwargs)
-        except ConversionError:
-            raise
-        except Exception as error:
-            result = Raised(type(error))
+        with _messages() as messages:
+            try:
+                result = run(*args, **kwargs)
+            except ConversionError:
+                raise
+            except Exception as error:
+                result = Raised(type(error))
         seconds = time.perf_counter() - start
-        return seconds, {place: _frozen(value) for place, value in {"result": result, **state.read()}.items()}
+        return seconds, {
+            place: _frozen(value) for place, value in {"result": result, **messages, **state.read()}.items()
+        }
 
     def from_the_start(run: Callable[..., Any]) -> tuple[float, dict[Any, Any]]:
         try:
@@ -72,17 +82,55 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
         finally:
             state.restore()
 
+    def compare(expected: dict[Any, Any], actual: dict[Any, Any]) -> None:
+        for place in {**expected, **actual}:
+            path = place if isinstance(place, str) else state.path(place)
+            _compare(expected.get(place, UNBOUND), actual.get(place, UNBOUND), path)
+
     with tf_private.running_functions_eagerly():
         eager_seconds, expected = from_the_start(function.original())
-    _, actual = from_the_start(function)
-    converted_seconds, _ = from_the_start(function)
-    if trace.program.random_ops:
-        caveat = "stateful random ops draw other numbers in a graph; use stateless ones or a `tf.random.Generator`"
-        return Comparison(eager_seconds, converted_seconds, caveat)
-    for place in {**expected, **actual}:
-        path = place if isinstance(place, str) else state.path(place)
-        _compare(expected.get(place, UNBOUND), actual.get(place, UNBOUND), path)
-    return Comparison(eager_seconds, converted_seconds)
+        again = from_the_start(function.original())[1] if has_break else expected
+    # The statements around a break become graphs once Python has run them.
+    runs = [from_the_start(function) for _ in range(3 if has_break else 2)]
+    comparison = Comparison(eager_seconds, runs[-1][0])
+    try:
+        compare(expected, again)
+    except AssertionError:
+        comparison.caveat = "two eager runs differ too, as they do with a clock, a file or unseeded random numbers"
+    if any(map(draws_random_numbers, ops)):
+        comparison.caveat = (
+            "stateful random ops draw other numbers in a graph; use stateless ones or a `tf.random.Generator`"
+        )
+    for _, actual in runs if comparison else ():
+        compare(expected, actual)
+    return comparison
+
+
+@contextlib.contextmanager
+def _messages() -> Iterator[dict[str, list[Any]]]:
+    """The log records and the warnings of the block, other than our own."""
+    records: list[Any] = []
+    found, make = {"log records": records}, logging.getLogRecordFactory()
+
+    def noting(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make(*args, **kwargs)
+        if record.name != "autoconvert":
+            records.append((record.name, record.levelname, *_words(record.getMessage())))
+        return record
+
+    logging.setLogRecordFactory(noting)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield found
+        found["warnings"] = [(it.category.__name__, *_words(str(it.message))) for it in caught]
+    finally:
+        logging.setLogRecordFactory(make)
+
+
+def _words(text: str) -> list[str | float]:
+    """Its numbers may differ by rounding."""
+    return [float(part) if position % 2 else part for position, part in enumerate(_DECIMAL.split(text))]
 
 
 @dataclasses.dataclass
@@ -123,6 +171,9 @@ def _compare(expected: Any, actual: Any, path: str) -> None:
     if isinstance(expected, _Frozen) and isinstance(actual, _Frozen) and expected.is_like(actual):
         for position, pair in enumerate(zip(expected.children, actual.children, strict=True)):
             _compare(*pair, expected.kind.child_path(path, position))
+    elif isinstance(expected, _DATA) and isinstance(actual, _DATA) and type(expected) is not type(actual):
+        types = f"eagerly it is a {type(expected).__name__}, and converted it is a {type(actual).__name__}"
+        raise AssertionError(f"`{path}` differs in type: {types}.")
     elif not _agree(expected, actual):
         shown = f"eagerly it is {_shown(expected)}, and converted it is {_shown(actual)}"
         raise AssertionError(f"`{path}` differs: {shown}.")
@@ -133,7 +184,7 @@ def _agree(expected: Any, actual: Any) -> bool:
         if isinstance(expected, _Frozen) or type(expected) is not type(actual):
             return False
         return type(expected).__eq__ is object.__eq__ or is_composite(expected) or expected == actual
-    if isinstance(expected, tf.Tensor) and isinstance(actual, tf.Tensor) and expected.dtype != actual.dtype:
+    if getattr(expected, "dtype", None) != getattr(actual, "dtype", None):
         return False
     one, other = (np.asarray(value.encode() if isinstance(value, str) else value) for value in (expected, actual))
     # NumPy gives bfloat16 the kind "V".

@@ -1,4 +1,4 @@
-"""`explain`: what was staged, carried, guarded and compiled, by the user's line."""
+"""`explain`: what was staged, carried, guarded, compiled and left to Python, by the user's line."""
 
 import dataclasses
 import os
@@ -13,12 +13,15 @@ from rich.table import Table
 from rich.text import Text
 
 from ..api import convert
+from ..breaks.planning import FEWEST_OPS
 from ..function import Function
-from ..operators.base.errors import Location, made_at
+from ..operators.base.errors import ConversionError, Location, made_at
 from ..operators.graphs.ordering import LOOPS
+from ..operators.state.notes import Note
 from ..optimiser.program import all_operations, inner_graphs
 from ..runtime.traces import Trace
 from .printing import Printable
+from .survey import Survey
 
 
 @dataclasses.dataclass
@@ -54,10 +57,27 @@ class Obstacle:
     location: Location | None
 
 
+@dataclasses.dataclass
+class Break:
+    """A place where the function goes back to Python."""
+
+    location: Location
+    kind: str
+    reason: str
+    #: How to remove it.
+    fix: str
+
+    lineno = property(lambda self: self.location.lineno)
+
+    def describe(self) -> str:
+        return f"Python [{self.kind}]\n{self.reason}\nFix: {self.fix}"
+
+
 @dataclasses.dataclass(repr=False)
 class Report(Printable):
     name: str
     statements: list[Statement]
+    breaks: list[Break]
     #: The outside state that a change of would cause a new trace, and the state that each call stores.
     guarded: list[str]
     written: list[str]
@@ -70,14 +90,12 @@ class Report(Printable):
 
     def __rich__(self) -> Any:
         table = Table("Line", "Statement", "Treatment", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-        files = {statement.location.filename for statement in self.statements}
-        for statement in self.statements:
-            line = f"{os.path.basename(statement.location.filename)}:" * (len(files) > 1) + str(statement.lineno)
-            table.add_row(
-                Text(line),
-                Text(statement.location.text),
-                Text(statement.describe(), "green" if statement.staged else "yellow"),
-            )
+        entries: list[Statement | Break] = [*self.statements, *self.breaks]
+        files = {entry.location.filename for entry in entries}
+        for entry in sorted(entries, key=lambda entry: entry.location[:2]):
+            line = f"{os.path.basename(entry.location.filename)}:" * (len(files) > 1) + str(entry.lineno)
+            colour = "red" if isinstance(entry, Break) else "green" if entry.staged else "yellow"
+            table.add_row(Text(line), Text(entry.location.text), Text(entry.describe(), colour))
         facts = Table.grid(padding=(0, 2))
         reasons = [
             f"{item.op}{f' (line {item.location.lineno})' if item.location else ''}: {item.reason}"
@@ -94,7 +112,7 @@ class Report(Printable):
         for label, text in rows.items():
             if text:
                 facts.add_row(Text(label, "bold"), Text(text))
-        return Group(Text(self.name, "bold"), Padding(table, (0, 0, 1, 0)) if self.statements else "", facts)
+        return Group(Text(self.name, "bold"), Padding(table, (0, 0, 1, 0)) if entries else "", facts)
 
 
 def as_function(fn: Callable[..., Any]) -> Function:
@@ -106,22 +124,47 @@ def as_function(fn: Callable[..., Any]) -> Function:
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     """Trace `fn` for these arguments, without running it, and report what was done."""
     function = as_function(fn)
-    trace, inputs = function.dry_trace(args, kwargs)
+    dispatcher = function.dispatcher
+    name = str(getattr(function, "__qualname__", function.name))
+    report = Report(name, [], [], [], [], "nothing", [], list(dispatcher.history.reasons), dispatcher.fallbacks())
+    traced = function.dry_trace(args, kwargs)
+    if isinstance(traced, ConversionError):
+        refusals = [traced]
+    else:
+        _describe(report, *traced)
+        checks = (failure.exception() for failure in traced[0].failures.values() if failure.needs_python)
+        refusals = [check for check in checks if isinstance(check, ConversionError) and check.is_final]
+    if refusals and dispatcher.settings.can_break:
+        survey = Survey(function.original(), dispatcher.settings)
+        survey.run(*function.checked(args, kwargs)[:2])
+        if isinstance(traced, ConversionError):
+            report.statements = _statements(survey.notes, set(), set())
+            report.compiled = "parts" if survey.ops >= FEWEST_OPS else "nothing"
+        refusals += survey.refusals
+    report.breaks = _breaks([*refusals, *function.fallback.splitter.tally.breaks.values()])
+    return report
+
+
+def _breaks(refusals: list[ConversionError]) -> list[Break]:
+    found: dict[tuple[str, int, str], Break] = {}
+    for it in refusals:
+        found.setdefault((it.filename, it.lineno, it.kind), Break(it.location, it.kind, it.cause, it.fix))
+    return [found[key] for key in sorted(found)]
+
+
+def _describe(report: Report, trace: Trace, inputs: list[Any]) -> None:
     regions, is_whole = trace.plan.preview(inputs)
     reasons = {(op.type, made_at(op)): reason for op, reason in trace.plan.refusals}
-    return Report(
-        name=str(getattr(function, "__qualname__", function.name)),
-        statements=_statements(trace, regions),
-        guarded=list(dict.fromkeys(guard.path for guard in trace.guards if getattr(guard, "is_notable", True))),
-        written=[write.path for write in trace.writes],
-        compiled="all" if is_whole else "parts" if regions else "nothing",
-        obstacles=[Obstacle(kind, reason, location) for (kind, location), reason in reasons.items()],
-        retraces=list(function.dispatcher.history.reasons),
-        fallbacks=function.dispatcher.fallbacks(),
-    )
+    report.statements = _statements(trace.notes or [], *_loops_in(trace, regions))
+    report.guarded = list(dict.fromkeys(guard.path for guard in trace.guards if getattr(guard, "is_notable", True)))
+    report.written = [write.path for write in trace.writes]
+    report.compiled = "all" if is_whole else "parts" if regions else "nothing"
+    report.obstacles = [Obstacle(kind, reason, location) for (kind, location), reason in reasons.items()]
 
 
-def _statements(trace: Trace, regions: list[Any]) -> list[Statement]:
+def _loops_in(trace: Trace, regions: list[Any]) -> tuple[set[Any], set[Any]]:
+    """The places of the loops that are compiled, and of those that are vectorised."""
+
     def places(ops: Any) -> set[Any]:
         return {location[:2] for op in ops if op.type in LOOPS and (location := made_at(op))}
 
@@ -130,8 +173,12 @@ def _statements(trace: Trace, regions: list[Any]) -> list[Statement]:
     vectorised = places(
         op for op in trace.plan.program.all_operations() if any(graph in bodies for graph in inner_graphs(op))
     )
+    return compiled, vectorised
+
+
+def _statements(notes: list[Note], compiled: set[Any], vectorised: set[Any]) -> list[Statement]:
     statements: dict[Any, Statement] = {}
-    for note in trace.notes or ():
+    for note in notes:
         place = note.location[:2]
         statement = statements.setdefault(
             (place, note.construct, note.staged), Statement(note.location, note.construct, note.staged)

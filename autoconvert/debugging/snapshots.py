@@ -2,17 +2,19 @@
 
 import collections
 import functools
+import random
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from ..frontend.source import nested_codes
 from ..function import Function
 from ..operators.base import tf_private
-from ..operators.base.libraries import is_library, is_users
+from ..operators.base.libraries import is_library, is_users, nested_codes
 from ..operators.base.values import UNBOUND
+from ..operators.boundary.policy import GENERATORS
 from ..operators.state import heap
 from ..operators.state.slots import Attribute, Item, Slot, attribute_slot, cells_of, contents_slot
 
@@ -24,6 +26,8 @@ class State:
         self.iterators: list[str] = []
         #: The dicts and objects that a call may give new keys or attributes.
         self._namespaces: list[tuple[Any, type[Slot], str]] = []
+        #: Python's and NumPy's random generators, each with the way to put it back.
+        self._rewinds = [_rewind(random), _rewind(np.random)]
         seen: dict[int, Any] = {}
         pending = collections.deque(roots.items())
         while pending:
@@ -38,6 +42,8 @@ class State:
         """Note what `value` holds itself, and give what it leads to."""
         if isinstance(value, tf.Variable):
             self.variables.setdefault(value.ref(), path)
+        elif isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom):
+            self._rewinds.append(_rewind(value))
         elif isinstance(value, (Iterator, tf.lookup.experimental.MutableHashTable)) and not hasattr(value, "write"):
             self.iterators.append(path)
         elif isinstance(value, Function):
@@ -92,6 +98,8 @@ class State:
         return {slot: slot.get() for slot in self.slots} | values
 
     def restore(self) -> None:
+        for rewind in self._rewinds:
+            rewind()
         for place, value in self.read().items():
             original = self._initial.get(place, UNBOUND)
             if not isinstance(place, Slot):
@@ -101,6 +109,14 @@ class State:
 
     def path(self, place: Any) -> str:
         return self.slots[place] if isinstance(place, Slot) else self.variables[place]
+
+
+def _rewind(generator: Any) -> Callable[[], None]:
+    if isinstance(generator, np.random.Generator):
+        return functools.partial(setattr, generator.bit_generator, "state", generator.bit_generator.state)
+    if hasattr(generator, "get_state"):
+        return functools.partial(generator.set_state, generator.get_state())
+    return functools.partial(generator.setstate, generator.getstate())
 
 
 def _variables(function: types.FunctionType) -> list[Slot]:

@@ -10,10 +10,13 @@ import gast
 
 from .. import converters
 from ..converters.control_flow import BLOCK_NAME
-from .source import FUTURE_FLAGS, compile_quietly, nested_codes
+from ..operators.base.libraries import nested_codes
+from .source import FUTURE_FLAGS, compile_quietly
 
 
-def compile_tree(tree: Any, original: types.CodeType, unit: converters.Unit, class_name: str | None) -> types.CodeType:
+def compile_tree(
+    tree: Any, original: types.CodeType, unit: converters.Unit, class_name: str | None, has_blocks: bool = True
+) -> types.CodeType:
     node = gast.gast_to_ast(tree)
     # The original's defaults are used as they are, and lambdas among them would only be in the way.
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kw_defaults)
@@ -32,7 +35,7 @@ def compile_tree(tree: Any, original: types.CodeType, unit: converters.Unit, cla
     code = next(
         code for code in nested_codes(compiled) if code.co_name == original.co_name and unit.options in code.co_freevars
     )
-    return _renamed(code, original, getattr(original, "co_qualname", ""), unit)
+    return _renamed(code, original, getattr(original, "co_qualname", ""), unit, has_blocks)
 
 
 def _place(node: Any, parent: Any) -> None:
@@ -48,7 +51,9 @@ def _place(node: Any, parent: Any) -> None:
                 _place(child, parent)
 
 
-def _renamed(code: types.CodeType, original: types.CodeType, qualified: str, unit: converters.Unit) -> types.CodeType:
+def _renamed(
+    code: types.CodeType, original: types.CodeType, qualified: str, unit: converters.Unit, has_blocks: bool
+) -> types.CodeType:
     """Give each block the name of its function, so that tracebacks and `__qualname__` show no name of ours."""
 
     def rename(inner: types.CodeType, name: str, qualified: str) -> types.CodeType:
@@ -60,7 +65,11 @@ def _renamed(code: types.CodeType, original: types.CodeType, qualified: str, uni
                 is_thunk = own == "<lambda>" and "with_function_scope" not in constant.co_names
                 is_global = getattr(constant, "co_qualname", None) == own
                 path = own if is_global else f"{qualified}{'.' if is_class else '.<locals>.'}{own}"
-                constant = rename(constant, name, qualified) if is_block or is_thunk else rename(constant, own, path)
+                constant = (
+                    rename(constant, name, qualified)
+                    if has_blocks and (is_block or is_thunk)
+                    else rename(constant, own, path)
+                )
             elif is_class and constant == getattr(inner, "co_qualname", None):
                 constant = qualified
             elif isinstance(constant, str) and not qualified_in_code:

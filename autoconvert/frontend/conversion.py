@@ -16,10 +16,12 @@ import gast
 
 from .. import converters, operators
 from ..operators.base.errors import ConversionError, Location
+from ..operators.base.frame_hooks import unwatched
 from ..operators.base.interpreter import compiler_settings
-from ..operators.base.libraries import STATELESS_LIBRARIES, is_users
+from ..operators.base.libraries import STATELESS_LIBRARIES, is_marked, is_users, mark_converted
 from ..operators.base.options import Options, features_of
-from ..operators.boundary.resolution import is_converted, is_marked
+from ..operators.boundary.resolution import is_converted
+from ..operators.state.interception import without_interception
 from .code_objects import compile_tree
 from .source import Definition, SourceError, find_definition
 
@@ -40,18 +42,22 @@ def convert_tree(
     function: types.FunctionType, push: bool = False, after_pass: Any = None
 ) -> tuple[Any, converters.Unit, Definition]:
     definition = find_definition(function)
-    namespace, free = function.__globals__, frozenset(function.__code__.co_freevars)
-    libraries = frozenset(name for name in definition.identifiers if _is_stateless(namespace.get(name)))
-    builtin_names = frozenset(
-        name for name in definition.identifiers if name not in namespace and hasattr(builtins, name)
-    )
-    unit = converters.Unit(definition.identifiers, libraries, builtin_names)
-    tree = gast.ast_to_gast(definition.node)
-    if not isinstance(tree, gast.Lambda):
-        tree.decorator_list = []
+    tree, unit = tree_of(definition, function.__globals__)
+    free = frozenset(function.__code__.co_freevars)
     report = after_pass and functools.partial(after_pass, tree)
     converters.convert_tree(tree, unit, in_class="__class__" in free, hidden=free, push=push, after_pass=report)
     return tree, unit, definition
+
+
+def tree_of(definition: Definition, namespace: dict[str, Any]) -> tuple[Any, converters.Unit]:
+    """A new tree of the function, without its decorators."""
+    names = definition.identifiers
+    libraries = frozenset(name for name in names if _is_stateless(namespace.get(name)))
+    builtin_names = frozenset(name for name in names if name not in namespace and hasattr(builtins, name))
+    tree = gast.ast_to_gast(definition.node)
+    if not isinstance(tree, gast.Lambda):
+        tree.decorator_list = []
+    return tree, converters.Unit(names, libraries, builtin_names)
 
 
 def _is_stateless(value: Any) -> bool:
@@ -78,12 +84,15 @@ def _dump(function: types.FunctionType, source: str, folder: str) -> None:
 
 def convert_function(function: types.FunctionType, options: Options) -> types.FunctionType:
     """Raises `SourceError` if there is no source to convert."""
+    function = without_interception(function)
     original = function.__code__
     if is_converted(function):
         return function
     key = id(original), options.sink is not None
     if key not in _cache:
-        _cache[key] = _compile(function, key[1])
+        with unwatched():
+            _cache[key] = _compile(function, key[1])
+        mark_converted(_cache[key].code)
         weakref.finalize(original, _cache.pop, key, None).atexit = False
     code, unit = _cache[key]
     cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
@@ -96,8 +105,25 @@ def convert_function(function: types.FunctionType, options: Options) -> types.Fu
     return operators.converted(converted)
 
 
+@compiler_settings()
+def convert_region(
+    tree: Any,
+    unit: converters.Unit,
+    class_name: str | None,
+    code: types.CodeType,
+    namespace: dict[str, Any],
+    options: Options,
+) -> types.FunctionType:
+    """`tree` is a function made of some statements of `code`. It has no free variables."""
+    converters.convert_tree(tree, unit)
+    mark_converted(compiled := compile_tree(tree, code, unit, class_name))
+    cells = {unit.operators: _OPERATORS, unit.options: types.CellType(options)}
+    closure = tuple(cells.get(name, types.CellType()) for name in compiled.co_freevars)
+    return operators.converted(types.FunctionType(compiled, namespace, code.co_name, None, closure))
+
+
 def convert_callee(function: types.FunctionType, options: Options) -> types.FunctionType:
-    """A callee without source runs as it is. That is an error only if it tests a tensor."""
+    """A callee without source is returned as it is."""
     try:
         return convert_function(function, options)
     except SourceError:

@@ -9,9 +9,9 @@ import linecache
 import types
 import warnings
 import zipimport
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ..operators.base.libraries import nested_codes
 from .bytecode import same_code
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
@@ -114,13 +114,6 @@ def _collect(node: ast.AST, class_name: str | None, found: list) -> None:
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, (ast.Name, ast.Constant)):
             _collect(child, node.name if isinstance(node, ast.ClassDef) and child in node.body else class_name, found)
-
-
-def nested_codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from nested_codes(constant)
 
 
 def _identifiers(code: types.CodeType) -> frozenset[str]:

@@ -111,7 +111,8 @@ class Plan:
         """Gradient tapes see the plain graph."""
         return self._recorded.call_recorded(self._with_streams(inputs))
 
-    def run(self, inputs: list[Tensor], shapes: list[Any]) -> list[Tensor]:
+    def run(self, inputs: list[Tensor], shapes: list[Any], prepare: Callable[[], None] | None = None) -> list[Tensor]:
+        """`prepare` is called before any code that could fail after it has had an effect."""
         if self._streams:
             inputs = self._with_streams(inputs)
         device = device_name()
@@ -119,7 +120,10 @@ class Plan:
         version = self._versions.get(key)
         if version is None or not version.is_settled:
             version = self._prepare(key, inputs)
-        if (runner := version.runner) is None:
+        runner = version.runner
+        if prepare and not (runner and version.is_whole):
+            prepare()
+        if runner is None:
             return self._run_plainly(version, inputs)
         try:
             outputs = runner(inputs, device)
@@ -132,6 +136,8 @@ class Plan:
             version.debt *= 0.9
             return outputs
         self.fallbacks += 1
+        if prepare:
+            prepare()
         outputs = self._run_plainly(version, inputs)
         self._reconsider(key, version)
         return outputs

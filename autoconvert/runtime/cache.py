@@ -9,14 +9,17 @@ import functools
 import weakref
 from typing import Any
 
+import numpy as np
+
 from ..operators.base.tf_private import EagerTensor, Tensor, number_tensor
 from ..operators.base.values import DTYPES, is_composite
+from ..operators.state.ledger import Observation
 from ..operators.state.slots import Shadowing
 from ..operators.state.structures import split
 from ..tracing.request import Needs, Request
 from .guards import Guard, SlotReference
 from .signatures import Call, identity_parts
-from .traces import Trace
+from .traces import Break, Trace
 
 #: A dimension or a number becomes an input when it takes this many different values.
 PATIENCE = 3
@@ -34,14 +37,14 @@ def remember(table: dict, key: Any, value: Any) -> Any:
 
 @dataclasses.dataclass(eq=False)
 class Entry:
-    trace: Trace
+    trace: Trace | Break
     shapes: list[Any]
     #: The numbers that are constants of the trace, by position. The others are inputs.
     fixed: dict[int, Any]
     loose: list[int]
 
     @classmethod
-    def of(cls, trace: Trace, request: Request) -> "Entry":
+    def of(cls, trace: Trace | Break, request: Request) -> "Entry":
         loose = request.loose
         fixed = {at: number for at, number in enumerate(request.call.numbers) if at not in loose}
         return cls(trace, request.shapes, fixed, loose)
@@ -101,13 +104,16 @@ class Family:
         #: The paths of the state that the function changes itself.
         self.written: set[str] = set()
         self.latest: Entry | None = None
+        #: How often each call has been left to Python in place of a trace.
+        self.missed: dict[object, int] = {}
         # The key holds these objects' ids, so it must go when they do.
         parts = [part for value in call.objects for part in identity_parts(value)]
         self._held = [weakref.ref(part, lambda _: evict()) if type(part).__weakrefoffset__ else part for part in parts]
 
     def find(self, call: Call) -> Entry | None:
         """Adds the state to `call`."""
-        variant = self.variants.get(call.flatten([slot.get() for slot in self.state]) if self.state else ())
+        call.state_key = call.flatten([slot.get() for slot in self.state]) if self.state else ()
+        variant = self.variants.get(call.state_key)
         for entry in variant.entries if variant else ():
             if entry.accepts(call) and entry.trace.holds(call):
                 return entry
@@ -130,8 +136,8 @@ class Family:
         variant = self.variant(state_key)
         self.latest, variant.entries = entry, [entry, *variant.entries[: CAPACITY - 1]]
 
-    def learn(self) -> list[str]:
-        """Make inputs of the slots whose guards have failed, and return the paths of all such guards."""
+    def learn(self) -> list[Guard | Observation]:
+        """Make inputs of the slots whose guards have failed, and return all such guards."""
         self.state = [slot for slot in self.state if slot.owner() is not None]
         failed = [guard for guard in self.latest.trace.guards if not guard.holds()] if self.latest else []
         for guard in failed:
@@ -141,13 +147,14 @@ class Family:
                 if all(slot != known.resolve() for known in self.state):
                     self.state.append(SlotReference(slot, guard.path))
                     self.variants = {}
-        return [guard.path for guard in failed]
+        return failed
 
 
 def _can_pass(value: Any) -> bool:
     """Whether `value` is data, which a graph can take as an input."""
     return (
-        type(value) in (EagerTensor, int, float)
+        type(value) in (EagerTensor, int, float, np.ndarray)
+        or isinstance(value, np.number)
         or is_composite(value)
         or split(value, objects=False) is not None
         or value is None

@@ -1,36 +1,50 @@
 """An eager call: find its trace, or make one, and run it."""
 
+import functools
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from ..operators.base.errors import ConversionError
 from ..operators.base.tf_private import distribution_context
+from ..operators.state.tracer import Tracer
 from ..optimiser import Plan
-from ..tracing.attempts import Attempt, best_attempt
+from ..tracing.attempts import Attempt, Failed, best_attempt
 from ..tracing.recording import Aliased
 from ..tracing.request import Request, Settings
 from .cache import PATIENCE, Entry, Family, remember
-from .history import History
-from .signatures import Call
+from .history import Change, History
+from .signatures import ArrayMode, Call, saved_signature
+from .traces import Break, Trace
 from .turns import STATE_LOCK, Clock, in_turn, is_callback
 
 _OUT_OF_TURN = object()
 
 
+class Traceable(Protocol):
+    """A `Function`, or a region of one."""
+
+    def checked(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any]]:
+        """The arguments as the input signature wants them, and the shapes that it declares."""
+
+    def converted(self) -> Callable[..., Any]: ...
+
+    def review(self, tracer: Tracer) -> None: ...
+
+
 class Dispatcher:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.history = settings, History(settings.name)
+        self.settings, self.history = settings, History(settings.name, warns=not settings.can_break)
         self._families: dict[Any, Family] = {}
         #: The arguments of the traces so far, with specs for tensors, for `tf.saved_model.save`.
         self.signatures: dict[Any, Any] = {}
-        #: Containers that are passed as they are, by id, and whether NumPy values are too.
+        #: Containers that are passed as they are, by id.
         self._by_identity: dict[int, Any] = {}
-        self._keeps_arrays = False
+        self._array_mode = ArrayMode.TENSOR if settings.jit_compile else ArrayMode.INPUT
         self._callback_turns = [threading.RLock()]
 
-    def take_apart(self, args: tuple, kwargs: dict[str, Any], keeps_arrays: bool = False) -> Call:
-        call = Call(self._by_identity, keeps_arrays or self._keeps_arrays)
+    def take_apart(self, args: tuple, kwargs: dict[str, Any], array_mode: ArrayMode | None = None) -> Call:
+        call = Call(self._by_identity, array_mode or self._array_mode)
         call.key = call.flatten(args), call.flatten([kwargs]) if kwargs else (), distribution_context()
         return call
 
@@ -46,7 +60,7 @@ class Dispatcher:
                 call, entry, time = self._find(*query)
             return entry.run(call)
         except ConversionError as refusal:
-            if refusal.kind != "overflow" or not entry.loose or entry.trace.has_effects():
+            if refusal.kind != "overflow" or self.settings.can_break or not entry.loose or entry.trace.has_effects():
                 raise
         # The numbers that were made inputs fit in Python, if not in the graph.
         return self.call(function, args, kwargs, is_literal=True)
@@ -64,6 +78,7 @@ class Dispatcher:
             family = self._families.get(call.key)
             if family and not is_literal and (entry := family.find(call)):
                 self.history.streak = 0
+                self.history.hits += 1
                 return call, entry, Clock.time
             return *self.trace(function, args, kwargs, is_literal), Clock.time
 
@@ -71,66 +86,98 @@ class Dispatcher:
         families, key = self._families, call.key
         return families.get(key) or remember(families, key, Family(call, lambda: families.pop(key, None)))
 
-    def trace(self, function: Any, args: tuple, kwargs: dict[str, Any], is_literal: bool = False) -> tuple[Call, Entry]:
+    def trace(
+        self, function: Traceable, args: tuple, kwargs: dict[str, Any], is_literal: bool = False
+    ) -> tuple[Call, Entry]:
         """With `is_literal`, no number is an input."""
-        args, kwargs, declared = function.parameters.checked(args, kwargs)
+        args, kwargs, declared = function.checked(args, kwargs)
         with STATE_LOCK:
             family = self.family(call := self.take_apart(args, kwargs))
             failed_guards = family.learn()
             if not is_literal and (entry := family.find(call)):
                 return call, entry
+            change = self.history.change(family, call, failed_guards)
+            if self.settings.can_break:
+                self.history.refuse_storm(change, family, call)
+            elif not self.settings.jit_compile:
+                self.history.refuse_long_storm(change)
             try:
-                attempt = best_attempt(self._requests(function.converted(), args, kwargs, declared, is_literal))
+                attempt = best_attempt(functools.partial(self._request, function, args, kwargs, declared, is_literal))
             except Aliased as aliased:
                 remember(self._by_identity, id(aliased.args[0]), aliased.args[0])
                 return self.trace(function, args, kwargs, is_literal)
-            self.history.note_trace(family, call, failed_guards)
-            self._keep(attempt)
-            return attempt.request.call, Entry.of(attempt.now, attempt.request)
+            except Failed as failure:
+                refusal = failure.refusal
+                if self.settings.can_break:
+                    self._keep_break(failure, change)
+            else:
+                self.history.note_trace(change, call)
+                self._keep(attempt)
+                return attempt.request.call, Entry.of(attempt.now, attempt.request)
+        raise refusal
 
-    def _requests(
-        self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any], declared: list[Any], is_literal: bool
-    ) -> Iterator[Request]:
-        """NumPy arguments become tensors, unless the function turns out to need the arrays themselves.
+    def _request(
+        self,
+        function: Traceable,
+        args: tuple,
+        kwargs: dict[str, Any],
+        declared: list[Any],
+        is_literal: bool,
+        array_mode: ArrayMode | None,
+    ) -> Request:
+        """`declared` has the shapes of the input signature, if there is one."""
+        family = self.family(call := self.take_apart(args, kwargs, array_mode))
+        state_key, counters = family.add_state(call)
+        variant = family.variant(state_key)
+        relaxed = variant.relaxed_shapes(call, 2 if self.settings.reduce_retracing else PATIENCE)
+        return Request(
+            function.converted(),
+            function.review,
+            self.settings,
+            call,
+            keys=(*call.key[:2], state_key),
+            state=[(slot, known.path) for known in family.state if (slot := known.resolve())],
+            exact_shapes=declared + call.shapes[len(declared) :],
+            relaxed_shapes=declared + relaxed[len(declared) :],
+            changing=set() if is_literal else counters | variant.changing_numbers(call),
+            needs=variant.needs,
+        )
 
-        `declared` has the shapes of the input signature, if there is one.
-        """
-        for keeps_arrays in (False, True):
-            family = self.family(call := self.take_apart(args, kwargs, keeps_arrays))
-            has_arrays = bool(call.arrays)
-            state_key, counters = family.add_state(call)
-            variant = family.variant(state_key)
-            relaxed = variant.relaxed_shapes(call, 2 if self.settings.reduce_retracing else PATIENCE)
-            yield Request(
-                target,
-                self.settings,
-                call,
-                keys=(*call.key[:2], state_key),
-                state=[(slot, known.path) for known in family.state if (slot := known.resolve())],
-                exact_shapes=declared + call.shapes[len(declared) :],
-                relaxed_shapes=declared + relaxed[len(declared) :],
-                changing=set() if is_literal else counters | variant.changing_numbers(call),
-                needs=variant.needs,
-            )
-            if not has_arrays:
-                return
+    def _keep_break(self, failure: Failed, change: Change) -> None:
+        request, refusal = failure.request, failure.refusal
+        self.history.note_trace(change, request.call)
+        self.history.refusals += 1
+        if not refusal.is_first_use and request.call.array_mode is self._array_mode:
+            self.family(request.call).add(Entry.of(Break(refusal, failure.guards), request), request.keys[2])
+
+    def note_signature(self, args: tuple, kwargs: dict[str, Any]) -> None:
+        """For a call that Python runs. It may still be saved, under the rules of a graph that others run."""
+        call = self.take_apart(args, kwargs)
+        key = call.key, tuple(call.shapes), *call.numbers
+        if key not in self.signatures:
+            remember(self.signatures, key, saved_signature(call, call.shapes))
 
     def _keep(self, attempt: Attempt) -> None:
         """A call that fails teaches nothing, so one bad input does not slow down all later calls."""
         request, call = attempt.request, attempt.request.call
         if attempt.now.error is not None:
             return
-        self._keeps_arrays = call.keeps_arrays
+        self._array_mode = call.array_mode
         family = self.family(call)
         family.written.update(write.path for write in attempt.now.writes)
         family.variant(request.keys[2]).needs = request.needs
         if attempt.later:
             family.add(entry := Entry.of(attempt.later, request), request.keys[2])
-            remember(self.signatures, (call.key, tuple(entry.shapes), *entry.fixed.values()), request.signature())
+            remember(
+                self.signatures,
+                (call.key, tuple(entry.shapes), *entry.fixed.values()),
+                saved_signature(call, request.shapes),
+            )
 
     def plans(self) -> list[Plan]:
         variants = [variant for family in list(self._families.values()) for variant in family.variants.values()]
-        return [entry.trace.plan for variant in variants for entry in variant.entries]
+        traces = [entry.trace for variant in variants for entry in variant.entries]
+        return [trace.plan for trace in traces if isinstance(trace, Trace)]
 
     def fallbacks(self) -> int:
         return sum(plan.fallbacks for plan in self.plans())

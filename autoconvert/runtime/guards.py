@@ -1,5 +1,6 @@
 """Guards: cheap tests that the outside state which a trace read is still what it was."""
 
+import bisect
 import types
 import weakref
 from collections.abc import Callable
@@ -46,6 +47,8 @@ class Guard(SlotReference):
         self.is_notable = not (
             callable(expected) or isinstance(expected, (types.ModuleType, property)) or expected is UNBOUND
         )
+        #: In a region, the step that read it.
+        self.step: int | None = None
         self.is_weak = isinstance(self.expected, weakref.ref)
 
     def holds(self) -> bool:
@@ -59,7 +62,25 @@ class Guard(SlotReference):
 def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool]) -> list[Guard | Observation]:
     reads = [(slot, value) for slot, value in tracer.reads.items() if not is_input(slot)]
     guards = [Guard(slot, value, tracer.path(slot), slot in tracer.private) for slot, value in reads]
-    return [*guards, *tracer.observations.values(), *observe_settings(tracer)]
+    if tracer.reads_before:
+        steps = steps_that_read(tracer)
+        for guard, (slot, _) in zip(guards, reads, strict=True):
+            guard.step = steps[slot]
+    summaries = [_summary_guard(tracer.summary_settings)] if tracer.uses_summaries else []
+    return [*guards, *tracer.observations.values(), *observe_settings(tracer), *summaries]
+
+
+def steps_that_read(tracer: Tracer) -> dict[Slot, int | None]:
+    """For each slot, the step of the region that was the first to read it."""
+    starts, steps = list(tracer.reads_before.values()), [None, *tracer.reads_before]
+    return {slot: steps[bisect.bisect_right(starts, position)] for position, slot in enumerate(tracer.reads)}
+
+
+def _summary_guard(settings: tuple[object, ...]) -> Observation:
+    def is_unchanged() -> bool:
+        return all(map(identical, tf_private.summary_settings(), settings))
+
+    return Observation("the default summary writer or step", is_unchanged, True)
 
 
 def seed_guard() -> Observation:

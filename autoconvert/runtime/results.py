@@ -1,5 +1,9 @@
 """Rebuilds Python values from a graph's outputs, by their forms."""
 
+import enum
+import numbers
+import re
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -8,10 +12,23 @@ import tensorflow as tf
 
 from ..operators.base import tensor_lists, tf_private
 from ..operators.base.errors import ConversionError
-from ..operators.base.tf_private import Tensor, eager_tensor, number_tensor, peek
-from ..operators.base.values import UNBOUND, Compound, Staged, Volatile, has_graph_tensors, scalar_kind
+from ..operators.base.tf_private import Tensor, peek
+from ..operators.base.values import UNBOUND, Compound, Staged, has_graph_tensors
+from ..operators.boundary.draws import Reading
 from ..operators.iteration import Stream
-from ..operators.staging.forms import Array, Composite, Dense, Form, Local, Masked, Mutable, Scalar, Struct, Union
+from ..operators.staging.forms import (
+    Array,
+    Composite,
+    Dense,
+    Form,
+    Local,
+    Masked,
+    Mutable,
+    NumPy,
+    Scalar,
+    Struct,
+    Union,
+)
 from ..operators.staging.rows import Sequential
 from ..operators.state import heap, structures
 from ..operators.state.tracer import Tracer
@@ -21,6 +38,12 @@ from .guards import reference
 Loader = Callable[[list[Tensor], Any], Any]
 
 
+_SHAREABLE = (
+    numbers.Number, str, bytes, range, frozenset, enum.Enum, re.Pattern, type(...), np.generic, np.dtype, np.ufunc,
+    tf.Tensor, tf.Variable, tf.DType, tf.TensorShape, tf.TypeSpec,
+)  # fmt: skip
+
+
 class Loaders:
     """Makes the loaders of one trace. Outputs are numbered in the order of the requests."""
 
@@ -28,17 +51,19 @@ class Loaders:
         self._tracer, self._outputs = tracer, outputs
         self._positions = {id(container): position for position, container in enumerate(containers)}
         self._next = 0
+        self._first_places: dict[int, int] = {}
         self._containers = containers
+        #: Further outputs, counted from the end.
+        self.logits: list[Tensor] = []
 
     def _take(self, count: int) -> int:
         self._next += count
         return self._next - count
 
-    def loader(self, form: Form, as_tensors: bool) -> Loader:
-        """With `as_tensors`, Python scalars and arrays come back as tensors, as they do from `tf.function`."""
+    def loader(self, form: Form) -> Loader:
         if isinstance(form, Mutable) and form.origin is not None:
             return self._existing(form.origin)
-        load = self._loader(form, as_tensors)
+        load = self._loader(form)
         if not (isinstance(form, Mutable) and form.sources):
             return load
         key = tuple(map(id, form.sources))
@@ -52,15 +77,17 @@ class Loaders:
         held = reference(value) if self._tracer.is_outside(value) else lambda: value
         return lambda outputs, call: held()
 
-    def _loader(self, form: Form, as_tensors: bool) -> Loader:
+    def _loader(self, form: Form) -> Loader:
         match form:
             case Masked():
                 at = self._take(2)
-                return lambda outputs, call: tf_private.with_keras_mask(outputs[at], outputs[at + 1])
+                return self._with_logits(lambda outputs, call: tf_private.with_keras_mask(*outputs[at : at + 2]), at)
             case Dense():
-                return self._tensor_loader(self._take(1), as_tensors)
+                return self._with_logits(self._tensor_loader(at := self._take(1)), at)
+            case NumPy():
+                return self._array_loader(form, self._take(1))
             case Scalar(kind):
-                at, convert = self._take(1), _scalar_loader(kind, as_tensors)
+                at, convert = self._take(1), _scalar_loader(kind)
                 return lambda outputs, call: convert(outputs[at])
             case Local(trainable=trainable):
                 at = self._take(1)
@@ -69,56 +96,85 @@ class Loaders:
                 span = slice(self._take(len(form.specs)), self._next)
                 return lambda outputs, call: tf.nest.pack_sequence_as(spec, outputs[span], expand_composites=True)
             case Struct(kind=kind, children=children):
-                is_data = as_tensors and not issubclass(kind.cls, (BaseException, Compound))
-                return _struct_loader(kind, [self.loader(child, is_data) for child in children])
+                return _struct_loader(kind, [self._child_loader(kind, *pair) for pair in enumerate(children)])
             case Union(options):
-                at, loaders = self._take(1), {code: self.loader(option, as_tensors) for code, option in options.items()}
+                at, loaders = self._take(1), {code: self.loader(option) for code, option in options.items()}
                 return lambda outputs, call: loaders[peek(outputs[at]).item()](outputs, call)
             case Sequential():
-                return self._sequence_loader(form, as_tensors)
+                return self._sequence_loader(form)
             case Array(kind=kind, element_shape=shape):
                 at = self._take(1)
                 return lambda outputs, call: _eager_array(outputs[at], kind, shape)
-        return self._constant(form.value, as_tensors)  # type: ignore
+        return self._constant(form.value)  # type: ignore
 
-    def _tensor_loader(self, at: int, as_tensors: bool) -> Loader:
+    def _child_loader(self, kind: structures.Kind, position: int, form: Form) -> Loader:
+        try:
+            return self.loader(form)
+        except ConversionError as refusal:
+            # A region returns its variables in a dict.
+            refusal.variable = str(kind.keys[position]) if kind.base is dict else refusal.variable
+            raise
+
+    def _array_loader(self, form: NumPy, at: int) -> Loader:
+        position = self._tracer.arguments.positions.get(id(self._outputs[at])) if self._outputs else None
+        if form.is_view:
+            raise _unrepresentable("A view of a NumPy array")
+        if position is not None:
+            return lambda outputs, call: call.arrays[position]
+        return lambda outputs, call: outputs[at].numpy()
+
+    def _with_logits(self, load: Loader, at: int) -> Loader:
+        """Keras computes a cross-entropy from the logits of a softmax, if it finds them on its result."""
+        logits: Tensor = tf_private.attachments(self._outputs[at]).get("_keras_logits") if self._outputs else None
+        if type(logits) is not tf_private.SymbolicTensor or logits.graph is not self._tracer.graph:
+            return load
+        self.logits.append(logits)
+        position = -len(self.logits)
+        return lambda outputs, call: tf_private.attach(load(outputs, call), {"_keras_logits": outputs[position]})
+
+    def _tensor_loader(self, at: int) -> Loader:
         key = id(self._outputs[at]) if self._outputs else 0
         if (position := self._tracer.arguments.positions.get(key)) is not None:
             # An argument is still the caller's own object.
-            return lambda outputs, call: (
-                call.tensors[position] if as_tensors else call.arrays.get(position, call.tensors[position])
-            )
+            return lambda outputs, call: call.tensors[position]
+        # One tensor is one object, however often it is returned or stored.
+        at = self._first_places.setdefault(key, at) if self._outputs else at
         if key in self._tracer.stacks:
             # Eagerly, no item is there to tell `tf.stack` the dtype and the shape.
             return lambda outputs, call: outputs[at] if len(outputs[at]) else tf.zeros([0])
         return lambda outputs, call: outputs[at]
 
-    def _constant(self, value: Any, as_tensors: bool) -> Loader:
-        if type(value) is Volatile:
-            self._tracer.frozen, value = self._tracer.frozen or value.error, value.value
-        is_array = isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufcSU"
-        if as_tensors and (scalar_kind(value) or is_array or isinstance(value, (bytes, complex))):
-            if type(value) is not int or abs(value) < 2**63:
-                value = eager_tensor(value)
-        elif not self._tracer.is_outside(value):
+    def _constant(self, value: Any) -> Loader:
+        if type(value) is Reading:
+            value = value.freeze()
+        if not self._tracer.is_outside(value):
             if isinstance(value, np.ndarray):
+                if value.base is not None and self._tracer.is_outside(value.base):
+                    raise _unrepresentable("A view of a NumPy array")
                 return lambda outputs, call: value.copy()
             self._check_holds_no_graph(value)
+            if self._tracer.can_break and not self._can_be_shared(value):
+                raise _unrepresentable(f"A new {type(value).__name__}")
         return self._existing(value)
 
     def _check_holds_no_graph(self, value: Any) -> None:
         for member in heap.explore([value], {}, self._tracer.outside).values():
             if isinstance(member, (Staged, Stream)) or has_graph_tensors(member):
-                raise ConversionError(
-                    f"A {type(value).__name__} that holds the graph's own tensors would outlive the call.",
-                    "unrepresentable-result",
-                    "return or store the tensors themselves, in a list, a dict, a dataclass or a plain object.",
-                )
+                raise _unrepresentable(f"A {type(value).__name__} that holds the graph's own tensors")
 
-    def _sequence_loader(self, form: Sequential, as_tensors: bool) -> Loader:
+    def _can_be_shared(self, value: object) -> bool:
+        """Whether all calls can be given the one object that tracing made, where eagerly each makes its own."""
+        if isinstance(value, (types.MethodType, types.BuiltinFunctionType)):
+            is_outside = self._tracer.is_outside(value.__self__) and id(value.__self__) not in self._tracer.copies
+            return is_outside or self._can_be_shared(value.__self__)
+        if isinstance(value, types.FunctionType):
+            return "<locals>" not in value.__qualname__
+        return value is None or isinstance(value, _SHAREABLE)
+
+    def _sequence_loader(self, form: Sequential) -> Loader:
         kind, specs = form.kind, form.element.specs
         at = self._take(1 + len(specs))
-        load_item = Loaders(self._tracer, self._containers, []).loader(form.element, as_tensors)
+        load_item = Loaders(self._tracer, self._containers, []).loader(form.element)
 
         def load(outputs: list[Tensor], call: Any) -> Any:
             columns = [tensor_lists.unstack(outputs[at + 1 + column], spec) for column, spec in enumerate(specs)]
@@ -128,14 +184,17 @@ class Loaders:
         return load
 
 
+def _unrepresentable(what: str) -> ConversionError:
+    fix = "return or store the tensors themselves, in a list, a dict, a dataclass or a plain object."
+    return ConversionError(f"{what} would outlive the call.", "unrepresentable-result", fix, is_final=True)
+
+
 def constant_loader(value: Any) -> Loader:
     return lambda outputs, call: value
 
 
-def _scalar_loader(kind: type, as_tensors: bool) -> Callable[[Tensor], Any]:
-    if not as_tensors:
-        return (lambda tensor: tensor.numpy().decode()) if kind is str else lambda tensor: peek(tensor).item()
-    return (lambda tensor: number_tensor(peek(tensor).item())) if kind in (int, float) else lambda tensor: tensor
+def _scalar_loader(kind: type) -> Callable[[Tensor], Any]:
+    return (lambda tensor: tensor.numpy().decode()) if kind is str else lambda tensor: peek(tensor).item()
 
 
 def _struct_loader(kind: structures.Kind, children: list[Loader]) -> Loader:
@@ -155,3 +214,17 @@ def _eager_array(flow: Tensor, kind: Any, shape: tf.TensorShape) -> tf.TensorArr
     array = tf.TensorArray(**kind._asdict(), size=0, element_shape=shape, clear_after_read=False)
     tensor_lists.fill_array(array, flow)
     return array
+
+
+def as_tensors(result: Any) -> Any:
+    """What `tf.function` would return."""
+
+    def convert(value: object) -> object:
+        is_array = isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufcSU"
+        return (
+            tf_private.eager_tensor(value)
+            if is_array or isinstance(value, (int, float, complex, str, bytes))
+            else value
+        )
+
+    return structures.map_leaves(convert, result)

@@ -1,6 +1,8 @@
 """Takes a call's arguments apart into tensors, numbers, and a key that stands for everything else."""
 
 import dataclasses
+import enum
+import functools
 import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from ..operators.base import tensor_lists, tf_private
-from ..operators.base.libraries import is_users
+from ..operators.base.libraries import is_users, package_of
 from ..operators.base.tf_private import EagerTensor, SymbolicTensor, Tensor, dtype_number, shape_tuple
-from ..operators.base.values import UNBOUND, is_composite
+from ..operators.base.values import UNBOUND, StagedArray, is_composite
 from ..operators.state import structures
 
 
@@ -28,6 +30,29 @@ class Constant(NamedTuple):
 
     value: Any
     kind: type
+
+
+class ArrayMode(enum.Enum):
+    """What a NumPy argument is to the function. Each is tried only if the function fails with those before it."""
+
+    INPUT = enum.auto()
+    #: For a program that was written for `tf.function`, and uses it as only a tensor can be used.
+    TENSOR = enum.auto()
+    CONSTANT = enum.auto()
+
+
+class Array(NamedTuple):
+    dtype: int
+    is_scalar: bool
+    marker: str = "array"
+
+
+class Attached(NamedTuple):
+    """A tensor on which Keras has left others, such as its mask. The keys are its own and then theirs."""
+
+    names: tuple[str, ...]
+    keys: tuple
+    marker: str = "attached"
 
 
 class Identity(NamedTuple):
@@ -58,16 +83,29 @@ _CONSTANTS = {value: Constant(value, type(value)) for value in (True, False, Non
 class Call:
     """One call's inputs. A tensor's key is its dtype's number, and a Python number's is its type."""
 
-    __slots__ = ("arrays", "containers", "keeps_arrays", "key", "numbers", "objects", "seen", "shapes", "tensors")
+    __slots__ = (
+        "arrays",
+        "containers",
+        "array_mode",
+        "key",
+        "numbers",
+        "objects",
+        "seen",
+        "shapes",
+        "state_key",
+        "tensors",
+    )
     #: Equal for the calls of one `Family`.
     key: tuple
+    #: That of the state which is passed in, once the family has looked for a trace.
+    state_key: tuple
 
-    def __init__(self, by_identity: dict[int, Any], keeps_arrays: bool) -> None:
+    def __init__(self, by_identity: dict[int, Any], array_mode: ArrayMode) -> None:
         self.tensors: list[Tensor] = []
         self.shapes: list[Any] = []
-        #: The NumPy values that became tensors, by position. With `keeps_arrays` they are objects like any other.
+        #: The NumPy values that became tensors, by position.
         self.arrays: dict[int, Any] = {}
-        self.keeps_arrays = keeps_arrays
+        self.array_mode = array_mode
         self.numbers: list[Any] = []
         self.objects: list[Any] = []
         #: The mutable containers, to which the function's changes are written back.
@@ -77,11 +115,11 @@ class Call:
     def flatten(self, values: Any) -> tuple:
         keys: list[Any] = []
         for value in values:
-            kind = type(value)
+            kind: type = type(value)
             if kind is EagerTensor:
                 self.tensors.append(value)
                 self.shapes.append(shape_tuple(value))
-                keys.append(dtype_number(value))
+                keys.append(self._flatten_attached(value) if value.__dict__ else dtype_number(value))
             elif kind is dict and id(value) not in self.seen:
                 self.seen[id(value)] = len(self.containers)
                 self.containers.append(value)
@@ -97,20 +135,37 @@ class Call:
                 keys.append(kind)
             elif kind is tuple:
                 keys.append((structures.TUPLE, self.flatten(value)))
+            elif kind is np.ndarray and value.dtype.kind in "fiub" and self.array_mode is ArrayMode.INPUT:
+                keys.append(self._flatten_array(value))
+            elif _goes_by_identity(kind):
+                self.objects.append(value)
+                keys.append(_new_key(Identity, ((id(value),),)))
             else:
                 keys.append(self._flatten_other(value))
         return tuple(keys)
 
+    def _flatten_attached(self, tensor: Tensor) -> Any:
+        dtype, attached = dtype_number(tensor), tf_private.attachments(tensor)
+        return Attached(tuple(attached), (dtype, *self.flatten(attached.values()))) if attached else dtype
+
+    def _flatten_array(self, array: np.ndarray | np.generic) -> Any:
+        self.arrays[len(self.tensors)] = array
+        self.tensors.append(tensor := tf_private.host_tensor(array))
+        self.shapes.append(array.shape)
+        if self.array_mode is ArrayMode.TENSOR or array.dtype.kind in "SU":
+            return dtype_number(tensor)
+        return Array(dtype_number(tensor), type(array) is not np.ndarray)
+
     def _flatten_other(self, value: Any) -> Any:
-        if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufcSU" and not self.keeps_arrays:
-            self.arrays[len(self.tensors)] = value
-            return self.flatten([tf_private.eager_tensor(value)])[0]
+        is_array = type(value) is np.ndarray or isinstance(value, np.generic)
+        if is_array and value.dtype.kind in "biufcSU" and self.array_mode is not ArrayMode.CONSTANT:
+            return self._flatten_array(value)
         if type(value) is SymbolicTensor:
             self.tensors.append(value)
             self.shapes.append(None if value.shape.rank is None else tuple(value.shape))
             return value.dtype.as_datatype_enum
         if is_composite(value):
-            return Parts(tf_private.type_spec(value), self.flatten(tf.nest.flatten(value, expand_composites=True)))
+            return Parts(_general_spec(value), self.flatten(tf.nest.flatten(value, expand_composites=True)))
         if isinstance(value, tf.TensorArray):
             self.containers.append(value)
             spec = (tf_private.array_kind(value), None, value.element_shape)
@@ -132,6 +187,30 @@ class Call:
         return Identity(tuple(map(id, identity_parts(value))))
 
 
+#: A named tuple's own constructor is several times slower.
+_new_key = tuple.__new__
+
+
+@functools.lru_cache(maxsize=256)
+def _goes_by_identity(kind: type) -> bool:
+    """The commonest such types. A variable's error for being hashed would print all its values."""
+    is_keras = any(package_of(base).endswith("keras") for base in kind.__mro__) and not issubclass(kind, (list, dict))
+    is_model_or_variable = is_keras and (
+        hasattr(kind, "weights") or hasattr(kind, "variables") or hasattr(kind, "assign")
+    )
+    return kind is types.FunctionType or issubclass(kind, tf.Variable) or is_model_or_variable
+
+
+def _general_spec(composite: Any) -> tf.TypeSpec:
+    """The number of a ragged tensor's rows shows in the shape of its parts, where it can be relaxed."""
+    spec = tf_private.type_spec(composite)
+    if type(spec) is not tf.RaggedTensorSpec or not spec.shape.rank:
+        return spec
+    return tf.RaggedTensorSpec(
+        [None, *spec.shape[1:]], spec.dtype, spec.ragged_rank, spec.row_splits_dtype, spec.flat_values_spec
+    )
+
+
 def identity_parts(value: Any) -> tuple:
     """A bound method is a new object at each access."""
     return (value.__self__, value.__func__) if isinstance(value, types.MethodType) else (value,)
@@ -151,7 +230,9 @@ class Rebuilder:
     def __init__(self, call: Call, tensors: Iterator[Any], numbers: Iterator[Any], as_specs: bool = False) -> None:
         self._as_specs = as_specs
         self._tensors, self._numbers, self._objects = tensors, numbers, iter(call.objects)
+        #: The copies that can change, in the order of the call's own, and those that cannot.
         self.containers: list[Any] = []
+        self.immutables: list[Any] = []
 
     def rebuild(self, key: Any) -> Any:
         if type(key) is int:
@@ -162,6 +243,11 @@ class Rebuilder:
             return key
         if type(key) in (Constant, Spelt):
             return key.value
+        if type(key) is Array:
+            return next(self._tensors) if self._as_specs else StagedArray(next(self._tensors), key.is_scalar)
+        if type(key) is Attached:
+            tensor, *attached = map(self.rebuild, key.keys)
+            return tensor if self._as_specs else tf_private.attach(tensor, dict(zip(key.names, attached, strict=True)))
         if type(key) is Identity:
             return next(self._objects)
         if type(key) is Alias:
@@ -180,4 +266,28 @@ class Rebuilder:
         value = structures.assemble(kind, list(map(self.rebuild, key[1])))
         if kind.is_mutable:
             self.containers[position] = value
+        else:
+            self.immutables.append(value)
         return value
+
+
+def saved_signature(call: Call, shapes: list[Any]) -> tuple[list[Any], dict[str, Any]] | None:
+    """The arguments with specs in place of tensors, unless one is an object that cannot be saved."""
+    if call.objects:
+        return None
+    specs = map(tf.TensorSpec, shapes, [tensor.dtype for tensor in call.tensors])
+    rebuilder = Rebuilder(call, specs, iter(call.numbers), as_specs=True)
+    args, kwargs = ([rebuilder.rebuild(key) for key in keys] for keys in call.key[:2])
+    return args, kwargs[0] if kwargs else {}
+
+
+def numbers_in(key: object) -> int:
+    """How many of a call's numbers belong to the value with this key."""
+    if type(key) is tuple:
+        return sum(map(numbers_in, key[1]))
+    return int(key is int or key is float)
+
+
+def is_one_of_few(key: object) -> bool:
+    """Whether it stands for a dtype, a type of number, or a constant such as None."""
+    return isinstance(key, (int, type, Array, Spelt)) or any(key is constant for constant in _CONSTANTS.values())

@@ -2,27 +2,32 @@
 
 import collections
 import dataclasses
+import functools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.errors import ConversionError, Location, made_at, uninterrupted, with_traceback_at
+from ..operators.base.errors import ConversionError, Location, made_at, raised_at, uninterrupted, with_traceback_at
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.libraries import is_users
 from ..operators.base.tf_private import Tensor, could_record
 from ..operators.graphs.ordering import BRANCHES, LOOPS, changes_state
+from ..operators.models.gradients import has_conditional_variable
 from ..operators.staging import checks
 from ..operators.state.slots import Attribute, Slot
 from ..optimiser import Plan, Program
 from ..optimiser.program import all_operations
+from ..optimiser.recording import Recorded, can_record
 from .guards import SlotReference, seed_guard
 from .results import Loader
 from .signatures import Call
 from .turns import STATE_LOCK, Clock, turns_for
+from .undo import Undo
 
+_FEWEST_RECORDED = 12
 _WITHOUT_EFFECT = ("Assert", *BRANCHES, *LOOPS)
 _RUNTIME_DETAIL = re.compile(r"\{\{.*?\}\}|\[\[.*", re.DOTALL)
 
@@ -72,11 +77,20 @@ class Trace:
     error: BaseException | None
     #: A trace that shares its graph with a concrete function cannot be differentiated.
     is_differentiable: bool = True
+    #: If a call may turn out to need Python, this takes back what the graph has done until then.
+    undo: Undo | None = None
+    #: Any exception is a reason to run in Python, where the code around it can see how far it got.
+    is_protected: bool = False
+    is_region: bool = False
+    can_break: bool = False
+    #: The ids of the outside objects that it uses, if it also changes any and is passed containers.
+    reached: frozenset[int] = frozenset()
 
     def prepare(self, attributes: dict[str, Any], jit_compile: bool | None) -> None:
         self.captures = tf_private.captured_inputs(self.program.graph)
         self._defers = bool(self.program.graph.deferred_external_captures)
         self.plan = Plan(self.program, attributes, jit_compile)
+        self._is_optimised = jit_compile is None and not attributes or self.is_region
         self.guards += [seed_guard()] if self.program.random_ops else []
         self.turns = turns_for([write.place or self.program.graph.name for write in self.writes if not write.is_tail])
         self._tests: list[Callable[[], bool]] = [guard.holds for guard in self.guards]
@@ -89,22 +103,37 @@ class Trace:
         for test in self._tests:
             if not test():
                 return False
-        if self.suits_arguments and not self.suits_arguments(call.tensors, call.arrays):
+        if self.reached and not self.reached.isdisjoint(call.seen):
+            return False
+        if self.suits_arguments and not self.suits_arguments(call.tensors):
             return False
         return self.is_differentiable or not could_record()
 
     def run(self, call: Call, inputs: list[Tensor]) -> Any:
+        saved: list[Tensor] = []
+        save = functools.partial(self.undo.save, saved) if self.undo else None
+        if save and self.is_protected and self.load_jump:
+            # Compiled code stores its variables before such an exception is known.
+            save()
+            save = None
         try:
             inputs = inputs + (tf_private.captured_inputs(self.program.graph) if self._defers else self.captures)
-            outputs = self.plan.run_recorded(inputs) if could_record() else self.plan.run(inputs, call.shapes)
+            if could_record():
+                outputs = self._run_recorded(inputs, call, save)
+            else:
+                outputs = self.plan.run(inputs, call.shapes, save)
         except tf.errors.OpError as error:
             failure: Any = self._explain(error)
+            if self.is_protected or isinstance(failure, ConversionError):
+                failure = self._take_back(failure, saved)
         else:
             if not self.writes and self.load_jump is None:
                 return self.load_result(outputs, call)
             # The result may be an object that only the old state keeps alive, so everything is loaded first.
             pending = collections.deque([(write, write.load(outputs, call)) for write in self.writes])
             failure = self.load_jump and self.load_jump(outputs, call)
+            if failure is not None and self.is_protected:
+                raise self._take_back(failure, saved)
             result = self.load_result(outputs, call) if failure is None else None
             self._write_back(pending, call)
             if failure is None:
@@ -112,6 +141,59 @@ class Trace:
             if self.error and checks.is_constant(self.error):
                 failure = self.error
         raise failure
+
+    def _run_recorded(self, inputs: list[Tensor], call: Call, save: Callable[[], None] | None) -> list[Tensor]:
+        """The caller's tape has to see the graph."""
+        for variable in self._watched:
+            tf_private.variable_accessed(variable())
+        if self._can_record and tf_private.takes_first_derivatives_only(inputs):
+            return self._recorded.run(inputs, call.shapes, save)
+        if self.can_break and not self._suits_tensorflows_gradient():
+            cause = "The tape around this graph would see it as one op, and so give other gradients than eagerly."
+            refusal = ConversionError(cause, "hidden-gradient", "take the gradient inside, with no break before it.")
+            refusal.is_rare = True
+            raise refusal
+        if save:
+            save()
+        return self.plan.run_recorded(inputs)
+
+    @functools.cached_property
+    def _watched(self) -> list[Callable[[], Any]]:
+        return tf_private.variables_of_graph(self.program.graph)
+
+    @functools.cached_property
+    def _can_record(self) -> bool:
+        return self._is_optimised and can_record(self.program)
+
+    def _suits_tensorflows_gradient(self) -> bool:
+        if self.is_region:
+            return self._is_simple_and_large
+        return not self._uses_variable_on_some_paths
+
+    @functools.cached_property
+    def _is_simple_and_large(self) -> bool:
+        """TensorFlow's gradient does not flow from one output to another, and is slower than a few eager ops."""
+        is_single = sum(map(tf_private.has_gradient, self.program.outputs)) <= 1
+        return is_single and can_record(self.program) and len(self.program.live_operations()) >= _FEWEST_RECORDED
+
+    @functools.cached_property
+    def _uses_variable_on_some_paths(self) -> bool:
+        """It would get zeros on the others, where eagerly it gets None."""
+        return bool(self._watched) and has_conditional_variable(self.program.outputs)
+
+    @functools.cached_property
+    def _recorded(self) -> Recorded:
+        return Recorded(self.program)
+
+    def _take_back(self, failure: BaseException, saved: list[Tensor]) -> ConversionError:
+        if self.undo:
+            self.undo.restore(saved)
+        if not isinstance(failure, ConversionError):
+            cause = f"A {type(failure).__name__} is raised here, and code around it goes on."
+            fix = "test for the bad input before the op."
+            failure = ConversionError(cause, "uncatchable-error", fix, location=raised_at(failure))
+        failure.is_rare = True
+        return failure
 
     def _write_back(self, pending: collections.deque, call: Call) -> None:
         def store() -> None:
@@ -147,3 +229,21 @@ class Trace:
             tf_private.annotate(error, f"\n  {line}, in {line.function}\n    {line.text}")
             with_traceback_at(error, line)
         return failure or error
+
+
+class Break:
+    """Stands in the cache for the calls that one graph cannot do, so that they are not traced again."""
+
+    turns: list[object] = []
+
+    def __init__(self, refusal: ConversionError, guards: list[Any]) -> None:
+        self.refusal, self.guards = refusal.detached(), guards
+
+    def has_effects(self) -> bool:
+        return False
+
+    def holds(self, call: Call) -> bool:
+        return all(guard.holds() for guard in self.guards)
+
+    def run(self, call: Call, inputs: list[Tensor]) -> NoReturn:
+        raise self.refusal.detached()

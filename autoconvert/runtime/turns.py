@@ -1,5 +1,6 @@
 """Calls that write the same Python state take turns, so that no thread's update is lost."""
 
+import collections
 import threading
 import traceback
 import weakref
@@ -35,3 +36,26 @@ def in_turn(turns: list[Any], action: Callable[..., Any], *args: Any) -> Any:
     """No interrupt can come between a lock's own `with` and its block."""
     with turns[0]:
         return in_turn(turns[1:], action, *args) if len(turns) > 1 else action(*args)
+
+
+class PythonCalls:
+    """The threads that are running a converted function in Python. None begins to while another thread traces."""
+
+    _depths: collections.Counter[int] = collections.Counter()
+
+    @classmethod
+    def run(cls, function: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
+        thread = threading.get_ident()
+        with STATE_LOCK:
+            depth = cls._depths[thread]
+            cls._depths[thread] = depth + 1
+        try:
+            return function(*args, **kwargs)
+        finally:
+            cls._depths[thread] = depth
+            if not depth:
+                del cls._depths[thread]
+
+    @classmethod
+    def in_other_threads(cls) -> bool:
+        return bool(cls._depths.keys() - {threading.get_ident()})

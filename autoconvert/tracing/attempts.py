@@ -2,17 +2,19 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
-from ..operators.base.errors import ConversionError
 from ..operators.base.interpreter import compiler_settings
+from ..operators.models.output import Deferred
+from ..operators.state.ledger import Pending
 from ..operators.state.lessons import Retrace
 from ..operators.state.tracer import Tracer
+from ..runtime.signatures import ArrayMode
 from ..runtime.traces import Trace
-from .recording import trace_once
+from .recording import Refused, trace_once
 from .request import Request
-from .variables import unknown_initial_value
+from .variables import unknown_initial_value, variable_of_a_region
 
 
 class Attempt(NamedTuple):
@@ -24,25 +26,38 @@ class Attempt(NamedTuple):
     doubts: float
 
 
+class Failed(Exception):
+    """No attempt gave a graph. This is the last one."""
+
+    def __init__(self, request: Request, refused: Refused) -> None:
+        self.request, self.refusal, self.guards = request, refused.refusal, refused.guards
+
+
 @compiler_settings()
-def best_attempt(requests: Iterable[Request]) -> Attempt:
+def best_attempt(request_for: Callable[[ArrayMode | None], Request]) -> Attempt:
     """A more literal trace is taken only if it fails less. Where all fail, the most literal fails as eager does."""
     attempts: list[Attempt] = []
-    for general in requests:
-        request: Request | None = general
-        while request:
-            try:
-                attempts.append(attempt := _attempt(request))
-                if not attempt.doubts:
-                    return attempt
-                refusal = None
-            except ConversionError as error:
-                refusal = error
-            request = request.more_literal()
+    request: Request | None = request_for(None)
+    assert request
+    modes = [mode for mode in ArrayMode if mode is not request.call.array_mode] if request.call.arrays else []
+    while request:
+        try:
+            attempts.append(attempt := _attempt(request))
+            if not attempt.doubts:
+                return attempt
+            failed = None
+        except Refused as refused:
+            failed = Failed(request, refused)
+            if refused.refusal.is_final and (request.settings.can_break or modes):
+                break
+        if failed and failed.refusal.kind != "eager-only" and ArrayMode.TENSOR in modes:
+            # The program does not fail eagerly, so its arrays must keep NumPy's meaning.
+            modes.remove(ArrayMode.TENSOR)
+        request = request.more_literal() or (request_for(modes.pop(0)) if modes else None)
     if usable := [attempt for attempt in attempts if attempt.doubts < math.inf]:
         return min(usable, key=lambda attempt: attempt.doubts)
-    if refusal:
-        raise refusal
+    if failed:
+        raise failed
     return attempts[-1]
 
 
@@ -53,13 +68,15 @@ def _attempt(request: Request) -> Attempt:
         # Variables that were made lazily are there now. If more are made, then every call makes its own.
         has_guessed = tracer.has_guessed
         later, tracer = _with_lessons(request)
+        if tracer.variables_created and request.settings.is_region:
+            raise Refused(variable_of_a_region(tracer), [])
         if tracer.variables_created:
             request = dataclasses.replace(request, has_local_variables=True)
             later, tracer = _with_lessons(request)
             now = later
         elif has_guessed:
-            raise unknown_initial_value()
-    logs = set(tracer.tails) - set(map(id, tracer.deferred.values()))
+            raise Refused(unknown_initial_value(), [])
+    logs = {key for key, slot in tracer.tails.items() if type(slot.owner) not in (Deferred, Pending)}
     if later.is_reusable and logs and not _only_appends(request, logs):
         request.lessons.read_lists.update(logs)
         later, _ = _with_lessons(request)
@@ -79,7 +96,7 @@ def _only_appends(request: Request, logs: set[int]) -> bool:
     request.lessons.logs = logs
     try:
         return trace_once(request)[0].error is None
-    except (ConversionError, Retrace):
+    except (Refused, Retrace):
         return False
     finally:
         request.lessons.logs = set()

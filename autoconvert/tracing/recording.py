@@ -8,17 +8,20 @@ from typing import Any
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.errors import uninterrupted
+from ..operators.base.errors import ConversionError, uninterrupted
 from ..operators.base.options import Options
 from ..operators.base.tf_private import Tensor
-from ..operators.base.values import DTYPES, Weak
+from ..operators.base.values import DEAD, DTYPES, Weak
+from ..operators.boundary.watcher import watching
 from ..operators.graphs import subgraphs
+from ..operators.models.tensorflow_functions import check_stack
 from ..operators.scope import FunctionScope
 from ..operators.staging import roots
 from ..operators.staging.branches import attempt, fail_at_once, is_exception
 from ..operators.staging.forms import Form, origins, snapshot
 from ..operators.staging.joins import seen_outside
 from ..operators.staging.transactions import Transaction, slot_snapshot
+from ..operators.state import keras_objects
 from ..operators.state.arguments import Arguments, sharing
 from ..operators.state.slots import Keys, Opaque, Slot, keys_last
 from ..operators.state.tracer import Tracer
@@ -28,6 +31,8 @@ from ..runtime.parameters import positional_names
 from ..runtime.results import Loaders, constant_loader
 from ..runtime.signatures import Rebuilder
 from ..runtime.traces import Trace, Write
+from ..runtime.turns import PythonCalls
+from ..runtime.undo import undo_for
 from .request import Request
 from .variables import Creator
 
@@ -37,27 +42,73 @@ def trace_once(request: Request) -> tuple[Trace, Tracer]:
     graph = tf_private.new_graph(settings.name)
     tracer = Tracer(graph, request.lessons)
     tracer.notes = [] if settings.is_explained else None
+    tracer.has_company = PythonCalls.in_other_threads()
+    tracer.is_closed, tracer.can_break = not settings.jit_compile, settings.can_break
     with graph.as_default(), tf_private.xla_context(settings.jit_compile), roots.tracing(tracer):
         inputs, rebuilder = _stand_ins(request)
-        tracer.arguments = Arguments(inputs, request.call.tensors, request.call.arrays)
+        tracer.arguments = Arguments(inputs, request.call.tensors)
         args, kwargs, state = ([rebuilder.rebuild(key) for key in keys] for keys in request.keys)
         # These copies are new in each trace, so nothing could be learnt about them.
         request.lessons.read_lists.update(map(id, rebuilder.containers))
         transaction = Transaction(tracer, [])
+        passed = {slot for slot, _ in request.state}
+        tracer.copies.update(map(id, (*rebuilder.containers, *rebuilder.immutables)))
         try:
             for (slot, path), value in zip(request.state, state, strict=True):
                 tracer.substitute(slot, value, path)
-            with tf_private.creating_variables(graph, Creator(tracer, request.has_local_variables)):
-                outcome = run(tracer, request.target, settings.options, args, kwargs[0] if kwargs else {})
+            outcome = _run_watched(tracer, request, args, kwargs[0] if kwargs else {})
             transaction.keep_initialisation()
-            _check_aliases(tracer, request)
-            trace = finish(tracer, inputs, outcome, rebuilder.containers, {slot for slot, _ in request.state})
+            reached = _check_aliases(tracer, request, rebuilder.containers)
+            request.review(tracer)
+            keras_objects.write_back_losses(tracer)
+            for stack, location in list(tracer.stacks.values()):
+                if stack.graph is graph and stack.consumers():
+                    check_stack(stack, location)
+            trace = finish(tracer, inputs, outcome, rebuilder.containers, passed)
+            trace.reached = frozenset(reached)
+            if settings.can_break:
+                trace.undo = undo_for(tracer, settings.is_protected, trace.load_jump is not None)
+                trace.can_break, trace.is_protected, trace.is_region = True, settings.is_protected, settings.is_region
+        except ConversionError as refusal:
+            tracer.restore_switches()
+            refusal.step = (
+                tracer.step if refusal.step is None and refusal.kind != "unrepresentable-result" else refusal.step
+            )
+            raise Refused(refusal, guards.guards_of(tracer, _is_input(tracer, passed, rebuilder.containers))) from None
         finally:
             uninterrupted(tracer.restore)
         subgraphs.finish(graph, inputs, trace.program.outputs)
     trace.program = Program.of(graph)
     trace.prepare(settings.attributes, settings.jit_compile)
     return trace, tracer
+
+
+class Refused(Exception):
+    """One graph cannot do this call, nor any other like it for which the guards hold."""
+
+    def __init__(self, refusal: ConversionError, guards: list[Any]) -> None:
+        self.refusal, self.guards = refusal, guards
+
+
+def _run_watched(tracer: Tracer, request: Request, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    creator = Creator(tracer, request.has_local_variables)
+    for function in request.lessons.intercepted:
+        tracer.explore(function)
+        tracer.intercept(function)
+    with tf_private.creating_variables(tracer.graph, creator), watching(tracer):
+        jump, value = run(tracer, request.target, request.settings.options, args, kwargs)
+    if tracer.stopped_by:
+        raise tracer.stopped_by
+    if jump is DEAD and (checks := [it for it in tracer.failures.values() if it.needs_python]):
+        # No path is left that does without Python.
+        tracer.step = checks[0].step
+        raise checks[0].exception()
+    return jump, value
+
+
+def _is_input(tracer: Tracer, state: set[Slot], containers: list[Any]) -> Callable[[Slot], bool]:
+    owners = tracer.copies.union(map(id, containers))
+    return lambda slot: slot in state or id(slot.owner) in owners
 
 
 def _stand_ins(request: Request) -> tuple[list[Tensor], Rebuilder]:
@@ -104,14 +155,20 @@ def run_for_others(
         yield tracer, value
 
 
-def _check_aliases(tracer: Tracer, request: Request) -> None:
-    """The function works on copies of the containers that it is passed, so it must not reach the originals too."""
-    touched = {id(slot.owner) for slot in (*tracer.reads, *tracer.written)}
-    touched -= {id(slot.owner) for slot, _ in request.state}
-    if tracer.changed_outside():
-        for container in request.call.containers:
-            if id(container) in touched:
-                raise Aliased(container)
+def _check_aliases(tracer: Tracer, request: Request, copies: list[Any]) -> list[int]:
+    """The function works on copies of the containers that it is passed, so it must not reach the originals too.
+
+    Returns the ids of what it does reach, which later calls must not pass either.
+    """
+    if not (tracer.changed_outside() and request.call.containers):
+        return []
+    touched = {id(slot.owner): slot.owner for slot in (*tracer.reads, *tracer.written) if not slot.name}
+    for owner in (*(slot.owner for slot, _ in request.state), *copies):
+        touched.pop(id(owner), None)
+    for container in request.call.containers:
+        if id(container) in touched:
+            raise Aliased(container)
+    return list(touched)
 
 
 class Aliased(Exception):
@@ -127,12 +184,12 @@ def finish(
     loaders = Loaders(tracer, containers, outputs)
     positions = {id(container): position for position, container in enumerate(containers)}
 
-    def output(value: Form, as_tensors: bool = False) -> Any:
+    def output(value: Form) -> Any:
         for origin in origins(value):
             tracer.identities.check_current(origin)
         form = seen_outside(value, tracer.is_outside, lambda tensor: True)
         outputs.extend(form.tensors(value))
-        return loaders.loader(form, as_tensors)
+        return loaders.loader(form)
 
     writes = []
     for slot in keys_last(tracer.changed_outside()):
@@ -143,12 +200,12 @@ def finish(
         writes.append(Write(slot, tracer.path(slot), positions.get(id(slot.owner)), is_tail, load))
     jump, value = outcome
     load_jump = None if jump is None else output(snapshot(jump))
-    load_result = output(snapshot(value), as_tensors=True)
+    load_result = output(snapshot(value))
+    outputs += reversed(loaders.logits)
     roots.check_frozen(tracer)
-
     return Trace(
         program=Program(tracer.graph, inputs, outputs),
-        guards=guards.guards_of(tracer, lambda slot: slot in state or id(slot.owner) in positions),
+        guards=guards.guards_of(tracer, _is_input(tracer, state, containers)),
         suits_arguments=tracer.arguments.test(),
         writes=writes,
         wrappers=[guards.reference(wrapper) for wrapper in tracer.wrappers(slot.owner for slot in tracer.written)],

@@ -1,6 +1,7 @@
 """What to trace, and how general the trace should be."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -8,7 +9,8 @@ import tensorflow as tf
 from ..operators.base.options import Options
 from ..operators.state.lessons import Lessons
 from ..operators.state.slots import Slot
-from ..runtime.signatures import Call, Rebuilder
+from ..operators.state.tracer import Tracer
+from ..runtime.signatures import Call
 
 
 @dataclasses.dataclass
@@ -18,7 +20,12 @@ class Settings:
     jit_compile: bool | None
     reduce_retracing: bool
     attributes: dict[str, Any]
+    #: What one graph cannot do is left to Python.
+    can_break: bool = False
     is_explained: bool = False
+    is_region: bool = False
+    #: Code around the region may see an exception from it, and read the variables that were assigned until then.
+    is_protected: bool = False
 
 
 class Needs(NamedTuple):
@@ -31,6 +38,8 @@ class Needs(NamedTuple):
 @dataclasses.dataclass
 class Request:
     target: Any
+    #: Is shown the tracer at the end, and may refuse the trace.
+    review: Callable[[Tracer], None]
     settings: Settings
     call: Call
     #: The keys of the positional arguments, the keyword arguments, and the values of `state`.
@@ -72,11 +81,3 @@ class Request:
 
     def _needing(self, **needs: Any) -> "Request":
         return dataclasses.replace(self, needs=self.needs._replace(**needs), lessons=Lessons(can_retrace=True))
-
-    def signature(self) -> tuple[list[Any], dict[str, Any]] | None:
-        """The arguments with specs in place of tensors, unless one is an object that cannot be saved."""
-        if self.call.objects:
-            return None
-        rebuilder = Rebuilder(self.call, iter(self.specs()), iter(self.call.numbers), as_specs=True)
-        args, kwargs = ([rebuilder.rebuild(key) for key in keys] for keys in self.keys[:2])
-        return args, kwargs[0] if kwargs else {}

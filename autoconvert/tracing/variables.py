@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.errors import ConversionError
+from ..operators.base.errors import ConversionError, user_location
 from ..operators.base.tf_private import SymbolicTensor, Tensor
 from ..operators.state.tracer import Tracer
 
@@ -49,7 +49,8 @@ class Creator:
             initial = tf.convert_to_tensor(initial, keywords.get("dtype"))
             with tf.init_scope():
                 value = evaluator.value_of(initial)
-        with tf.init_scope():
+        # A break in the initialiser would leave its layer half built.
+        with tf.init_scope(), self._tracer.trusting():
             variable = create(**{**keywords, "initial_value": value})
         if tf_private.default_graph() is not self._tracer.graph:
             self._tracer.has_guessed |= evaluator.has_guessed
@@ -57,6 +58,7 @@ class Creator:
             # Ops that ran earlier in this call may have changed what the value is computed from.
             variable.assign(initial, read_value=False)
         self._tracer.variables_created.append(variable)
+        self._tracer.created_at = self._tracer.step, user_location()
         return variable
 
 
@@ -70,3 +72,11 @@ def unknown_initial_value() -> ConversionError:
         "unstageable-state",
         "create it before the loop or branch, or from the value's shape alone, and assign to it here.",
     )
+
+
+def variable_of_a_region(tracer: Tracer) -> ConversionError:
+    cause = "Each call creates a variable here, which the Python around this graph may go on to use."
+    refusal = ConversionError(cause, "unstageable-state", "create it outside the function.", is_final=True)
+    assert tracer.created_at
+    refusal.step, refusal.location = tracer.created_at
+    return refusal

@@ -1,5 +1,6 @@
 """`ConversionError`, and how errors point at the user's line."""
 
+import dis
 import linecache
 import re
 import sys
@@ -10,7 +11,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .libraries import TENSOR_LIBRARIES, is_users_file, is_users_frame
+from .frame_hooks import unwatched
+from .libraries import TENSOR_LIBRARIES, is_installed, is_users_file, is_users_frame
 
 
 class Location(NamedTuple):
@@ -30,12 +32,22 @@ def _locate(frame: types.FrameType, lineno: int | None) -> Location:
     return Location(frame.f_code.co_filename, lineno or frame.f_code.co_firstlineno, frame.f_code.co_name)
 
 
-def user_location() -> Location:
-    """The innermost line of the user's that is running now."""
-    frame = sys._getframe(1)
+def user_location(frame: types.FrameType | None = None) -> Location:
+    """The innermost line of the user's that is running now, in `frame` or its callers."""
+    frame = frame or sys._getframe(1)
     while frame.f_back and not is_users_frame(frame):
         frame = frame.f_back
     return _locate(frame, frame.f_lineno)
+
+
+def own_location(location: Location) -> Location:
+    """`location`, or if that is in an installed package, the line of the user's own that is running."""
+    frame: types.FrameType | None = sys._getframe(1)
+    while frame and is_installed(location.filename):
+        if is_users_frame(frame) and not is_installed(frame.f_code.co_filename):
+            return _locate(frame, frame.f_lineno)
+        frame = frame.f_back
+    return location
 
 
 def raised_at(error: BaseException) -> Location:
@@ -60,11 +72,32 @@ class ConversionError(Exception):
     """No graph can do what this program does eagerly. `docs/errors.md` explains each `kind`."""
 
     def __init__(
-        self, cause: str, kind: str = "", fix: str = "", variable: str | None = None, location: Location | None = None
+        self,
+        cause: str,
+        kind: str = "",
+        fix: str = "",
+        variable: str | None = None,
+        location: Location | None = None,
+        is_final: bool = False,
     ) -> None:
         super().__init__(cause)
         self.cause, self.kind, self.fix, self.variable = cause, kind, fix, variable
-        self.location = location or user_location()
+        self.location = own_location(location or user_location())
+        #: Tracing again, with constants in place of inputs or a loop unrolled, would not help.
+        self.is_final = is_final
+        #: The program builds something here, which later calls may well find done.
+        self.is_first_use = False
+        #: Only the calls that take a certain path need Python, and a check in the graph finds them.
+        self.is_rare = False
+        #: In a region, the step that needs Python, or the position of the argument that does.
+        self.step: int | None = None
+        self.argument: int | None = None
+
+    def detached(self) -> "ConversionError":
+        """A copy that holds no frame, and so none of the user's objects."""
+        copy = ConversionError(self.cause)
+        vars(copy).update(vars(self))
+        return copy
 
     filename = property(lambda self: self.location.filename)
     lineno = property(lambda self: self.location.lineno)
@@ -83,6 +116,35 @@ def needs_value(what: str, location: Location | None = None, fix: str = "") -> C
     )
 
 
+def needs_numpy(location: Location | None = None) -> ConversionError:
+    fix = "drop `.numpy()`: conditions, `int()`, `float()` and `print()` work on the tensor itself."
+    refusal = needs_value("a tensor's value", location, fix)
+    refusal.is_final = True
+    return refusal
+
+
+def frozen(source: str) -> ConversionError:
+    return ConversionError(
+        f"The value of `{source}` would be frozen into the graph, and every call would get the same one.",
+        "frozen-value",
+        "pass the value in as an argument, or use `tf.random`, `tf.timestamp` or a `tf.data` iterator.",
+        is_final=True,
+    )
+
+
+def rejected(error: BaseException) -> ConversionError:
+    """For an error that may come only from tracing. Running the line eagerly shows whether it does."""
+    summary = next(filter(None, map(str.strip, str(error).splitlines())), "")
+    refusal = ConversionError(
+        f"This line fails in a graph, with {type(error).__name__}: {summary:.200}",
+        "eager-only",
+        "if it works eagerly, move it out of the converted function.",
+        location=raised_at(error),
+    )
+    refusal.__cause__ = error
+    return refusal
+
+
 def cannot_store_in_array() -> ConversionError:
     fix = "collect the values in a list and `tf.stack` it, or use `tf.tensor_scatter_nd_update`."
     return needs_value("a tensor's value, to store it in a NumPy array,", fix=fix)
@@ -90,7 +152,8 @@ def cannot_store_in_array() -> ConversionError:
 
 #: How Python and TensorFlow say that they were given a stand-in or a graph's tensor.
 _SYMBOLIC = re.compile(
-    r"symbolic|cannot infer argument|graph execution|graph mode|out of scope|eager execution|'(weak|choice|rows)'"
+    r"symbolic|cannot infer argument|graph execution|graph mode|out of scope|eager execution"
+    r"|'(weak|choice|rows|stagedarray)'"
 )
 
 
@@ -109,19 +172,26 @@ def as_eager_would(error: Exception) -> Exception:
     if isinstance(error, ValueError) and "{{node" in message:
         return tf.errors.InvalidArgumentError(None, None, message).with_traceback(error.__traceback__)
     is_misuse = isinstance(error, (TypeError, ValueError, AttributeError, RuntimeError))
-    if is_misuse and _SYMBOLIC.search(message.lower()):
-        refusal = needs_value("a tensor's value", raised_at(error))
-        if getattr(error, "name", None) in ("numpy", "item"):
-            refusal.fix = "drop `.numpy()`: conditions, `int()`, `float()` and `print()` work on the tensor itself."
-        elif isinstance(error, tf.errors.OperatorNotAllowedInGraphError):
+    if is_misuse and not _is_written_by_user(error) and _SYMBOLIC.search(message.lower()):
+        is_numpy = getattr(error, "name", None) in ("numpy", "item")
+        refusal = needs_numpy(raised_at(error)) if is_numpy else needs_value("a tensor's value", raised_at(error))
+        if isinstance(error, tf.errors.OperatorNotAllowedInGraphError):
             refusal.cause = "A tensor is tested or iterated in code that is not converted."
             refusal.kind = "unconverted-code"
-            refusal.fix = (
-                "put it in a plain function whose source file is present and unchanged, without `do_not_convert`."
-            )
+            refusal.fix = "put it in a plain function whose source file is present, without `do_not_convert`."
         refusal.__cause__ = error
         return refusal
     return error
+
+
+def _is_written_by_user(error: BaseException) -> bool:
+    """Whether a `raise` statement of the user's raised it."""
+    entry = error.__traceback__
+    while entry and entry.tb_next:
+        entry = entry.tb_next
+    if entry is None or not is_users_frame(entry.tb_frame):
+        return False
+    return entry.tb_frame.f_code.co_code[entry.tb_lasti] == dis.opmap["RAISE_VARARGS"]
 
 
 def too_deep(location: Location | None = None) -> ConversionError:
@@ -146,7 +216,8 @@ def with_traceback_at(error: BaseException, location: Location) -> BaseException
     """Give `error` a traceback of one entry, the user's line that raised it while tracing."""
     code = compile("\n" * (location.lineno - 1) + "frame = getframe()", location.filename, "exec")
     namespace: dict = {"getframe": sys._getframe}
-    exec(code.replace(co_name=location.function), namespace)
+    with unwatched():
+        exec(code.replace(co_name=location.function), namespace)
     # An instruction offset past the end has no columns, so no part of the line is underlined.
     return error.with_traceback(types.TracebackType(None, namespace["frame"], -1, location.lineno))
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import gc
+import signal
 import sys
+import types
 from collections.abc import Iterator
 
 #: Each staged block takes several Python frames, and `MAX_DEPTH` of them must fit.
@@ -23,3 +25,9 @@ def compiler_settings() -> Iterator[None]:
             gc.enable()
         if limit < _RECURSION_LIMIT:
             sys.setrecursionlimit(limit)
+
+
+def signal_handlers() -> list[types.CodeType]:
+    """The interpreter runs these at any time, and not for the program that is traced."""
+    handlers = map(signal.getsignal, signal.valid_signals())
+    return [code for handler in handlers if (code := getattr(handler, "__code__", None))]

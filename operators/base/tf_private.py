@@ -12,13 +12,15 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import context, core, record, wrap_function
+from tensorflow.python.eager import context, core, wrap_function
+from tensorflow.python.eager import record as recording
 from tensorflow.python.eager.polymorphic_function import (
     atomic_function,
     concrete_function,
     eager_function_run,
     function_type_utils,
     polymorphic_function,
+    tracing_compilation,
 )
 from tensorflow.python.framework import (
     auto_control_deps,
@@ -32,9 +34,11 @@ from tensorflow.python.ops import (
     cond_v2,
     control_flow_util_v2,
     custom_gradient,
+    gradients_util,
     handle_data_util,
     list_ops,
     resource_variable_ops,
+    summary_ops_v2,
     tensor_array_ops,
     while_v2,
 )
@@ -60,7 +64,7 @@ ControlDependencies = auto_control_deps.AutomaticControlDependencies
 
 default_graph = ops.get_default_graph
 executing_eagerly = context.executing_eagerly
-could_record = record.could_possibly_record
+could_record = recording.could_possibly_record
 copy_handle_data = handle_data_util.copy_handle_data
 shape_tuple = EagerTensor._shape_tuple
 dtype_number = EagerTensor._datatype_enum
@@ -69,8 +73,10 @@ peek = EagerTensor._numpy_internal
 in_save_context = save_context.in_save_context
 xla_context = polymorphic_function.OptionalXlaContext
 functions_run_eagerly = eager_function_run.functions_run_eagerly
-
-
+#: The code under which a `tf.function` runs Python.
+TRACES_A_FUNCTION = tracing_compilation.trace_function.__code__
+#: Grows by one at each use, and with each eager tensor that is made.
+next_id = pywrap_tfe.TFE_Py_UID
 # Building graphs
 
 
@@ -122,6 +128,11 @@ def variable_spec(handle: Tensor) -> tf.TensorSpec | None:
     data = handle_data_util.get_resource_handle_data(handle) if type(handle) is SymbolicTensor else handle._handle_data
     entries = data.shape_and_type if data is not None and data.is_set else []
     return tf.TensorSpec(tf.TensorShape(entries[0].shape), entries[0].dtype) if len(entries) == 1 else None
+
+
+def is_variable_handle(handle: Tensor) -> bool:
+    """Rather than that of an iterator, a table or a writer."""
+    return type(handle) is EagerTensor and variable_spec(handle) is not None
 
 
 def dynamic_slice(tensor: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -> Tensor:
@@ -281,6 +292,60 @@ def prune(whole: Any, feeds: list[Tensor], fetches: tuple[Any, list[Operation]],
     return function
 
 
+# Gradients
+
+
+def has_gradient(tensor: Tensor) -> bool:
+    return tensor.dtype.is_floating or tensor.dtype.is_complex or tensor.dtype in (tf.resource, tf.variant)
+
+
+def partial_gradients(target: Tensor, sources: list[Tensor], upstream: Tensor) -> list[Tensor]:
+    """Add to the default graph the gradients for tensors of another. None flows on from one source to the next."""
+    positions = {source.name: position for position, source in enumerate(sources)}
+    if target.name in positions:
+        return [upstream if source is sources[positions[target.name]] else None for source in sources]
+    return gradients_util._GradientsHelper(
+        [target], sources, [upstream], stop_gradients=sources, src_graph=target.graph
+    )
+
+
+def variables_of_graph(graph: Graph) -> list[Callable[[], tf.Variable | None]]:
+    """Weak references to the trainable variables that it reads, which a tape watches."""
+    return [weakref.ref(variable) for variable in graph.variables if variable.trainable]
+
+
+def record(output: Tensor, inputs: list[Tensor], backward: Callable[[Tensor], list[Tensor]]) -> None:
+    pywrap_tfe.TFE_Py_TapeSetRecordOperation("Converted", [output], inputs, backward, None)
+
+
+def takes_first_derivatives_only(tensors: list[Tensor]) -> bool:
+    """Not if several tapes watch them, or one that is persistent, or a forward accumulator."""
+    is_nested = gradients_util.PossibleTapeGradientTypes(tensors) == gradients_util.POSSIBLE_GRADIENT_TYPES_HIGHER_ORDER
+    return not (is_nested or pywrap_tfe.TFE_Py_PackJVPs(tensors)[1])
+
+
+def float_variable_handle(value: object) -> Tensor | None:
+    """For a plain variable of TensorFlow's or of Keras's that can have a gradient."""
+    variable: Any = getattr(value, "_value", value)
+    is_plain = type(variable) is resource_variable_ops.ResourceVariable and variable.dtype.is_floating
+    return variable.handle if is_plain and not variable.handle.is_packed else None
+
+
+def is_finished(tape: tf.GradientTape) -> bool:
+    """Whether it has stopped recording, and can give one gradient."""
+    return tape._tape is not None and not (tape._recording or tape._persistent)
+
+
+def take_gradient(tape: tf.GradientTape, target: Tensor, handles: list[Tensor], sources: list[Any]) -> list[Tensor]:
+    gradients = pywrap_tfe.TFE_Py_TapeGradient(tape._tape._tape, [target], handles, None, sources, "none")
+    tape._watched_variables, tape._tape = tape._tape.watched_variables(), None
+    return gradients
+
+
+variable_accessed = pywrap_tfe.TFE_Py_TapeVariableAccessed
+not_recording = recording.stop_recording
+
+
 # Running graphs
 
 
@@ -390,6 +455,12 @@ def device_name() -> str:
     return context.context().device_name
 
 
+def summary_settings() -> tuple[object, ...]:
+    """The default writer, step and condition. They are compared by identity, since some may be tensors."""
+    state = summary_ops_v2._summary_state
+    return state.writer, state.step, state.is_recording
+
+
 def random_seed() -> int | None:
     return context.global_seed()
 
@@ -420,6 +491,12 @@ def eager_tensor(value: Any, dtype: tf.DType | None = None) -> Tensor:
 def number_tensor(number: Any, dtype: int | None = None) -> Tensor:
     """As `eager_tensor`, and twice as quick, once any op has run. `dtype` is a dtype's number."""
     return EagerTensor(number, "", dtype)
+
+
+def host_tensor(array: np.ndarray | np.generic) -> Tensor:
+    """As `eager_tensor`, less the time that it takes to look up the current device."""
+    context.ensure_initialized()
+    return EagerTensor(array, "", None)
 
 
 def eager_op(kind: str, tensor: Tensor, *indices: tuple) -> Tensor:
@@ -559,6 +636,18 @@ def keras_mask(value: Any) -> Tensor | None:
 
 def with_keras_mask(tensor: Tensor, mask: Tensor) -> Tensor:
     tensor._keras_mask = mask
+    return tensor
+
+
+def attachments(tensor: Tensor) -> dict[str, Tensor]:
+    """What Keras has left on a tensor: its mask, and the logits that it was computed from."""
+    found = ((name, getattr(tensor, name, None)) for name in ("_keras_mask", "_keras_logits"))
+    return {name: other for name, other in found if isinstance(other, tf.Tensor) and other is not tensor}
+
+
+def attach(tensor: Tensor, attached: dict[str, Tensor]) -> Tensor:
+    for name, other in attached.items():
+        setattr(tensor, name, other)
     return tensor
 
 

@@ -18,10 +18,14 @@ class Missing(enum.Enum):
     UNBOUND = "unbound"
     #: A value that nothing will look at, since its path has failed or left.
     DEAD = "dead"
+    #: What a region gives for a variable that it has not assigned.
+    UNCHANGED = "unchanged"
 
 
-UNBOUND, DEAD = Missing.UNBOUND, Missing.DEAD
+UNBOUND, DEAD, UNCHANGED = Missing.UNBOUND, Missing.DEAD, Missing.UNCHANGED
 DTYPES = {bool: tf.bool, int: tf.int64, float: tf.float64, str: tf.string}
+#: An array of more bytes is too costly to compare, or to copy for a part of it, on each call.
+LARGE_ARRAY = 2**18
 _IMMUTABLE = (int, str, bytes, range, frozenset, tf.DType, tf.TensorShape, tf.TypeSpec)
 
 
@@ -119,17 +123,25 @@ class Rows(Staged):
         self.element, self.length, self.columns = element, length, columns
 
 
-class Volatile(Staged):
-    """A value from a clock or an outside random generator, which the next call would not get again."""
+class StagedArray(Staged):
+    """A NumPy array, or with `is_scalar` a NumPy scalar. A view shares its memory with another array."""
 
-    def __init__(self, value: Any, error: ConversionError) -> None:
-        self.value, self.error = value, error
+    description = "a NumPy array"
 
-    def __repr__(self) -> str:
-        return str(self.value)
+    def __init__(self, tensor: Tensor, is_scalar: bool, is_view: bool = False) -> None:
+        self.tensor, self.is_scalar, self.is_view = tensor, is_scalar, is_view
+        self.dtype = np.dtype(tensor.dtype.as_numpy_dtype)
 
-    def __format__(self, specification: str) -> str:
-        return format(self.value, specification)
+    def refusal(self) -> ConversionError:
+        """A small array may well be a constant, such as a shape."""
+        refusal = needs_value(self.description, fix="use TensorFlow ops, or do this before the call.")
+        refusal.is_final = not (self.is_scalar or (self.dtype.kind == "i" and self.tensor.shape.rank == 1))
+        return refusal
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise self.refusal()
+
+    __array__ = __copy__ = __deepcopy__ = _refuse
 
 
 def choice_of(selector: Selector, options: dict[int, Any]) -> Any:
@@ -276,7 +288,7 @@ def has_graph_tensors(value: Any) -> bool:
 def graph_tensors(value: Any) -> Iterator[Tensor]:
     """The symbolic tensors of a value that is not a container."""
     kind = type(value)
-    if kind is Weak:
+    if kind is Weak or kind is StagedArray:
         yield value.tensor
     elif kind is Rows:
         yield value.length

@@ -5,6 +5,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import inspect
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,28 +16,27 @@ import tensorflow as tf
 from .. import streams
 from ..base import tf_private
 from ..base.errors import as_eager_would, needs_value
+from ..base.frame_hooks import unwatched
 from ..base.libraries import TENSOR_LIBRARIES, is_generated, is_users, package_of
-from ..base.values import Choice, Rows, Staged, Volatile, narrowed, scalar_kind
+from ..base.values import Choice, Rows, Staged, StagedArray, narrowed, scalar_kind
 from ..datatypes import lists
 from ..staging.choices import on_options
 from ..staging.roots import barrier
-from ..state import keras_objects, structures, volatile
-from ..state.hidden_state import read_deeply, read_variables
+from ..state import keras_objects, structures
+from ..state.hidden_state import read_deeply
 from ..state.slots import Position, Slot, contents_slot
 from ..state.structures import map_leaves
 from ..state.tracer import Tracer, active
+from . import keras_calls
+from .draws import Reading, note_draw
+from .policy import Effect, admit, admit_manager, admit_tape
 from .tensor_calls import call_with_tensors
 
 _INERT = frozenset(
     [tf_private.SymbolicTensor, tf_private.EagerTensor, int, float, bool, str, type(None), tf.DType, tf.TensorShape]
 )
-_CALLBACKS = (types.FunctionType, types.MethodType, functools.partial)
-#: These call the functions that they are given.
-_CALL_BACK = TENSOR_LIBRARIES | {"functools", "numpy", "scipy", "pandas", "heapq", "itertools", "re"}
-#: These do so in a thread that is not tracing.
-_THREADS = ("concurrent", "threading", "multiprocessing")
 #: These do not look into their arguments.
-_BLIND = ("id", "callable", "method", "__init__", "__new__")
+_BLIND = ("id", "callable", "method", "partial", "wraps", "signature", "getfullargspec", "__init__", "__new__")
 #: These only store or pass on their arguments, so a list of run-time length is safe with them.
 _TRANSPARENT = (
     copy.copy, copy.deepcopy, dataclasses.replace, dataclasses.asdict, functools.partial, types.SimpleNamespace, id,
@@ -45,7 +45,7 @@ _TRANSPARENT = (
 
 def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     tracer = active()
-    package = package_of(function)
+    effect, package = admit(tracer, function), package_of(function)
     takes_tensors = package in TENSOR_LIBRARIES
     if Rows in map(type, args):
         raise lists.unsupported("passing its items as separate arguments")
@@ -58,12 +58,11 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     def call_with(replace: Callable[[Any], Any]) -> Any:
         return call_library(function, *map_leaves(replace, (args, kwargs)))
 
-    if volatiles := [leaf for leaf in staged if type(leaf) is Volatile]:
-        source = volatiles[0]
-        result = call_with(lambda leaf: leaf.value if type(leaf) is Volatile else leaf)
-        if takes_tensors or any(isinstance(value, (list, dict)) for value in args):
-            volatile.escape(source)
-        return result if takes_tensors or result is None else Volatile(result, source.error)
+    if Reading in map(type, leaves):
+        is_logged = effect is Effect.LOGGING
+        return call_with(lambda it: (it.value if is_logged else it.freeze()) if type(it) is Reading else it)
+    if package == "numpy" and (array := next((leaf for leaf in staged if type(leaf) is StagedArray), None)) is not None:
+        raise array.refusal()
     choices = [leaf for leaf in staged if type(leaf) is Choice]
     if any(len(choice.options) == 1 for choice in choices):
         return call_with(narrowed)
@@ -72,20 +71,43 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     if Rows in map(type, staged) and not (takes_tensors or _only_stores(function)):
         raise lists.unsupported(f"passing it to `{getattr(function, '__name__', function)}`")
 
-    calls_back = package in _CALL_BACK and function is not functools.wraps
-    if calls_back and any(map(_is_callback, leaves)):
-        convert = tracer.scopes[-1].callback
-        args, kwargs = map_leaves(lambda leaf: convert(leaf) if _is_callback(leaf) else leaf, (args, kwargs))
+    if any(map(callable, leaves)) and getattr(function, "__name__", "") not in _BLIND:
+        args, kwargs = map_leaves(functools.partial(_as_callback, tracer, takes_tensors), (args, kwargs))
     try:
         if takes_tensors:
-            return call_with_tensors(tracer, function, args, kwargs, bool(staged))
-        with barrier(tracer), _noting_changes(tracer, [*args, *kwargs.values()]):
-            return function(*args, **kwargs)
+            # A plain function of TensorFlow's that gets only tensors and constants can reach no code of the user's.
+            is_inert = not leaves and package == "tensorflow" and type(function) is types.FunctionType
+            with unwatched() if is_inert else keras_calls.checked(tracer, function):
+                return call_with_tensors(tracer, function, args, kwargs, bool(staged))
+        with barrier(tracer), keras_calls.checked(tracer, function), _noting_changes(tracer, [*args, *kwargs.values()]):
+            result = function(*args, **kwargs)
+        is_draw = effect in (Effect.CLOCK, Effect.RANDOM) and not tracer.is_trusting
+        return note_draw(tracer, function, effect, [*args, *kwargs.values()], result) if is_draw else result
     except (TypeError, ValueError, AttributeError, RuntimeError) as error:
         if staged and as_eager_would(error) is error:
             # Eagerly the argument is a plain value, which the function may well accept.
             raise needs_value(staged[0].description) from error
         raise
+
+
+def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: Any) -> Any:
+    """A library may call a function that it is given."""
+    function = getattr(value, "func", value) if isinstance(value, functools.partial) else value
+    if not (inspect.isroutine(function) or isinstance(function, types.MethodWrapperType)):
+        return value
+    if not is_users(function):
+        admit(tracer, function)
+        # A container's own method would change it out of our sight.
+        return (
+            tracer.call(value)
+            if isinstance(getattr(function, "__self__", None), (list, dict, set, collections.deque))
+            else value
+        )
+    if is_for_tensorflow:
+        # AutoGraph would convert it otherwise.
+        return tracer.scopes[-1].callback(value)
+    tracer.intercept(getattr(function, "__func__", function))
+    return value
 
 
 def _collected(stream: Any) -> Any:
@@ -96,6 +118,8 @@ def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], package: st
     """The trace depends on all that the function is given. Returns the leaves of that."""
     owner, takes_tensors = getattr(function, "__self__", function), package in TENSOR_LIBRARIES
     keras_objects.watch(tracer, owner)
+    if takes_tensors and "summary" in (getattr(function, "__module__", None) or ""):
+        tracer.uses_summaries = True
     if takes_tensors and package.endswith("keras"):
         keras_objects.read_configuration(tracer, package)
     leaves = list(_leaves(tracer, arguments))
@@ -103,14 +127,13 @@ def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], package: st
         for value in arguments if takes_tensors or isinstance(owner, (list, dict)) else [*arguments, owner]:
             if type(value) not in _INERT:
                 read_deeply(tracer, value)
-    if isinstance(owner, np.vectorize) and tracer.is_outside(owner):
-        read_variables(tracer, owner.pyfunc)
-    if package in _THREADS:
-        for callback in leaves:
-            read_variables(tracer, callback)
+    if isinstance(owner, tf.GradientTape):
+        admit_tape(tracer, owner)
+    elif isinstance(owner, contextlib.ExitStack) and function.__name__ == "enter_context":
+        admit_manager(tracer, *arguments)
     for leaf in leaves:
-        if isinstance(leaf, Iterator) and not (takes_tensors or hasattr(leaf, "write")):
-            volatile.advance(tracer, leaf)
+        if isinstance(leaf, Iterator) and not (isinstance(leaf, Staged) or takes_tensors or hasattr(leaf, "write")):
+            tracer.advance(leaf)
     return leaves
 
 
@@ -139,10 +162,6 @@ def _leaves(tracer: Tracer, values: Any) -> Iterator[Any]:
                 yield from _leaves(tracer, parts[1])
         else:
             yield value
-
-
-def _is_callback(value: Any) -> bool:
-    return isinstance(value, _CALLBACKS) and is_users(getattr(value, "func", value))
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """Decides what a call in converted code really calls: a converted function, a staged builtin, or a library."""
 
+import collections
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -15,25 +17,26 @@ import tensorflow as tf
 from .. import streams
 from ..attributes import store
 from ..base import prelude, tf_private
-from ..base.libraries import is_users, package_of
+from ..base.errors import ConversionError, needs_numpy
+from ..base.libraries import is_generated, is_marked, is_users, knows_no_tensors, package_of
 from ..base.options import Options
-from ..base.values import Choice, Rows, Volatile
+from ..base.values import Choice, Rows
 from ..items import with_python_key
 from ..models import ambient, builtins, numeric, tensorflow_functions  # noqa: F401  Importing these registers their replacements.
 from ..models.gradients import tape_gradient
 from ..models.methods import staged_method, tensor_array_method
 from ..models.replacements import REPLACEMENTS
 from ..staging.choices import on_each_option, on_options
-from ..state import keras_objects, volatile
+from ..state import keras_objects
+from ..state.interception import without_interception
 from ..state.slots import variables_of
 from ..state.tracer import Tracer, active
-from . import glue
 from .library_calls import call_library
+from .policy import Effect, admit, admit_argument, effect_of, refusal_for
 
 #: These look at their caller's frame, which must be the user's.
-_FRAME_READERS = set(
-    map(id, [breakpoint, eval, exec, globals, super, sys._getframe, inspect.currentframe, inspect.stack, warnings.warn])
-)
+_FRAME_READERS = set(map(id, [globals, super, sys._getframe, inspect.currentframe, inspect.stack]))
+_IMPURE_FRAME_READERS = set(map(id, [breakpoint, eval, exec, warnings.warn]))
 _NO_MEMBER = vars(enum.Enum)["_missing_"]
 _METHODS = (types.MethodType, types.BuiltinMethodType)
 #: These store or pass on a choice without looking at it.
@@ -50,18 +53,13 @@ def is_converted(function: Any) -> bool:
     return getattr(function, "autograph_info__", None) is function.__code__
 
 
-def is_marked(function: Any) -> bool:
-    """Whether `function` is converted already, or must not be. `functools.wraps` copies marks, which do not count."""
-    mark = getattr(function, "autograph_info__", False)
-    return mark is getattr(function, "__code__", None) if isinstance(mark, types.CodeType) else mark is not False
-
-
 def callback(function: Any, options: Options) -> Any:
     """`function` converted, in a form that a library can inspect and call as it would the original."""
     if isinstance(function, types.MethodType):
         return types.MethodType(callback(function.__func__, options), function.__self__)
     if isinstance(function, functools.partial):
         return functools.partial(callback(function.func, options), *function.args, **function.keywords)
+    function = without_interception(function) if type(function) is types.FunctionType else function
     is_convertible = isinstance(function, types.FunctionType) and is_users(function) and not is_marked(function)
     return options.convert(function, options) if options.recursive and is_convertible else function
 
@@ -71,9 +69,10 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
     kind = type(function)
     if kind is Choice:
         return functools.partial(_call_chosen, function)
-    if kind is Volatile:
-        return lambda *args, **kwargs: volatile.derived(lambda call, *rest: call(*rest, **kwargs), [function, *args])
-    if id(function) in _FRAME_READERS or (kind is types.FunctionType and function.__name__ == "set_trace"):
+    if id(function) in _FRAME_READERS:
+        return function
+    if id(function) in _IMPURE_FRAME_READERS or (kind is types.FunctionType and function.__module__ == "pdb"):
+        admit(tracer, function)
         return function
     if id(function) in REPLACEMENTS:
         return functools.partial(_call_replacement, function)
@@ -84,10 +83,8 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
     ):
         keras_objects.watch(tracer, function.__self__)
         return functools.partial(resolve(tracer, function.__func__, options), function.__self__)
-    if kind is types.MethodType and options.recursive and glue.is_mixin(function):
+    if kind is types.MethodType and options.recursive and _only_calls_its_object(function):
         return functools.partial(options.convert(function.__func__, options), function.__self__)
-    if kind is types.MethodType and glue.is_glue(function.__self__):
-        return functools.partial(glue.call_glue, tracer, function)
     if kind is types.FunctionType and hasattr(function, "registry") and package_of(function) == "functools":
         return functools.partial(_call_dispatched, function)
     if hasattr(kind, "cache_info") and tracer.is_outside(function):
@@ -104,10 +101,40 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
     if options.recursive and (cls := _constructed_by(function)) and is_users(cls):
         return functools.partial(_construct, tracer, cls, options)
     if target := tf_private.recomputed_target(function):
+        if tracer.can_break and any(tracer.loops):
+            raise refusal_for(tf.recompute_grad, Effect.EAGER_ONLY)
         function = tf.recompute_grad(callback(target, options))
     elif target := tf_private.custom_gradient_target(function):
         function = tf.custom_gradient(callback(target, options))
     return _resolve_library(tracer, function)
+
+
+def refusal_of_call(function: Any) -> ConversionError | None:
+    """Why a call that Python is about to make had better stay in Python, as far as its callee shows."""
+    plain = getattr(function, "__func__", function)
+    if type(plain) is types.FunctionType and is_users(plain):
+        return refusal_for(function, Effect.UNKNOWN) if knows_no_tensors(plain.__code__, plain.__globals__) else None
+    if function is print:
+        return refusal_for(function, Effect.LOGGING)
+    if getattr(function, "__name__", None) == "numpy":
+        return needs_numpy()
+    is_modelled = id(function) in _FRAME_READERS or (
+        id(function) in REPLACEMENTS and function is not tf.random.set_seed
+    )
+    if (
+        is_modelled
+        or is_users(function)
+        or hasattr(type(function), "cache_info")
+        or type(function) is functools.partial
+    ):
+        return None
+    return None if (effect := effect_of(function)) is Effect.NONE else refusal_for(function, effect)
+
+
+def _only_calls_its_object(method: types.MethodType) -> bool:
+    """Such a method of a library's, like `Mapping.get` on a class of the user's, is converted."""
+    is_mixin = getattr(method, "__module__", None) == "collections.abc" and is_users(method.__self__)
+    return is_mixin or isinstance(method.__self__, contextlib.closing)
 
 
 def _constructed_by(function: Any) -> Any:
@@ -125,13 +152,21 @@ def _is_closed_enum(cls: Any) -> bool:
 def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
     if is_converted(function):
         return function
+    function = without_interception(function)
     is_prelude = function.__module__ == prelude.__name__
     if not (is_users(function) or is_marked(function) or is_prelude):
         return function
     if not (options.recursive or is_prelude) or is_marked(function):
-        return _resolve_library(tracer, function)
+        return functools.partial(_call_trusted, tracer, function)
     result = options.convert(function, options)
     if result is function:
+        if tracer.is_closed and not (is_generated(function) or tracer.is_trusting):
+            raise ConversionError(
+                f"`{function.__qualname__}` has no source to convert, or its file has changed since it was imported.",
+                "unconverted-code",
+                "define it in a file or a notebook cell, and import that file again after editing it.",
+                is_final=True,
+            )
         # With no source, all that can be seen of its state is the variables that it mentions.
         for slot in variables_of(function):
             tracer.read(slot)
@@ -149,6 +184,11 @@ def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
     return generator
 
 
+def _call_trusted(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with tracer.trusting():
+        return call_library(function, args, kwargs)
+
+
 def _resolve_library(tracer: Tracer, function: Any) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         return call_library(function, args, kwargs)
@@ -162,16 +202,23 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
             return functools.partial(tape_gradient, call)
         if function == itertools.chain.from_iterable:
             return streams.flattened
-        if isinstance(owner, types.GeneratorType):
-            volatile.advance(tracer, owner)
+        if isinstance(owner, types.GeneratorType) or function.__name__ == "__next__":
+            tracer.advance(owner)
+        admit(tracer, function)
         if method := staged_method(tracer, function):
             return method
-    return volatile.watch_source(tracer, function, call) or call
+    elif isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)):
+        if issubclass(function.__objclass__, (list, dict, set, collections.deque)) and not function.__name__.startswith(
+            "__"
+        ):
+            # As in `list.append(items, item)`.
+            return lambda owner, *args, **kwargs: _resolve_library(tracer, function.__get__(owner))(*args, **kwargs)
+    return call
 
 
 def _call_replacement(builtin: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if any(type(value) is Volatile for value in args) and builtin is not print:
-        return volatile.derived(functools.partial(_call_replacement, builtin), args, kwargs)
+    if "key" in kwargs:
+        admit_argument(active(), kwargs["key"])
     if Rows in map(type, args):
         return streams.transposed(list(args)) if builtin is zip else call_library(builtin, args, kwargs)
     if Choice in map(type, args) and id(builtin) not in _KEEP_CHOICES:
@@ -186,8 +233,18 @@ def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwar
     new = resolve(tracer, cls.__new__, options) if is_users(cls.__new__) else cls.__new__
     instance = new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
     if isinstance(instance, cls) and type(instance).__init__ is not object.__init__:
-        resolve(tracer, glue.with_converted_factories(tracer, type(instance)), options)(instance, *args, **kwargs)
+        _prepare_factories(tracer, type(instance))
+        resolve(tracer, type(instance).__init__, options)(instance, *args, **kwargs)
     return instance
+
+
+def _prepare_factories(tracer: Tracer, cls: type) -> None:
+    """A dataclass's `__init__` has no source, and calls each `default_factory`."""
+    for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+        if type(factory := field.default_factory) is types.FunctionType and is_users(factory):
+            tracer.intercept(factory)
+        elif factory is not dataclasses.MISSING and not is_users(factory):
+            admit(tracer, factory)
 
 
 def _call_chosen(function: Choice, /, *args: Any, **kwargs: Any) -> Any:

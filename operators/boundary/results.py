@@ -2,17 +2,19 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..base.errors import ConversionError
-from ..base.values import DEAD, Choice, Weak, has_rows, is_composite, is_tensor, scalar_kind
+from ..base.values import DEAD, Choice, StagedArray, Weak, has_rows, is_composite, is_tensor, scalar_kind
 from ..datatypes import lists
 from ..datatypes.shapes import Shape, Unranked
 from ..staging.choices import on_options
 from ..staging.forms import Struct, snapshot
 from ..staging.joins import describe
 from ..staging.tensors import to_tensor
-from ..state import structures, volatile
+from ..state import structures
+from .draws import Reading
 
 
 def for_library(result: Any) -> Any:
@@ -23,7 +25,7 @@ def for_library(result: Any) -> Any:
 def _as_tensor(value: Any) -> Any:
     if value is DEAD:
         return None
-    if type(value) is Weak:
+    if type(value) in (Weak, StagedArray):
         return to_tensor(value)
     if type(value) is Unranked:
         return value.sizes
@@ -36,21 +38,23 @@ def _as_tensor(value: Any) -> Any:
         return lists.stacked([rows])
     if type(value) is Choice:
         return _one_tensor(value)
-    return volatile.escape(value)
+    return value.freeze() if type(value) is Reading else value
 
 
 def _one_tensor(choice: Choice) -> Any:
     options = list(choice.options.values())
     if len(options) == 1:
         return for_library(options[0])
-    if not all(is_tensor(option) or scalar_kind(option) for option in options):
+    if not all(is_tensor(it) or scalar_kind(it) or isinstance(it, (StagedArray, np.ndarray)) for it in options):
         raise _unrepresentable(describe(snapshot(choice)))
     dtypes = [tf.as_dtype(option.dtype) for option in options if is_tensor(option)]
     dtype = dtypes[0] if dtypes else tf.float32 if float in map(scalar_kind, options) else None
 
+    ranks = {tf.TensorShape(option.shape).rank if is_tensor(option) else 0 for option in options}
+
     def convert(option: Any) -> Any:
         tensor = to_tensor(option, dtype)
-        return tensor if not dtypes else tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=None)
+        return tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=None) if len(ranks) > 1 else tensor
 
     return on_options(choice, convert)
 

@@ -9,13 +9,13 @@ import tensorflow as tf
 from ..base import tf_private
 from ..base.errors import ConversionError
 from ..base.libraries import package_of
-from ..base.values import Choice, Staged, Volatile, Weak, has_rows, is_tensor, options_of, scalar_kind
+from ..base.values import Choice, Staged, StagedArray, Weak, has_rows, is_tensor, options_of, scalar_kind
 from ..datatypes import lists
 from ..datatypes.shapes import StagedShape
 from ..staging.choices import on_options
 from ..staging.roots import barrier
 from ..staging.tensors import accepts, to_tensor
-from ..state import structures, volatile
+from ..state import structures
 from ..state.tracer import Tracer, current
 
 #: By the id of a function of TensorFlow's, what to try first. It returns `NotImplemented` to pass.
@@ -30,6 +30,7 @@ def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[s
         )
     if (special := SPECIAL.get(id(function))) and (result := special(*args, **kwargs)) is not NotImplemented:
         return result
+    given = args, kwargs
     if is_staged:
         # TensorFlow's ops ask a weak number for the dtype that they want. Other libraries need a tensor.
         is_op = package == "tensorflow" and not isinstance(getattr(function, "__self__", function), tf.Module)
@@ -39,6 +40,7 @@ def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[s
             result = function(*args, **kwargs)
         except (TypeError, ValueError, ConversionError) as error:
             retry = package == "tensorflow" and _with_matching_dtypes(args, kwargs, error)
+            retry = retry or _with_arrays_cast(function, *given, error)
             if not retry:
                 raise
             result = function(*retry[0], **retry[1])
@@ -47,8 +49,6 @@ def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[s
 
 def _as_eager_result(tracer: Tracer, function: Any, result: Any) -> Any:
     """Eagerly `assign` returns the variable and `tf.print` returns None. TensorFlow 1 needs the op, to run it."""
-    if tracer.arguments.is_array(result):
-        return tf.identity(result)
     settled = tf_private.settled(result)
     is_assignment = settled is not result
     if not tf_private.orders_stateful_ops(tracer.graph):
@@ -79,6 +79,16 @@ def _with_matching_dtypes(args: tuple, kwargs: dict[str, Any], error: Exception)
     return _mapped(convert, args, kwargs) if any(map(is_loose, values)) else None
 
 
+def _with_arrays_cast(function: Any, args: tuple, kwargs: dict[str, Any], error: Exception) -> Any:
+    """Eagerly an op gives an array the dtype of a tensor beside it."""
+    values: list[Any] = [getattr(function, "__self__", None), *args, *kwargs.values()]
+    dtypes = [tf.as_dtype(value.dtype) for value in values if is_tensor(value)]
+    has_callback = any(callable(value) and not isinstance(value, Staged) for value in values)
+    if not dtypes or has_callback or StagedArray not in map(type, values) or isinstance(error, ConversionError):
+        return None
+    return _mapped(lambda it: _lowered(it, dtype=dtypes[0] if type(it) is StagedArray else None), args, kwargs)
+
+
 def _mapped(function: Callable[[Any], Any], args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
     return tuple(map(function, args)), {key: function(value) for key, value in kwargs.items()}
 
@@ -87,8 +97,8 @@ def _lowered(value: Any, keep_weak: bool = False, dtype: Any = None) -> Any:
     """`value` with tensors in place of its stand-ins."""
     if type(value) is Choice:
         return on_options(value, lambda option: to_tensor(_lowered(option, dtype=dtype), dtype))
-    if type(value) is Volatile:
-        return volatile.escape(value)
+    if type(value) is StagedArray:
+        return tf.convert_to_tensor(value, dtype_hint=dtype)
     if type(value) is Weak:
         return value if keep_weak else to_tensor(value, dtype)
     if has_rows(value):

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..base.errors import cannot_store_in_array
-from ..base.tf_private import SymbolicTensor, unwrapped
-from ..base.values import Choice, Staged, Volatile, Weak, is_composite, is_symbolic, is_tensor, scalar_kind
+from ..base.errors import cannot_store_in_array, needs_value
+from ..base.tf_private import unwrapped
+from ..base.values import Choice, Staged, StagedArray, Weak, is_composite, is_tensor, scalar_kind
 from ..staging.choices import on_each_option, on_options
 from ..staging.tensors import to_tensor
-from ..state import volatile
 from ..state.slots import contents_slot
 from ..state.tracer import current
-from . import lists, numbers, text
+from . import arrays, lists, numbers, text
 
 SYMBOLS = {
     "+": "add", "-": "sub", "*": "mul", "@": "matmul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
@@ -29,19 +28,14 @@ def apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     """`function(left, right)`, where one of the two is a stand-in."""
     if Choice in (type(left), type(right)):
         return on_each_option((left, right), function)
-    if Volatile in (type(left), type(right)):
-        if any(is_tensor(value) or type(value) is Weak for value in (left, right)):
-            return function(volatile.escape(left), volatile.escape(right))
-        return volatile.derived(function, (left, right))
+    if any(isinstance(value, (StagedArray, np.ndarray, np.generic)) for value in (left, right)):
+        return _on_arrays(function, left, right)
     if scalar_kind(left) and scalar_kind(right):
         return numbers.binary(function, left, right)
     number, other = (left, right) if type(left) is Weak else (right, left)
     if isinstance(other, (list, tuple)) and function is operator.mul:
         return type(other)(lists.repeated(other, number))
-    if isinstance(other, (np.ndarray, np.generic)):
-        dtype = np.result_type(other, number.kind())
-        operands = tf.cast(number.tensor, dtype), tf.constant(np.asarray(other, dtype))
-    elif is_tensor(other) or is_composite(other) and hasattr(other, "dtype"):
+    if is_tensor(other) or is_composite(other) and hasattr(other, "dtype"):
         other = other if is_composite(other) else tf.convert_to_tensor(other)
         operands = to_tensor(number, other.dtype), other
         if operands[0].dtype != other.dtype:
@@ -55,21 +49,32 @@ def apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     return function(*operands) if number is left else function(*reversed(operands))
 
 
+def _on_arrays(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if arrays.is_operand(left) and arrays.is_operand(right):
+        return arrays.binary(function, left, right)
+    array, other = (left, right) if isinstance(left, Staged) else (right, left)
+    if not is_tensor(other):
+        raise needs_value(array.description)
+    # An array gives way to a tensor, and takes its dtype.
+    other = tf.convert_to_tensor(other)
+    tensor, function = tf.convert_to_tensor(array, dtype_hint=other.dtype), numbers.COMPARISONS.get(function, function)
+    return function(tensor, other) if array is left else function(other, tensor)
+
+
 def _apply_unary(function: Callable[[Any], Any], value: Any) -> Any:
     if type(value) is Choice:
         return on_options(value, function)
-    return volatile.derived(function, [value]) if type(value) is Volatile else numbers.unary(function, value)
+    return arrays.unary(function, value) if type(value) is StagedArray else numbers.unary(function, value)
 
 
 def inplace(target: Any, symbol: str, value: Any) -> Any:
     """`target += value` and its like, which may change `target` itself."""
     name = f"__i{SYMBOLS[symbol[:-1]]}__"
     tracer = current.tracer
-    if tracer and type(target) is SymbolicTensor and tracer.arguments.views_array(target):
+    if type(target) is StagedArray and not (target.is_scalar or is_tensor(value)):
         # An array gives way to a tensor, and is otherwise changed in place.
-        if not is_tensor(value) or isinstance(tracer.arguments.original(value), np.ndarray):
-            raise cannot_store_in_array()
-    if tracer and not isinstance(target, (tf.Tensor, int, float, Weak)):
+        raise target.refusal()
+    if tracer and not isinstance(target, (tf.Tensor, int, float, Weak, StagedArray)):
         if type(target) is Choice:
             return on_options(target, lambda option: inplace(option, symbol, value))
         if method := tracer.special_method(target, name):
@@ -80,13 +85,17 @@ def inplace(target: Any, symbol: str, value: Any) -> Any:
             return target
         elif isinstance(target, str) and symbol == "%=":
             return text.mod(target, value)
-        elif isinstance(target, dict) and symbol == "|=":
+        elif isinstance(target, dict) and symbol == "|=" and not isinstance(target, collections.Counter):
             tracer.call(target.update)(value)
             return target
-        elif isinstance(target, np.ndarray) and (is_symbolic(value) or isinstance(value, Staged)):
+        elif isinstance(target, np.ndarray) and is_tensor(value):
+            pass
+        elif isinstance(target, np.ndarray) and isinstance(value, Staged):
             raise cannot_store_in_array()
         elif slot := contents_slot(unwrapped(target)):
             tracer.will_write(slot)
+        elif tracer.is_closed and hasattr(target, name) and not (is_tensor(target) or is_composite(target)):
+            raise needs_value(f"a {type(target).__name__}, to change it in place,")
     return getattr(operator, name)(target, value)
 
 
@@ -127,14 +136,8 @@ def _choice_to_tensor(
     return result
 
 
-for _stand_in in (Weak, Choice, Volatile):
+for _stand_in in (Weak, Choice, StagedArray):
     _install(_stand_in)
-for _use in (bool, int, float, hash, len, iter, operator.index):
-    setattr(Volatile, f"__{_use.__name__}__", lambda self, use=_use: use(volatile.escape(self)))
-Volatile.__array__ = lambda self, *args, **kwargs: np.asarray(volatile.escape(self), *args)  # type: ignore
 Choice.__copy__ = lambda self: on_options(self, copy.copy)  # type: ignore
 Choice.__deepcopy__ = lambda self, memo: on_options(self, copy.deepcopy)  # type: ignore
 tf.register_tensor_conversion_function(Choice, _choice_to_tensor)
-tf.register_tensor_conversion_function(
-    Volatile, lambda value, dtype=None, **_: tf.convert_to_tensor(volatile.escape(value), dtype)
-)

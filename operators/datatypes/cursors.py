@@ -8,14 +8,25 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.values import Choice, Compound, Rows, Staged, Weak, has_rows, is_narrow, is_symbolic, is_tensor, weak_int
+from ..base.values import (
+    Choice,
+    Compound,
+    Rows,
+    Staged,
+    StagedArray,
+    Weak,
+    has_rows,
+    is_narrow,
+    is_symbolic,
+    is_tensor,
+    weak_int,
+)
 from ..staging.branches import branch, distribute, raise_if
 from ..staging.checks import fail_unless
 from ..staging.tensors import to_tensor
-from ..state import volatile
 from ..state.slots import Slot, box
 from ..state.tracer import active, current
-from . import lists
+from . import arrays, lists
 from .numbers import to_int
 
 
@@ -189,7 +200,7 @@ class OverPython(Cursor):
 
     def more(self) -> bool:
         if current.tracer and self.holders:
-            volatile.advance(current.tracer, self.iterator)
+            current.tracer.advance(self.iterator)
         try:
             self._item = next(self.iterator)
         except StopIteration:
@@ -263,6 +274,7 @@ def _integer(value: Any) -> Any:
         return operator.index(value)
     if type(value) is Choice:
         return distribute(value, _integer)
+    value = value.tensor if type(value) is StagedArray else value
     if not (value.kind in (int, bool) if type(value) is Weak else value.dtype.is_integer):
         raise TypeError("a float cannot be interpreted as an integer")
     return to_int(value)
@@ -303,6 +315,9 @@ def cursor_for(source: Any) -> Cursor:
         return OverList(source)
     if tf.executing_eagerly():
         return OverPython(source)
+    if type(source) is StagedArray:
+        rows = source.tensor
+        return Indexed(0, first_dimension(rows), 1, lambda at: arrays.result(tf.gather(rows, at), is_view=True))
     if isinstance(source, tf.RaggedTensor):
         return Indexed(0, first_dimension(source), 1, lambda at: source[at])
     if is_tensor(source):

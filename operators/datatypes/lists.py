@@ -9,7 +9,7 @@ import tensorflow as tf
 from ..base import tensor_lists
 from ..base.errors import ConversionError, needs_value, user_location
 from ..base.tf_private import Tensor, unwrapped
-from ..base.values import DEAD, Choice, Rows, Weak, has_rows, is_symbolic, is_tensor
+from ..base.values import DEAD, Choice, Rows, StagedArray, Weak, has_rows, is_symbolic, is_tensor
 from ..staging import forms
 from ..staging.branches import branch, distribute, raise_if
 from ..staging.forms import NOTHING, Dense, Form, Scalar, snapshot, widen
@@ -50,13 +50,13 @@ def as_rows(items: Iterable[Any], also: Sequence[Any] = ()) -> Rows:
 def is_staged_index(index: Any) -> bool:
     if isinstance(index, slice):
         return any(map(is_staged_index, (index.start, index.stop, index.step)))
-    return type(index) in (Weak, Choice) or is_symbolic(index)
+    return type(index) in (Weak, Choice, StagedArray) or is_symbolic(index)
 
 
 def index_tensor(index: Any) -> Tensor:
     if type(index) is Choice:
         return distribute(index, index_tensor)
-    if is_tensor(index):
+    if is_tensor(index) or type(index) is StagedArray:
         index = tf.convert_to_tensor(index)
         if index.dtype.is_integer and not index.shape.rank:
             return tf.cast(index, tf.int32)
@@ -172,7 +172,8 @@ def pop(items: Any, index: Any = -1) -> Any:
 def append(items: Any, value: Any) -> None:
     tracer = active()
     storage = unwrapped(items)
-    tracer.will_write(tracer.appended_slot(storage) if isinstance(storage, list) else Contents(storage))
+    tracer.will_write(slot := tracer.appended_slot(storage))
+    items = items if slot.owner is storage else slot.owner
     limit = getattr(items, "maxlen", None)
     if limit is None or not has_rows(items):
         return items.append(value)

@@ -47,6 +47,10 @@ def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         if function is operator.lshift:
             return left * 2**right
         return Weak(tf.bitwise.right_shift(_as(left, int), _as(right, int)), int, is_narrow(left))
+    if function is operator.floordiv and kind is float:
+        # Python divides what is left once the remainder is taken off, so `1.0 // 0.1` is 9.
+        dividend, divisor = _as(left, float), _as(right, float)
+        return Weak(tf.round((dividend - dividend % divisor) / divisor), float)
     if function is operator.truediv or kind is not int:
         kind = float if function is operator.truediv else kind
         return Weak(function(_as(left, kind), _as(right, kind)), kind)
@@ -60,10 +64,21 @@ def _on_integers(function: Callable[[Any, Any], Any], left: Any, right: Any) -> 
         return Weak(result, int, small[1] if function is operator.mod else small[0] and small[1])
     steps = (scalar_kind(value) is bool or (type(value) is int and abs(value) <= 1) for value in (left, right))
     if function is not operator.mul and any(steps):
-        return Weak(result, int, all(small))
+        return Weak(result, int, all(small) and not (_may_be_at_limit(left) or _may_be_at_limit(right)))
     if not all(small):
         fail_unless(tf.abs(function(_as(left, float), _as(right, float))) < _LIMIT, overflow("64"))
     return Weak(result, int)
+
+
+def _may_be_at_limit(value: Any) -> bool:
+    """A counter or a size stays far below 2^31, but a tensor's value need not."""
+    source = value.tensor.op if type(value) is Weak else None
+    if source is None or source.type != "Cast":
+        return False
+    origin = source.inputs[0].op
+    return not (origin.inputs[0].op if origin.type == "StridedSlice" else origin).type.startswith(
+        ("Shape", "Size", "TensorList")
+    )
 
 
 def _power(base: Any, exponent: Any, kind: type) -> Any:
@@ -75,7 +90,11 @@ def _power(base: Any, exponent: Any, kind: type) -> Any:
         if scalar_kind(exponent) is float and (type(base) is Weak or base < 0):
             is_complex = (base < 0) & (exponent % 1 != 0)
             fail_unless(~weak(is_complex).tensor, needs_value("a complex number"))
-        return Weak(tf.pow(_as(base, float), _as(exponent, float)), float)
+        operands = [_as(base, float), _as(exponent, float)]
+        result = tf.pow(*operands)
+        overflows = tf.math.is_inf(result) & tf.reduce_all(tf.math.is_finite(operands))
+        raise_if(Weak(overflows, bool), lambda: OverflowError(34, "Numerical result out of range"))
+        return Weak(result, float)
 
     def whole() -> Weak:
         fail_unless(tf.abs(tf.pow(_as(base, float), _as(exponent, float))) < _LIMIT, overflow("64"))

@@ -3,12 +3,14 @@
 import functools
 import math
 import operator
+import types
 from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
 
-from ..base.values import Compound, weak_int
+from ..base.values import Compound, Weak, weak_int
+from ..staging.branches import negation, raise_if
 
 
 class StagedShape(Compound):
@@ -59,6 +61,16 @@ class Shape(StagedShape):
     def as_list(self) -> list[Any]:
         return list(self.sizes)
 
+    @property
+    def dims(self) -> list[Any]:
+        return [
+            types.SimpleNamespace(value=size) if type(size) is Weak else tf.compat.v1.Dimension(size) for size in self
+        ]
+
+    def assert_is_compatible_with(self, other: Any) -> None:
+        fits = self.is_compatible_with(other)
+        raise_if(negation(fits) if type(fits) is Weak else not fits, lambda: ValueError("The shapes are incompatible."))
+
     def num_elements(self) -> Any:
         return math.prod(self.sizes)
 
@@ -103,3 +115,18 @@ def shape_of(tensor: Any) -> Any:
     if static.rank is None:
         return Unranked(dynamic)
     return Shape([weak_int(dynamic[axis]) if size is None else size for axis, size in enumerate(static)])
+
+
+def shape_of_composite(value: tf.SparseTensor | tf.RaggedTensor) -> Any:
+    """A ragged axis has no size eagerly either."""
+    static = value.shape
+    if static.rank is None or tf.executing_eagerly():
+        return static
+    if isinstance(value, tf.SparseTensor):
+        return _shape(
+            [
+                weak_int(tf.cast(value.dense_shape[at], tf.int32)) if size is None else size
+                for at, size in enumerate(static)
+            ]
+        )
+    return static if static[0] is not None else Shape([weak_int(value.nrows(tf.int32)), *static[1:]])

@@ -9,9 +9,9 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import Choice, Volatile, Weak, has_rows, is_composite, is_symbolic, options_of, weak
+from ..base.values import Choice, StagedArray, Weak, has_rows, is_composite, is_symbolic, options_of, weak
 from ..staging.choices import on_options
-from ..state import structures, volatile
+from ..state import structures
 from ..state.hidden_state import read_deeply
 from ..state.structures import is_staged
 from ..state.tracer import active, current
@@ -35,12 +35,7 @@ def _read_all(values: Iterable[Any]) -> None:
 def join(*parts: Any) -> Any:
     if all(isinstance(part, str) for part in parts):
         return "".join(parts)
-    if not any(map(is_staged, parts)):
-        return volatile.derived(join, parts)
-    tensors = [
-        on_options(part, lambda option: weak(str(option) if type(option) is Volatile else option)).tensor
-        for part in parts
-    ]
+    tensors = [on_options(part, weak).tensor for part in parts]
     return Weak(tf.strings.join(tensors), str)
 
 
@@ -50,8 +45,6 @@ def separated(separator: str, parts: Iterable[Any]) -> Any:
 
 def format_(value: Any, specification: Any = "", conversion: str | None = None) -> Any:
     tracer = current.tracer
-    if tracer and type(value) is Volatile:
-        return volatile.derived(format_, [value, specification, conversion])
     if tracer:
         tracer.read_whole(value)
         read_deeply(tracer, value)
@@ -64,7 +57,7 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
         return format(_CONVERSIONS[conversion](value) if conversion else value, specification)
     if type(value) is Choice:
         return on_options(value, lambda option: format_(option, specification, conversion))
-    if type(value) is Weak or is_symbolic(value):
+    if type(value) in (Weak, StagedArray) or is_symbolic(value):
         text = _scalar_text(value, specification)
         return join("'", text, "'") if conversion == "r" and type(value) is Weak and value.kind is str else text
     if isinstance(value, BaseException):
@@ -115,7 +108,7 @@ def _scalar_text(value: Any, specification: str) -> Weak:
         text = text + "%" if style == "%" else text
     elif tensor.dtype.is_floating:
         is_weak = type(value) is Weak
-        text = tf.strings.as_string(tensor, 15, shortest=True) if is_weak else tf.strings.format("{}", [tensor])
+        text = _shortest_digits(tensor) if is_weak else tf.strings.format("{}", [tensor])
         text = tf.strings.regex_replace(text, r"^(-?\d+)$", r"\1.0")
     else:
         text = tf.strings.as_string(tf.cast(tensor, tf.int64))
@@ -129,6 +122,17 @@ def _scalar_text(value: Any, specification: str) -> Weak:
     return Weak(text, str)
 
 
+def _shortest_digits(number: Any) -> Any:
+    """Python writes the fewest digits that read back as the same float."""
+    text = tf.strings.as_string(number, 17, shortest=True)
+    for digits in (16, 15):
+        shorter = tf.strings.as_string(number, digits, shortest=True)
+        is_same = tf.equal(tf.strings.to_number(shorter, tf.float64), number)
+        # With too few digits for its whole part, it would get an exponent.
+        text = tf.where(is_same & ((tf.abs(number) < 10.0**digits) | (tf.abs(number) >= 1e16)), shorter, text)
+    return text
+
+
 def mod(left: Any, right: Any) -> Any:
     """`left % right`, which may be formatting."""
     if current.tracer is None or not any(isinstance(option, str) for option in options_of(left)):
@@ -139,8 +143,7 @@ def mod(left: Any, right: Any) -> Any:
 def _percent(template: str, values: Any) -> Any:
     _read_all(values if isinstance(values, tuple) else [values])
     if not is_staged(values):
-        has_volatile = isinstance(values, tuple) and Volatile in map(type, values)
-        return volatile.derived(lambda *items: template % items, values) if has_volatile else template % values
+        return template % values
     remaining = iter(values if isinstance(values, tuple) else [values])
     pieces, end = [], 0
     for field in _PERCENT.finditer(template):
@@ -166,8 +169,7 @@ def format_method(template: str, /, *args: Any, **kwargs: Any) -> Any:
     """`template.format(...)`."""
     _read_all((*args, *kwargs.values()))
     if not is_staged((args, kwargs)):
-        has_volatile = Volatile in map(type, (*args, *kwargs.values()))
-        return volatile.derived(template.format, args, kwargs) if has_volatile else template.format(*args, **kwargs)
+        return template.format(*args, **kwargs)
     formatter, pieces, automatic = string.Formatter(), [], 0
     for literal, field, specification, conversion in formatter.parse(template):
         pieces.append(literal)

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import Choice, Weak, holds, is_choice_of_constants, is_symbolic
+from ..base.values import Choice, StagedArray, Weak, holds, is_choice_of_constants, is_symbolic
 from ..staging.branches import distribute, raise_if
 from ..state.tracer import current
 from .lists import length_of
@@ -22,7 +22,7 @@ def truth(value: Any) -> bool | Weak:
         return value if value.kind is bool else Weak(_nonzero(value.tensor), bool)
     if kind is Choice:
         return holds(value, bool) if is_choice_of_constants(value) else distribute(value, truth)
-    if is_symbolic(value):
+    if is_symbolic(value) or kind is StagedArray:
         return Weak(_tensor_truth(tf.convert_to_tensor(value)), bool)
     tracer.read_contents(value)
     if (length := length_of(value)) is not None:

@@ -11,14 +11,28 @@ import operator
 import statistics
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from .. import attributes, streams
 from ..base import prelude
-from ..base.errors import needs_value
+from ..base.errors import needs_numpy, needs_value
 from ..base.tf_private import SymbolicTensor
-from ..base.values import UNBOUND, Staged, Weak, has_rows, holds, is_bound, is_symbolic, is_tensor, weak_int
+from ..base.values import (
+    UNBOUND,
+    Staged,
+    StagedArray,
+    Weak,
+    has_rows,
+    holds,
+    is_bound,
+    is_symbolic,
+    is_tensor,
+    map_options,
+    weak_int,
+)
 from ..boundary.library_calls import call_library
+from ..boundary.policy import admit_argument
 from ..comparisons import RICH, compare
 from ..datatypes import lists, text
 from ..datatypes.cursors import Counting, Indexed, StagedRange, cursor_for, first_dimension
@@ -71,6 +85,8 @@ def _len(value: Any) -> Any:
     tracer.read_contents(value)
     if type(value) is StagedRange:
         return value.length()
+    if type(value) is StagedArray:
+        return _len(value.tensor)
     if type(value) is Unranked:
         return value.rank
     if type(value) is Weak and value.kind is str:
@@ -94,6 +110,8 @@ def _isinstance(value: Any, kinds: Any) -> bool:
 def type_(value: Any, *rest: Any) -> type:
     if rest or not isinstance(value, Staged):
         return type(active().arguments.original(value), *rest)
+    if type(value) is StagedArray:
+        return value.dtype.type if value.is_scalar else np.ndarray
     return value.kind if type(value) is Weak else range if type(value) is StagedRange else tf.TensorShape
 
 
@@ -106,12 +124,18 @@ def _getattr(owner: Any, name: str, *default: Any) -> Any:
 
 @replaces(hasattr)
 def _hasattr(owner: Any, name: str) -> Any:
-    if type(owner) is Weak:
-        return hasattr(owner.kind, name)
+    if type(owner) in (Weak, StagedArray):
+        return hasattr(type_(owner), name)
+    if type(owner) is SymbolicTensor and name == "numpy" and active().can_break:
+        raise needs_numpy()
     slot = Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name)
     if slot and not isinstance(owner, Staged) and (value := active().read(slot)) is not UNBOUND:
         return is_bound(value)
-    return hasattr(owner, name)
+    if not active().special_method(owner, "__getattr__"):
+        return hasattr(owner, name)
+    jump, _ = attempt(lambda: attributes.get_attribute(owner, name), catches=lambda: (AttributeError,))
+    resume(map_options(jump, lambda option: None if isinstance(option, AttributeError) else option))
+    return holds(jump, lambda option: option is None)
 
 
 def _copying(original: Any) -> None:
@@ -166,8 +190,12 @@ def _reversed(source: Any) -> Any:
 def _iter(source: Any, *sentinel: Any) -> Any:
     if method := active().special_method(source, "__iter__"):
         return method()
-    is_ours = isinstance(source, (*lists.SEQUENCES, range, StagedRange, tf.RaggedTensor)) or is_tensor(source)
+    is_ours = isinstance(source, (*lists.SEQUENCES, range, StagedArray, StagedRange, tf.RaggedTensor)) or is_tensor(
+        source
+    )
     active().read_whole(source)
+    if sentinel:
+        admit_argument(active(), source)
     return streams.Walked(cursor_for(source)) if is_ours else iter(source, *sentinel)
 
 
@@ -224,7 +252,7 @@ def _exact_on_python_numbers(original: Any) -> None:
         items = streams.collect(data)
         if compares_in_graph((items, rest, named)):
             return active().call(getattr(prelude, original.__name__))(items, *rest, **named)
-        return call_library(original, (items, *rest), named)
+        return original(items, *rest, **named)
 
 
 for _total in (math.fsum, statistics.fmean, statistics.mean):

@@ -10,6 +10,7 @@ from ..base.errors import ConversionError
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
 from ..base.values import Choice, Selector, choice_of, is_variable
 from ..graphs import ordering
+from ..staging.checks import fail_unless
 from ..state.tracer import active
 
 _NO_GRADIENT = frozenset(["StopGradient", "Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"])
@@ -20,22 +21,16 @@ Paths = frozenset[frozenset[tuple[Operation, bool]]]
 _ALWAYS: Paths = frozenset([frozenset()])
 
 
-def _upstream(tensors: Iterable[Tensor]) -> set[str]:
-    """The names of the tensors that a gradient can flow to from these."""
+def _upstream(tensors: Iterable[Tensor], skips_loops: bool = False) -> set[str]:
+    """The names of the tensors that a gradient can flow to from these, or could if no loop ran an iteration."""
     found, pending = set(), list(tensors)
     while pending:
         if (tensor := pending.pop()).name not in found:
             found.add(tensor.name)
-            pending += (
-                []
-                if tensor.op.type in _NO_GRADIENT
-                else [operand for operand in tensor.op.inputs if _has_gradient(operand)]
-            )
+            op = tensor.op
+            operands = [op.inputs[tensor.value_index]] if skips_loops and op.type in ordering.LOOPS else op.inputs
+            pending += [] if op.type in _NO_GRADIENT else filter(tf_private.has_gradient, operands)
     return found
-
-
-def _has_gradient(tensor: Tensor) -> bool:
-    return tensor.dtype.is_floating or tensor.dtype.is_complex or tensor.dtype in (tf.resource, tf.variant)
 
 
 def _check_visible(source: Tensor, reached: set[str]) -> None:
@@ -75,7 +70,7 @@ def _paths(targets: list[Tensor]) -> dict[str, Paths]:
                     if inner.name in inside
                 ]
         for operand, known in flows:
-            if _has_gradient(operand):
+            if tf_private.has_gradient(operand):
                 paths[operand.name] = _simplified(paths.get(operand.name, frozenset()) | known)
     return paths
 
@@ -89,6 +84,28 @@ def _simplified(paths: Paths) -> Paths:
             if (shorter := path - {(op, arm)}) | {(op, not arm)} in paths and shorter not in paths:
                 return _simplified(paths | {shorter})
     return frozenset(path for path in paths if not any(other < path for other in paths))
+
+
+def has_conditional_variable(targets: list[Tensor]) -> bool:
+    """Whether they depend on a variable on some paths only."""
+    targets = list(filter(tf_private.has_gradient, targets))
+    paths = _paths(targets) if targets else {}
+    handles = (tensor for tensor in targets[0].graph.inputs if tensor.dtype == tf.resource) if targets else ()
+    return any(paths.get(handle.name, _ALWAYS) != _ALWAYS for handle in handles)
+
+
+def _check_loops_run(targets: list[Tensor], sources: set[str]) -> None:
+    """A source that only a loop's body uses has no gradient if the loop runs no iteration."""
+    reached, without_iterations = _upstream(targets), _upstream(targets, skips_loops=True)
+    if sources & (reached - without_iterations):
+        loops = [op for op in targets[0].graph.get_operations() if op.type in ordering.LOOPS]
+        for loop in (op for op in loops if any(output.name in reached for output in op.outputs)):
+            fail_unless(loop.inputs[2] if loop.inputs[2].dtype == tf.bool else loop.outputs[0] > 0, _none_gradient())
+
+
+def _none_gradient() -> ConversionError:
+    cause = "A gradient is None on this path, where a graph would give zeros."
+    return ConversionError(cause, "hidden-gradient", "pass `unconnected_gradients='zero'`.")
 
 
 def _require_one_input(source: Any) -> None:
@@ -127,12 +144,16 @@ def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args
         return gradients
     captured = {id(outer): inner.name for outer, inner in graph.captures}
 
-    def paths_to(source: Any) -> Paths:
+    def name_of(source: Any) -> str:
         tensor: Any = getattr(source, "handle", None) if is_variable(source) else source
-        return paths.get(captured.get(id(tensor)) or (tensor.name if type(tensor) is SymbolicTensor else ""), _ALWAYS)
+        return captured.get(id(tensor)) or (tensor.name if type(tensor) is SymbolicTensor else "")
 
-    needs = list(map(paths_to, tf.nest.flatten(sources)))
+    needs = [paths.get(name_of(source), _ALWAYS) for source in tf.nest.flatten(sources)]
     conditions = [known for known in dict.fromkeys(needs) if known != _ALWAYS]
+    if active().can_break:
+        _check_loops_run(targets, set(map(name_of, tf.nest.flatten(sources))))
+        for known in conditions if len(conditions) > _MOST_CONDITIONS else ():
+            fail_unless(_holds(known), _none_gradient())
     if not 0 < len(conditions) <= _MOST_CONDITIONS:
         return gradients
     selectors = {known: Selector(tf.cast(_holds(known), tf.int32)) for known in conditions}

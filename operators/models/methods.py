@@ -1,9 +1,9 @@
 """The methods of lists, dicts, strings and tensor arrays, which read or change their object."""
 
 import collections
+import contextlib
 import contextvars
 import functools
-import io
 from collections.abc import Callable
 from typing import Any
 
@@ -19,11 +19,9 @@ from ..datatypes.truth import truth
 from ..items import get_item, look_up, set_item, with_python_key
 from ..iteration import each_item
 from ..staging.branches import branch, distribute, raise_if
-from ..state import volatile
 from ..state.slots import Contents, ContextValue, Flow, Item, Position, contents_slot
 from ..state.structures import compares_in_graph, is_staged
 from ..state.tracer import Tracer, active
-from . import ambient
 from .builtins import dict_, sorted_
 
 _READ_ONLY = frozenset(
@@ -47,12 +45,7 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
         if name != "get":
             tracer.will_write(variable)
         return method
-    if isinstance(owner, ambient.QUEUES):
-        return functools.partial(ambient.use_queue, method)
-    if isinstance(owner, ambient.LOCKS) and name == "locked":
-        ambient.observe_answer(method)
-    is_local_file = isinstance(owner, (io.StringIO, io.BytesIO)) and not tracer.is_outside(owner)
-    if (is_local_file and name.startswith("write")) or (name == "reset" and _is_outer_tape(tracer, owner)):
+    if isinstance(owner, contextlib.ExitStack) or (name == "reset" and _is_outer_tape(tracer, owner)):
         tracer.watch([Position(owner)])
     if isinstance(owner, lists.SEQUENCES) and (staged := _sequence_method(tracer, owner, name)):
         return staged
@@ -78,17 +71,13 @@ def _sequence_method(tracer: Tracer, items: Any, name: str) -> Callable[..., Any
     return None
 
 
-def _append(items: Any, value: Any) -> None:
-    lists.append(items, volatile.escape(value) if active().is_outside(items) else value)
-
-
 def _extend(items: Any, source: Any) -> None:
     if type(source) is Choice:
         return distribute(source, lambda option: _extend(items, option))
     if not isinstance(source, lists.SEQUENCES):
-        return each_item(source, functools.partial(_append, items))
+        return each_item(source, functools.partial(lists.append, items))
     for value in streams.collect(source):
-        _append(items, value)
+        lists.append(items, value)
 
 
 def _pop(items: Any, index: Any = -1) -> Any:
@@ -108,7 +97,7 @@ def _count(items: Any, wanted: Any) -> Any:
 
 
 _SEQUENCE: dict[str, Callable[..., Any]] = {
-    "append": _append,
+    "append": lists.append,
     "extend": _extend,
     "pop": _pop,
     "popleft": lambda items: lists.pop(items, 0),
@@ -160,7 +149,7 @@ def _pop_key(mapping: dict, key: Any, *default: Any) -> Any:
 
 def _update(mapping: dict, /, *source: Any, **named: Any) -> None:
     if isinstance(mapping, collections.Counter):
-        for key, count in collections.Counter(*source, **named).items():
+        for key, count in active().call(collections.Counter)(*source, **named).items():
             set_item(mapping, key, _get(mapping, key, 0) + count)
         return
     other = dict_(*source, **named)

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import Weak, is_symbolic, weak
+from ..base.values import StagedArray, Weak, is_symbolic, weak
 from ..datatypes import numbers
 from ..datatypes.cursors import StagedRange
 from ..staging.branches import raise_if
@@ -17,8 +17,12 @@ from .replacements import replaces
 _OVERFLOWING = (tf.math.exp, tf.math.expm1, tf.math.sinh, tf.math.cosh, tf.math.pow)
 
 
+#: These have no value for some arguments.
+_PARTIAL = (tf.math.pow, tf.math.sin, tf.math.cos, tf.math.tan)
+
+
 def _is_staged_number(value: Any) -> bool:
-    return type(value) is Weak or is_symbolic(value)
+    return type(value) in (Weak, StagedArray) or is_symbolic(value)
 
 
 def _on_numbers(original: Callable[..., Any], staged: Callable[..., Any], special: str | None = None) -> None:
@@ -42,6 +46,8 @@ def _round(value: Any, ndigits: Any = None) -> Any:
         raise TypeError("type Tensor doesn't define __round__ method")
     if ndigits is None:
         return numbers.to_int(value, tf.round)
+    if type(value) is StagedArray:
+        raise value.refusal()
     if value.kind is not float or type(ndigits) is not int or ndigits < 0:
         return value if type(ndigits) is int and ndigits >= 0 else round(value)
     # Python rounds the exact decimal value, as formatting does.
@@ -57,12 +63,27 @@ def _math(staged: Callable[..., Any], kind: type = float, outside: Any = None) -
             raise_if(outside(values[0]), lambda: ValueError("math domain error"))
         tensors = [value.tensor for value in values]
         result = staged(*tensors)
+        if staged in _PARTIAL:
+            is_undefined = tf.math.is_nan(result) & ~tf.reduce_any(tf.math.is_nan(tensors))
+            is_pole = tf.math.is_inf(result) & tf.equal(tensors[0], 0)
+            raise_if(Weak(is_undefined | is_pole, bool), lambda: ValueError("math domain error"))
         if staged in _OVERFLOWING:
             overflows = tf.math.is_inf(result) & tf.reduce_all(tf.math.is_finite(tensors))
             raise_if(Weak(overflows, bool), lambda: OverflowError("math range error"))
         return Weak(result, kind)
 
     return function
+
+
+def _hypot(*sides: Any) -> Any:
+    """The squares could overflow where the result does not. Scaling by a power of two rounds nothing."""
+    largest = tf.reduce_max(tf.abs(sides))
+    scale = tf.where(
+        largest > 1e150,
+        tf.constant(2.0**600, tf.float64),
+        tf.where(largest < 1e-150, tf.constant(2.0**-600, tf.float64), 1),
+    )
+    return tf.norm(tf.stack(sides) / scale) * scale
 
 
 def _log(value: Any, base: Any = None) -> Any:
@@ -88,4 +109,4 @@ for _name in ("exp", "expm1", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan
 for _name in ("nan", "inf", "finite"):
     _on_numbers(getattr(math, f"is{_name}"), _math(getattr(tf.math, f"is_{_name}"), bool))
 _on_numbers(math.fabs, _math(tf.abs))
-_on_numbers(math.hypot, _math(lambda *sides: tf.norm(tf.stack(sides))))
+_on_numbers(math.hypot, _math(_hypot))

@@ -8,7 +8,6 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import Volatile
 from ..datatypes import lists
 from ..datatypes.text import format_, join, separated
 from ..state.structures import is_staged
@@ -54,7 +53,6 @@ def print_(*values: Any, sep: str | None = " ", end: str | None = "\n", file: An
     tracer = active()
     separator, end = " " if sep is None else sep, "\n" if end is None else end
     text = join(separated(separator, map(format_, values)), end)
-    text = str(text) if type(text) is Volatile else text
     name = "stdout" if file in (None, sys.stdout) else "stderr" if file is sys.stderr else None
     if tf.executing_eagerly():
         print(text, end="", file=file, flush=flush)
@@ -64,7 +62,7 @@ def print_(*values: Any, sep: str | None = " ", end: str | None = "\n", file: An
         log = tracer.deferred.setdefault(name or id(file), Deferred(name or file))
         tracer.enter(log, "printed text")
         lists.append(log, text)
-    elif is_staged(text) or len(tracer.journals) > 2:
+    elif is_staged(text) or tracer.is_in_staged_block() or tracer.is_closed:
         raise needs_value("the text to write to a file")
     else:
         print(text, end="", file=file, flush=flush)

@@ -6,15 +6,17 @@ import tensorflow as tf
 
 from .. import streams
 from ..base import tf_private
-from ..base.errors import ConversionError, needs_value
+from ..base.errors import ConversionError, Location, needs_value, user_location
 from ..base.values import Staged, Weak, has_rows, is_symbolic
 from ..boundary.library_calls import call_library
+from ..boundary.policy import admit
 from ..boundary.tensor_calls import SPECIAL, convert_to_tensor, has_stand_ins
 from ..conditionals import not_
 from ..datatypes import lists
 from ..datatypes.truth import truth
 from ..graphs.ordering import draws_random_numbers
 from ..staging.branches import branch, raise_if
+from ..staging.checks import fail_unless
 from ..staging.loops import set_loop_options
 from ..state.tracer import active
 from .replacements import replaces
@@ -35,6 +37,8 @@ def _set_seed(seed: Any) -> None:
     """TensorFlow would seed the graph alone. Seeding the process too makes the trace good for this call only."""
     tracer = active()
     is_ours = tracer.can_write_back()
+    if tracer.can_break:
+        admit(tracer, tf.random.set_seed)
     if isinstance(seed, Staged) or (is_ours and tf_private.default_graph() is not tracer.graph):
         raise needs_value("the seed, and whether it is set,")
     since = tracer.graph.get_operations()[tracer.seeds[seed] :] if is_ours and seed in tracer.seeds else ()
@@ -59,7 +63,16 @@ def _stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
     if not has_rows(values):
         return NotImplemented
     tensor = lists.stacked(values)
-    return lists.move_first_axis(active().stacks.setdefault(id(tensor), tensor), axis)
+    active().stacks[id(tensor)] = tensor, user_location()
+    if active().is_in_staged_block():
+        check_stack(tensor, user_location())
+    return lists.move_first_axis(tensor, axis)
+
+
+def check_stack(tensor: Any, location: Location) -> None:
+    """Eagerly, no item is there to tell `tf.stack` of an empty list the dtype and the shape."""
+    if active().can_break and active().can_write_back() and (tensor.dtype, tensor.shape.rank) != (tf.float32, 1):
+        fail_unless(tf.shape(tensor)[0] > 0, needs_value("an empty list, to stack it,", location))
 
 
 def _concat(values: Any, axis: Any, name: str | None = None) -> Any:
@@ -113,3 +126,17 @@ SPECIAL.update(
         id(tf.ragged.stack): _ragged,
     }
 )
+
+
+def _hidden_from_keras(activation: Any) -> Any:
+    """In a graph, Keras's cross-entropy would look behind the result for its logits. Eagerly it cannot."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        is_plain = active().is_closed and not has_stand_ins((args, kwargs))
+        result = activation(*args, **kwargs) if is_plain else NotImplemented
+        return tf.identity(result) if type(result) is tf_private.SymbolicTensor else result
+
+    return call
+
+
+SPECIAL.update({id(activation): _hidden_from_keras(activation) for activation in (tf.nn.softmax, tf.sigmoid)})

@@ -30,7 +30,7 @@ NO_VARIABLES = Variables()
 
 def statement_variables(tracer: Tracer, live: Any, *blocks: Callable[..., Any] | None) -> Variables:
     scope = tracer.scopes[-1]
-    cells = dict.fromkeys(cell for block in blocks if block for cell in cells_of(block))
+    cells = dict.fromkeys(cell for block in blocks if block for cell in cells_of(block) if cell not in scope.read_only)
     live_cells = variables_of(live)
     for cell in cells:
         tracer.paths.setdefault(id(cell.get()), cell.name or "")

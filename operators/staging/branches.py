@@ -5,17 +5,20 @@ After a branch in which only some paths jumped, the rest of the block must run o
 """
 
 import contextlib
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
-from ..base.errors import ConversionError, as_eager_would, raised_at, raised_by_tensorflow, too_deep
+from ..base.errors import ConversionError, as_eager_would, raised_at, raised_by_tensorflow, rejected, too_deep
+from ..base.frame_hooks import resume_hook
+from ..base.interpreter import signal_handlers
 from ..base.jumps import Break, Continue, Jump, Unwind
 from ..base.values import DEAD, Choice, Selector, Weak, holds, map_options, narrowed, options_of
 from ..graphs import subgraphs
 from ..state.lessons import Retrace
-from ..state.slots import Slot
+from ..state.slots import Position, Slot
 from ..state.tracer import Tracer, active
 from . import checks
 from .blocks import NO_VARIABLES, Barrier, Block, Variables
@@ -25,6 +28,8 @@ from .transactions import Transaction, slot_snapshot
 
 #: Staged blocks nest at most this deep, counting each `elif` and each early exit.
 MAX_DEPTH = 250
+#: How TensorFlow and Keras say that they cannot do something in a graph, or with these arguments.
+_REJECTIONS = (TypeError, ValueError, AttributeError, RuntimeError, LookupError, tf.errors.OpError)
 #: A block's jump, which is None if it ran to its end, and its value.
 Outcome = tuple[Any, Any]
 
@@ -56,11 +61,24 @@ def as_jump(error: BaseException) -> Any:
         return error.args[0] if type(error) is Unwind else error
     if isinstance(error, Exception):
         error = as_eager_would(error)
-    if isinstance(error, (ConversionError, Retrace, KeyboardInterrupt)):
+    tracer = active()
+    if isinstance(error, (ConversionError, Retrace, KeyboardInterrupt)) or _comes_from_a_signal(error):
         raise error
+    if tracer.can_break and isinstance(error, _REJECTIONS) and raised_by_tensorflow(error) and not tracer.is_trusting:
+        if not (tracer.is_in_staged_block() and tracer.can_write_back()):
+            raise rejected(error)
+        # This path may never be taken. If it is, Python shows whether the error is eager's too.
+        tracer.misuses.add(raised_at(error))
+        checks.fail_unless(tf.constant(False), rejected(error).detached())
+        return DEAD
     if isinstance(error, (TypeError, AttributeError)) or raised_by_tensorflow(error):
-        active().misuses.add(raised_at(error))
+        tracer.misuses.add(raised_at(error))
     return error
+
+
+def _comes_from_a_signal(error: BaseException) -> bool:
+    handlers = signal_handlers()
+    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def close_regions(block: Block, outcome: Outcome) -> Outcome:
@@ -115,6 +133,30 @@ def branch(
             staged.abandon()
     resume(jump)
     return value
+
+
+def checked_arm(arm: Callable[[], Any]) -> Callable[[], Any]:
+    """If the arm turns out to need Python, a check takes its place, and the calls that fail it run in Python."""
+    tracer = active()
+    if not (tracer.can_break and tracer.checks_rare_arms and tracer.can_write_back()):
+        return arm
+
+    def run() -> Any:
+        advances, journal = tracer.advances, tracer.journals[-1]
+        try:
+            return arm()
+        except Exception as error:
+            refusal = as_eager_would(error)
+            # What the arm has done to an iterator cannot be taken back.
+            can_undo = tracer.advances == advances and Position not in map(type, journal)
+            if not (isinstance(refusal, ConversionError) and refusal.is_final and can_undo):
+                raise
+            tracer.stopped_by = None
+            resume_hook()
+            checks.fail_unless(tf.constant(False), refusal.detached())
+            raise Unwind(DEAD) from None
+
+    return run
 
 
 def distribute(value: Any, function: Callable[[Any], Any], variables: Variables = NO_VARIABLES) -> Any:

@@ -28,6 +28,12 @@ class Failure:
     children: tuple
     #: It stands for a `raise` or an `assert` that the user wrote.
     is_users: bool
+    check: Operation = None
+    step: int | None = None
+
+    @property
+    def needs_python(self) -> bool:
+        return self.kind.cls is ConversionError
 
     def exception(self, message: str | None = None) -> BaseException:
         children = self.children if message is None else (*self.children[:-1], message)
@@ -58,14 +64,15 @@ def fail_unless(condition: Tensor, error: BaseException) -> Operation:
         with_traceback_at(error, raised_at(error))
     kind, children = structures.split(error)  # type: ignore
     tag = str(next(_tags))
-    if current.tracer:
-        constants = tuple(child if is_constant(child) else repr(child) for child in children)
-        current.tracer.failures[tag] = Failure(kind, constants, is_users)
     message = _staged_message(error)
     text = "" if message is not None else error.cause if isinstance(error, ConversionError) else str(error)
     heading = f"{type(error).__name__}: {text} at {kind.extra.filename}:{kind.extra.lineno} (check {tag})"
     data = [heading] if message is None else [heading, message.tensor, "end"]
-    return tf.raw_ops.Assert(condition=condition, data=data, name="check")
+    check = tf.raw_ops.Assert(condition=condition, data=data, name="check")
+    if current.tracer:
+        constants = tuple(child if is_constant(child) else repr(child) for child in children)
+        current.tracer.failures[tag] = Failure(kind, constants, is_users, check, current.tracer.step)
+    return check
 
 
 def find_failure(error: tf.errors.OpError, failures: dict[str, Failure]) -> BaseException | None:
@@ -74,4 +81,8 @@ def find_failure(error: tf.errors.OpError, failures: dict[str, Failure]) -> Base
     if not tagged or tagged[1] not in failures:
         return None
     message = tagged[2] and codecs.escape_decode(tagged[2].encode())[0].decode(errors="replace")
-    return failures[tagged[1]].exception(message)
+    failure = failures[tagged[1]]
+    exception = failure.exception(message)
+    if isinstance(exception, ConversionError):
+        exception.step = failure.step
+    return exception

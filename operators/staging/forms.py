@@ -17,6 +17,7 @@ from ..base.values import (
     DTYPES,
     Choice,
     Selector,
+    StagedArray,
     Weak,
     choice_of,
     has_graph_tensors,
@@ -135,6 +136,9 @@ class Dense(Form):
         other = widen(value)
         if isinstance(other, Scalar):
             return accepts(self.dtype, other.kind) and not self.shape.rank
+        if isinstance(other, NumPy):
+            # As a Python number does, a NumPy scalar becomes a tensor if it is one on another path.
+            return other.is_scalar and self._covers(Dense(other.dtype, other.shape))
         return isinstance(other, Dense) and other.dtype == self.dtype and other.shape.is_subtype_of(self.shape)
 
 
@@ -155,6 +159,31 @@ class Masked(Dense):
     def build(self, tensors: Iterator[Tensor], built: dict) -> Any:
         tensor = super().build(tensors, built)
         return tf_private.with_keras_mask(tensor, Dense(tf.bool, self.specs[1].shape).build(tensors, built))
+
+
+@dataclasses.dataclass(eq=False)
+class NumPy(Form):
+    """An array, or with `is_scalar` one of NumPy's scalars."""
+
+    dtype: tf.DType
+    shape: tf.TensorShape
+    is_scalar: bool
+    is_view: bool = False
+
+    @property
+    def specs(self) -> list[tf.TensorSpec]:
+        return [tf.TensorSpec(self.shape, self.dtype)]
+
+    def _tensors(self, value: Same) -> list[Tensor]:
+        return [tf.convert_to_tensor(value.value)]
+
+    def build(self, tensors: Iterator[Tensor], built: dict) -> Any:
+        return StagedArray(Dense(self.dtype, self.shape).build(tensors, built), self.is_scalar, self.is_view)
+
+    def _covers(self, value: Form) -> bool:
+        other = widen(value)
+        is_alike = isinstance(other, NumPy) and (other.dtype, other.is_scalar) == (self.dtype, self.is_scalar)
+        return is_alike and other.is_view <= self.is_view and other.shape.is_subtype_of(self.shape)  # type: ignore
 
 
 @dataclasses.dataclass(eq=False)
@@ -379,7 +408,9 @@ def widen(form: Form) -> Form:
         mask = tf_private.keras_mask(value)
         return Dense(value.dtype, value.shape) if mask is None else Masked(value.dtype, value.shape, mask.shape.rank)
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
-        return Dense(tf.as_dtype(value.dtype), tf.TensorShape(value.shape))
+        return NumPy(tf.as_dtype(value.dtype), tf.TensorShape(value.shape), isinstance(value, np.generic))
+    if type(value) is StagedArray:
+        return NumPy(value.tensor.dtype, value.tensor.shape, value.is_scalar, value.is_view)
     if isinstance(value, tf.Variable) and has_graph_tensors(value):
         return Local(value.dtype, value.shape, value.trainable)
     return Composite(tf_private.type_spec(value)) if is_composite(value) else form

@@ -20,6 +20,7 @@ from .forms import (
     Form,
     Masked,
     Mutable,
+    NumPy,
     Same,
     Scalar,
     Struct,
@@ -119,6 +120,9 @@ def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form |
     if isinstance(first, Mutable) and isinstance(second, Mutable):
         if first.origin is not None and second.origin is not None:
             return first if first.origin is second.origin else None
+        if distinct == _DISTINCT and any(map(_is_outside_state, (first, second))):
+            # A copy on the path that keeps it would not be the object that the caller has.
+            return None
         merged = _unify_contents(first, second, path, distinct)
         return merged and dataclasses.replace(merged, sources=first.sources + second.sources)
     if isinstance(first, Same) and first.covers(second):
@@ -129,11 +133,16 @@ def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form |
     match widen(first), widen(second):
         case Scalar(kind, narrow), Scalar(other_kind, other_narrow) if kind is other_kind:
             return Scalar(kind, narrow and other_narrow)
-        case (Dense() as tensor, Scalar() as scalar) | (Scalar() as scalar, Dense() as tensor):
+        case (Dense() as tensor, Scalar() | NumPy() as scalar) | (Scalar() | NumPy() as scalar, Dense() as tensor):
             return tensor if tensor.covers(scalar) else None
+        case NumPy() as one, NumPy() as other:
+            if (one.dtype, one.shape.rank, one.is_scalar) != (other.dtype, other.shape.rank, other.is_scalar):
+                return None
+            shape = one.shape.most_specific_common_supertype([other.shape])
+            return NumPy(one.dtype, shape, one.is_scalar, one.is_view or other.is_view)
         case Dense() as one, Dense() as other:
             if one.dtype != other.dtype:
-                if path and not (is_numpy(first) or is_numpy(second)):
+                if path:
                     raise _dtype_mismatch(path, one.dtype, other.dtype)
                 return None
             if len({one.shape.rank, other.shape.rank} - {None}) > 1:
@@ -145,6 +154,10 @@ def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form |
             spec = one.most_specific_common_supertype([other])
             return None if spec is None else Composite(spec)
     return None
+
+
+def _is_outside_state(form: Mutable) -> bool:
+    return form.origin is not None and active().is_outside(form.origin) and active().can_write_back()
 
 
 def is_string(form: Form) -> bool:
@@ -209,6 +222,8 @@ def describe(form: Form) -> str:
         case Dense(dtype, shape):
             sizes = ["..."] if shape.rank is None else ["?" if size is None else str(size) for size in shape]
             return f"{dtype.name}[{','.join(sizes)}]"
+        case NumPy(dtype, shape):
+            return f"NumPy {describe(Dense(dtype, shape))}"
         case Scalar(kind):
             return f"Python {kind.__name__}"
         case Union(options):
@@ -222,6 +237,6 @@ def describe(form: Form) -> str:
         case Composite(spec):
             return spec.value_type.__name__
     value = form.value  # type: ignore
-    if isinstance(widen(form), (Dense, Scalar)):
+    if isinstance(widen(form), (Dense, NumPy, Scalar)):
         return describe(widen(form))
     return "None" if value is None else value.value if isinstance(value, Missing) else type(value).__name__

@@ -109,7 +109,6 @@ class _Loop:
         self._body = body = LoopGraph()
         inputs = {slot: body.carry(form.specs, form.tensors(self._entry[slot])) for slot, form in self.forms.items()}
         self._memory.visits = {}
-        frozen_before, variables_before = tracer.frozen, len(tracer.variables_created)
         notes_before = len(tracer.notes or ())
         body.open()
         transaction = self._transaction = Transaction(tracer, self._variables.watched)
@@ -131,10 +130,6 @@ class _Loop:
             # Each iteration sets it anew.
             tracer.switch(switch, transaction.changes.pop(switch))
         transaction.check_stageable()
-        created_variables = len(tracer.variables_created) > variables_before
-        if tracer.frozen is not frozen_before and not created_variables:
-            raise tracer.frozen  # type: ignore
-
         with transaction.replayed():
             slots = dict.fromkeys([*self.forms, *transaction.changes])
             self._exit = {slot: NOTHING if jump is DEAD else slot_snapshot(slot) for slot in slots}

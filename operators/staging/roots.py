@@ -55,7 +55,8 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
     The graph's tensors may stay in that state only if the code that builds the graph goes on after us.
     """
     tracer = Tracer(tf_private.default_graph())
-    owner = _owner_of(tracer.graph)
+    if owner := _owner_of(tracer.graph):
+        tracer.is_closed, tracer.is_trusting = owner.is_closed, owner.is_trusting
     with tracing(tracer):
         transaction = Transaction(tracer, [])
         try:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ..base.errors import ConversionError
-from ..base.tf_private import default_graph
+from ..base.tf_private import could_record, default_graph
 from ..state.notes import note
 from ..state.tracer import Tracer
 
@@ -23,6 +23,7 @@ class Unrolling:
         self._tracer, self._site, self._count, self.guarded = tracer, site, 0, 0
         self._graph = default_graph()
         self._ops_before = self._graph.version
+        self._updates: bool | None = None
 
     def _ops(self, remaining: float) -> float:
         """How many ops the loop will have added after so many more iterations."""
@@ -46,12 +47,28 @@ class Unrolling:
         self._count += 1
         self.guarded += guarded
         added = self._ops(0)
+        if self._tracer.can_break and added > _LARGE and self._is_training():
+            raise ConversionError(
+                "This loop updates variables and runs in Python, so one graph would hold a copy of each iteration.",
+                "too-long",
+                "loop over `tf.range(n)`, a tensor or a dataset.",
+                is_final=True,
+            )
         if min(self._count, added) > MAX_ITERATIONS or added > MAX_OPS or self.guarded > MAX_GUARDED:
             raise ConversionError(
                 f"This loop runs in Python and has been unrolled {self._count - 1} times.",
                 "too-long",
                 "loop over `tf.range(n)`, a tensor or a dataset, or make its condition a tensor.",
             )
+
+    def _is_training(self) -> bool:
+        """Under a tape, it is more likely the layers of one model."""
+        if self._count < 3 or could_record() or self._site in self._tracer.lessons.large or self._updates is False:
+            return False
+        self._updates = any(
+            op.type.startswith(("Assign", "ResourceApply")) for op in self._graph.get_operations()[self._ops_before :]
+        )
+        return self._updates
 
     def note(self, construct: str, staged: bool) -> None:
         note(self._tracer, construct, staged, self._count)

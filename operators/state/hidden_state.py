@@ -13,16 +13,17 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.libraries import is_users
+from ..base.pure import is_unknown_container
 from ..base.tf_private import unwrapped
-from ..base.values import is_composite
+from ..base.values import StagedArray, Weak, is_composite
 from . import heap, keras_objects
-from .slots import AttributeNames, Referent, attribute_names, attribute_slot, variables_of
+from .slots import AttributeNames, Referent, attribute_names, attribute_slot
 from .tracer import Tracer
 
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType)
 #: The attributes in which `tf.Module` keeps its own records.
 _BOOKKEEPING = re.compile(r"_self_.*|_name|_name_scope|_scope_name|_tf_api_names.*")
-_UNSEEN = (*heap.LEAVES, io.IOBase, types.FunctionType, types.MethodType)
+_UNSEEN = (*heap.LEAVES, io.IOBase, Weak, StagedArray, types.FunctionType, types.MethodType)
 
 
 def read_if_view(tracer: Tracer, value: Any) -> None:
@@ -45,7 +46,7 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
     if issubclass(type(value), weakref.ref):
         tracer.read_private(Referent(value))
     is_unread = id(value) in tracer.outside and id(value) not in tracer.deeply_read and id(value) not in tracer.tails
-    if not is_unread or isinstance(value, _UNSEEN) or is_composite(value):
+    if not is_unread or isinstance(value, _UNSEEN) or is_composite(value) or is_unknown_container(value):
         return
     tracer.deeply_read.add(id(value))
     if keras_objects.watch(tracer, value):
@@ -71,17 +72,6 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
         tracer.private.update(itertools.islice(tracer.reads, known, None))
     for child in children:
         read_deeply(tracer, child, is_private)
-
-
-def read_variables(tracer: Tracer, function: Any) -> None:
-    """Read all that a function of the user's mentions, since it is to run unconverted."""
-    if isinstance(function, functools.partial):
-        return read_variables(tracer, function.func)
-    if not (isinstance(function, (types.FunctionType, types.MethodType)) and is_users(function)):
-        return
-    read_deeply(tracer, getattr(function, "__self__", None))
-    for slot in variables_of(function) if hasattr(function, "__code__") else ():
-        read_deeply(tracer, tracer.read_shared(slot))
 
 
 def read_named(tracer: Tracer, value: Any, attributes: tuple[str | int, ...], seen: dict[int, Any]) -> None:

@@ -1,23 +1,19 @@
 """Keras calls the user's layers itself, and reads their settings where we cannot see it."""
 
-import functools
 import operator
 import sys
 import types
 import weakref
 from typing import Any
 
+from ..base.errors import ConversionError, user_location
 from ..base.libraries import is_users
-from ..base.tf_private import EagerTensor
+from ..base.tf_private import EagerTensor, SymbolicTensor
 from . import heap
 from .ledger import Observation
-from .slots import Attribute
+from .slots import Attribute, Contents
 from .tracer import Tracer
 
-#: The methods that Keras calls on the user's subclasses.
-_HOOKS = ("call", "update_state", "result", "update_step", "compute_loss", "compute_metrics", "train_step", "test_step")
-#: The attributes in which Keras's own classes keep a function of the user's.
-_CALLBACKS = {"activation", "recurrent_activation", "function", "fn", "_fn"}
 _SETTING_TYPES = (bool, int, float, str, type(None))
 
 
@@ -49,20 +45,23 @@ def watch(tracer: Tracer, value: Any) -> bool:
     for member in heap.explore([value], {}, tracer.settings).values():
         if issubclass(type(member), kinds):
             tracer.settings[id(member)] = member, _settings_of(member)
-            _convert_hooks(tracer, member)
+            tracer.meet(type(member))
             _read_replaceable_parts(tracer, member)
     return True
 
 
 def _read_replaceable_parts(tracer: Tracer, member: Any) -> None:
-    """A `Sequential` can be given more layers, an optimiser a schedule, and a layer new constants by `adapt`."""
+    """A `Sequential` can be given more layers, an optimiser a schedule, and a layer new constants or an activation."""
     attributes = vars(member)
     names = ["_functional"] if hasattr(type(member), "add") and attributes.get("built") else []
     names += attributes.keys() & {"_learning_rate", "lookup_table"}
     if not is_users(member):
-        names += [name for name, value in attributes.items() if type(value) is EagerTensor]
+        names += [name for name, value in attributes.items() if type(value) in (EagerTensor, types.FunctionType)]
     for name in names:
-        tracer.read_private(Attribute(member, name))
+        # Keras's own wrappers are no settings, and are the same for the layer's life.
+        if name not in ("build", "quantize"):
+            tracer.read_private(Attribute(member, name))
+            tracer.intercept(attributes[name])
 
 
 def _settings_of(member: Any) -> dict[str, Any]:
@@ -97,17 +96,28 @@ def observe_settings(tracer: Tracer) -> list[Observation]:
     return [Observation("a Keras setting", read, expected)] if used else []
 
 
-def _convert_hooks(tracer: Tracer, member: Any) -> None:
-    """Until the trace ends, shadow each hook with its converted form, which does the same outside a graph."""
-    attributes = vars(member)
-    for name in _HOOKS:
-        method = getattr(type(member), name, None)
-        if method and name not in attributes and is_users(method):
-            attributes[name] = tracer.scopes[-1].callback(getattr(member, name))
-            tracer.cleanups.append(lambda name=name: attributes.pop(name, None))  # type: ignore
-    for name in attributes.keys() & _CALLBACKS if not is_users(member) else ():
-        if type(function := attributes[name]) is types.FunctionType and is_users(function):
-            tracer.read(Attribute(member, name))
-            tracer.cleanups.append(functools.partial(attributes.__setitem__, name, function))
-            attributes[name] = converted = tracer.scopes[-1].callback(function)
-            tracer.hooks[converted] = function
+def write_back_losses(tracer: Tracer) -> None:
+    """Keras keeps what `add_loss` is given in the layer, where code after the graph may read it."""
+    for member, _ in _outside_settings(tracer):
+        losses = vars(member).get("_losses")
+        if (
+            isinstance(losses, list)
+            and losses
+            and all(type(loss) is SymbolicTensor and loss.graph is tracer.graph for loss in losses)
+        ):
+            slot = Contents(losses)
+            added = slot.get()
+            slot.set(())
+            tracer.merge(slot, added)
+            tracer.written[slot] = user_location()
+
+
+def check_losses(tracer: Tracer, losses: list[Any]) -> None:
+    """Call on what a layer's `losses` has given."""
+    if tracer.can_break and any(type(loss) is EagerTensor for loss in losses):
+        raise ConversionError(
+            "These losses are from a call of the layer outside this graph.",
+            "eager-only",
+            "call the layer and read its losses with no break in between.",
+            is_final=True,
+        )

@@ -24,6 +24,7 @@ from .slots import (
     Item,
     Keys,
     Opaque,
+    Position,
     Referent,
     Shadowing,
     Slot,
@@ -36,7 +37,29 @@ Journal = dict[Slot, Any]
 #: Stands in a log for the items of earlier calls.
 _EARLIER = Staged()
 #: Operators like `+` read these with no help from us.
-_OPERANDS = (list, tuple, set, np.ndarray, bytearray, array.array, collections.deque, collections.UserList)
+_OPERANDS = (
+    list,
+    tuple,
+    set,
+    np.ndarray,
+    bytearray,
+    array.array,
+    collections.deque,
+    collections.UserList,
+    collections.Counter,
+)
+
+
+class Pending(list):
+    """What a trace appends to a deque, which another thread may be draining. It goes there when the call ends."""
+
+    __slots__ = ("queue",)
+
+    def __init__(self, queue: collections.deque) -> None:
+        self.queue = queue
+
+    def extend(self, items: Iterable[Any]) -> None:
+        self.queue.extend(items)
 
 
 class Observation(NamedTuple):
@@ -69,8 +92,6 @@ class Ledger(heap.Machinery):
         self.private: set[Slot] = set()
         #: The slots in which each container of a library's keeps its items.
         self.storage: dict[int, list[Slot]] = {}
-        #: The user's function behind each converted one that has been put in a library's object.
-        self.hooks: dict[Any, Any] = {}
         #: Dicts whose keys are in an order that a tensor decides.
         self.unordered: dict[int, dict] = {}
         self.journals: list[Journal] = [{}]
@@ -78,6 +99,8 @@ class Ledger(heap.Machinery):
         self.tails: dict[int, Slot] = {}
         self._loaded: dict[int, Any] = {}
         self._originals: Journal = {}
+        self._switched: Journal = {}
+        self._stand_ins: Journal = {}
 
     # Outside state
 
@@ -90,9 +113,9 @@ class Ledger(heap.Machinery):
             self.explore(value)
         if id(value) not in self._loaded and isinstance(value, _OPERANDS):
             self._loaded[id(value)] = value
-            if not isinstance(value, (list, tuple)):
+            if not isinstance(value, (list, tuple, collections.deque)):
                 self.read_contents(value)
-            elif not _is_flat(value):
+            elif not (isinstance(value, collections.deque) or _is_flat(value)):
                 for position, item in enumerate(value):
                     self.enter(item, f"{path}[{position}]")
             if id(value) in self.lessons.logs:
@@ -109,6 +132,13 @@ class Ledger(heap.Machinery):
         """Instances of `cls` take part in the trace."""
         raise NotImplementedError
 
+    def will_touch(self, slot: Slot) -> None:
+        """The trace is about to put a value of its own in an outside slot."""
+        raise NotImplementedError
+
+    def will_guard_array(self, array: np.ndarray) -> None:
+        raise NotImplementedError
+
     def _mark(self, log: Any) -> None:
         self._originals[Contents(log, len(log))] = ()
         log.append(_EARLIER)
@@ -120,11 +150,13 @@ class Ledger(heap.Machinery):
         self.outside[id(slot.owner)] = slot.owner
         self._keep_original(slot)
         slot.set(stand_in)
+        self._stand_ins[slot] = stand_in
         self.reads[slot] = slot.get()
         self.enter(stand_in, path)
 
     def _keep_original(self, slot: Slot) -> None:
         """An object that only showed its class's value gets none of its own, whatever the class holds by then."""
+        self.will_touch(slot)
         stored = Attribute(slot.owner, slot.key) if type(slot) is Shadowing else slot
         self._originals[stored] = stored.get()
 
@@ -135,8 +167,13 @@ class Ledger(heap.Machinery):
     def restore(self) -> None:
         """Leave every outside slot as the call found it, wherever tracing has stopped."""
         for slot in keys_last(reversed(self._originals)):
-            if not slot.same(slot.get(), original := self._originals[slot]):
+            if not (slot.same(slot.get(), original := self._originals[slot]) or self._is_set_by_another(slot)):
                 slot.set(original)
+
+    def _is_set_by_another(self, slot: Slot) -> bool:
+        """Whether another thread has replaced the stand-in in a slot that the trace has only read."""
+        is_only_read = slot.holds_one_value and slot in self._stand_ins and slot not in self.written and not slot.name
+        return is_only_read and not slot.same(slot.get(), self._stand_ins[slot])
 
     def wrappers(self, containers: Iterable[Any]) -> list[Any]:
         """What `tf.Module` has put around any of these outside containers."""
@@ -167,8 +204,7 @@ class Ledger(heap.Machinery):
 
     def read(self, slot: Slot) -> Any:
         self.identities.check_current(slot.owner)
-        if type(value := slot.get()) is types.FunctionType:
-            value = self.hooks.get(value, value)
+        value = slot.get()
         if slot not in self.reads and self.is_outside(slot.owner):
             original = self._original(slot, value)
             if slot not in self.written or slot.same(value, original) or type(slot) is Contents:
@@ -210,6 +246,8 @@ class Ledger(heap.Machinery):
             self.lessons.read_lists.learn(id(container))
         elif (slot := contents_slot(container)) and slot not in self.reads:
             if not isinstance(container, np.ndarray) or container.flags.writeable or container.base is not None:
+                if isinstance(container, np.ndarray):
+                    self.will_guard_array(container)
                 self.read(slot)
         elif slot is None and _wraps_plain_containers(container) and id(container) not in self.storage:
             known = len(self.reads)
@@ -248,12 +286,17 @@ class Ledger(heap.Machinery):
             if id(container) not in self.tails and id(container) not in self.identities.outdated:
                 self.read_contents(container)
 
-    def appended_slot(self, items: list) -> Slot:
+    def appended_slot(self, items: list | collections.deque) -> Slot:
         """A log that only grows need not be guarded, or every call would be traced anew."""
         whole = Contents(items)
         is_read = whole in self.reads or id(items) in self.lessons.read_lists
         if is_read or not (self.is_ours and id(items) in self.outside):
             return whole
+        if isinstance(items, collections.deque):
+            if id(items) not in self.tails:
+                self.enter(pending := Pending(items), self.path(whole))
+                self.tails[id(items)] = self.tails[id(pending)] = Contents(pending, 0)
+            return self.tails[id(items)]
         return self.tails.setdefault(id(items), Contents(items, len(items)))
 
     # Writes
@@ -270,8 +313,13 @@ class Ledger(heap.Machinery):
     def will_write(self, slot: Slot) -> None:
         owner = slot.owner
         self.identities.will_change(owner, self.lessons.changes_item)
+        if isinstance(owner, np.ndarray) and owner.base is not None:
+            # A view's memory is that of the array which it was taken from.
+            return (
+                self.will_write(Opaque(owner.base)) if type(owner.base) is np.ndarray else self.watch([Position(owner)])
+            )
         if slot not in self.written and self.is_outside(owner):
-            if type(slot) is Contents and slot is not self.tails.get(id(owner)):
+            if type(slot) in (Contents, Opaque) and slot is not self.tails.get(id(owner)):
                 self.read_contents(owner)
             self.written[slot] = user_location()
         self.watch([slot])
@@ -283,7 +331,13 @@ class Ledger(heap.Machinery):
     def switch(self, slot: Computed, value: Any) -> None:
         """Set a library's switch, such as `trainable`. Staged blocks see the change, but it outlasts the trace."""
         self.journals[-1].setdefault(slot, slot.get())
+        self._switched.setdefault(slot, slot.get())
         slot.set(value)
+
+    def restore_switches(self) -> None:
+        """For a trace that is given up."""
+        for slot, original in reversed(self._switched.items()):
+            slot.set(original)
 
     def will_reorder(self, mapping: dict) -> None:
         self.read_contents(mapping)
@@ -297,6 +351,7 @@ class Ledger(heap.Machinery):
     def changed_outside(self) -> list[Slot]:
         """The outside slots that the call has assigned so far."""
         unseen = (slot for slot in self.reads if _is_assigned_unseen(slot) and slot not in self.written)
+        unseen = (slot for slot in unseen if type(slot) is Opaque or slot in self._originals)
         return [*self.written, *(slot for slot in unseen if not slot.same(slot.get(), self.reads[slot]))]
 
     def take_over(self, other: "Ledger") -> None:

@@ -17,6 +17,11 @@ class Lesson(set):
             self.add(case)
             raise Retrace
 
+    def learn_all(self, cases: list[Any]) -> None:
+        self.update(cases[1:])
+        if cases:
+            self.learn(cases[0])
+
 
 class Lessons:
     def __init__(self, can_retrace: bool) -> None:
@@ -32,6 +37,8 @@ class Lessons:
         self.captured = Lesson(can_retrace)
         #: Lines that take an item from a staged list, and whose item is then changed in place.
         self.changes_item = Lesson(can_retrace)
+        #: Functions of the user's that Python or a library calls out of our sight.
+        self.intercepted = Lesson(can_retrace)
         #: Loops that have to run in Python.
         self.unrolled = Lesson(can_retrace)
         #: Loops that were staged only for their size, and that can be unrolled if the trace fails.

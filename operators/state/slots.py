@@ -2,7 +2,6 @@
 
 import array
 import collections
-import copyreg
 import gc
 import itertools
 import operator
@@ -360,7 +359,8 @@ def attribute_slot(owner: Any, name: str) -> Attribute | None:
 
 
 def attribute_names(owner: Any) -> list[str]:
-    declared = copyreg._slotnames(type(owner))  # type: ignore
+    members = (entry for base in type(owner).__mro__ if "__slots__" in vars(base) for entry in vars(base).items())
+    declared = [name for name, member in members if type(member) is types.MemberDescriptorType]
     return [*(name for name in declared if hasattr(owner, name)), *getattr(owner, "__dict__", ())]
 
 

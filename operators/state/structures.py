@@ -13,7 +13,7 @@ from ..base import tf_private
 from ..base.errors import Location, raised_at, with_traceback_at
 from ..base.jumps import Escape, Jump
 from ..base.libraries import is_library
-from ..base.values import UNBOUND, Compound, Staged, Volatile, has_graph_tensors, is_composite, is_symbolic, is_tensor
+from ..base.values import UNBOUND, Compound, Staged, has_graph_tensors, is_composite, is_symbolic, is_tensor
 from .slots import attribute_names
 
 
@@ -41,12 +41,20 @@ class Kind(NamedTuple):
         return path if self.base is BaseException else f"{path}[{position}]"
 
 
+@dataclasses.dataclass(frozen=True)
+class AttributeName:
+    """Among a dict's keys, it stands for an attribute of the dict's own."""
+
+    name: str
+
+
 TUPLE, LIST = Kind(tuple, tuple), Kind(list, list)
 
 
 def is_record(value: Any) -> bool:
     """Whether `value` is an object that is meant as mere data."""
-    return dataclasses.is_dataclass(type(value)) or hasattr(type(value), "__attrs_attrs__")
+    cls = type(value)
+    return dataclasses.is_dataclass(cls) or hasattr(cls, "__attrs_attrs__") or issubclass(cls, collections.UserDict)
 
 
 def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None:
@@ -65,7 +73,9 @@ def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None
         return (LIST, tuple(value)) if is_library(cls.__module__) else None
     if issubclass(cls, dict):
         cls = cls if cls.__module__ == "collections" or not is_library(cls.__module__) else dict
-        return Kind(dict, cls, tuple(value), getattr(value, "default_factory", None)), tuple(value.values())
+        attributes = {} if is_library(cls.__module__) or getattr(value, "__dict__", value) is value else vars(value)
+        keys = (*value, *map(AttributeName, attributes))
+        return Kind(dict, cls, keys, getattr(value, "default_factory", None)), (*value.values(), *attributes.values())
     if cls is collections.deque:
         return Kind(cls, cls, (), value.maxlen), tuple(value)
     if cls is set:
@@ -104,7 +114,11 @@ def assemble(kind: Kind, children: Sequence[Any]) -> Any:
         if isinstance(mapping, collections.defaultdict):
             mapping.default_factory = extra
         Base = collections.OrderedDict if isinstance(mapping, collections.OrderedDict) else dict
-        Base.update(mapping, [entry for entry in zip(keys, children, strict=True) if entry[1] is not UNBOUND])
+        for key, child in zip(keys, children, strict=True):
+            if type(key) is AttributeName:
+                vars(mapping)[key.name] = child
+            elif child is not UNBOUND:
+                Base.__setitem__(mapping, key, child)
         return mapping
     if base is collections.deque:
         return cls(children, extra)
@@ -138,7 +152,7 @@ def map_leaves(function: Callable[[Any], Any], value: Any, is_leaf: Callable[[An
 
 
 def is_staged(value: Any) -> bool:
-    if (isinstance(value, Staged) and type(value) is not Volatile) or is_symbolic(value):
+    if isinstance(value, Staged) or is_symbolic(value):
         return True
     parts = split(value, objects=False)
     return any(map(is_staged, parts[1])) if parts else has_graph_tensors(value)

@@ -1,19 +1,34 @@
 """One trace in progress: its graph, the blocks that are open, and what the graph will need when it runs."""
 
+import contextlib
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..base.errors import ConversionError, Location
-from ..base.libraries import is_users
+import numpy as np
+
+from ..base.errors import ConversionError, Location, frozen
+from ..base.frame_hooks import unwatched
+from ..base.libraries import is_converted_code, is_generated, is_marked, is_users
 from ..base.prelude import UnsureDict, drawn
-from ..base.tf_private import Graph, default_graph, random_seeding
-from ..base.values import has_unsure_keys
-from . import user_operators
+from ..base.pure import is_unknown_container
+from ..base.tf_private import Graph, Operation, default_graph, random_seeding, summary_settings
+from ..base.values import LARGE_ARRAY, has_unsure_keys
+from . import interception
 from .arguments import Arguments
 from .ledger import Ledger
 from .lessons import Lessons
+from .slots import Position, Slot
+
+_BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
+_OTHERS = "neg pos invert abs lt le gt ge call array float int index tf_tensor post_init".split()
+#: Methods that are often called out of sight. They are intercepted at once, to save a trace for each, and since a graph
+#: that others run cannot be traced again.
+_OFTEN_UNSEEN = frozenset(
+    [f"__{name}__" for name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS)]
+    + "call update_state result update_step compute_loss compute_metrics train_step test_step".split()
+)
 
 
 class Tracer(Ledger):
@@ -21,7 +36,22 @@ class Tracer(Ledger):
         super().__init__(lessons)
         self.graph = graph
         self.arguments = Arguments()
-
+        #: The ids of the structures that the trace was given in place of the caller's own.
+        self.copies: set[int] = set()
+        #: Only converted code, TensorFlow, Keras and pure functions may run. With `can_break`, Python runs the rest.
+        self.is_closed = self.can_break = False
+        #: The user has asked for the code that is running to run while tracing.
+        self.is_trusting = False
+        self.expects_cache_hit = False
+        self.checks_rare_arms = True
+        #: Another thread is in the Python part of a converted function, and may look at any outside object.
+        self.has_company = False
+        #: What the watcher has raised, until it is handled.
+        self.stopped_by: BaseException | None = None
+        #: In a region, the step that is being traced, and how many slots and ops there were when each began.
+        self.step: int | None = None
+        self.reads_before: dict[int, int] = {}
+        self.ops_before: dict[int, int] = {}
         # What is open now.
         self.blocks: list[Any] = []
         self.scopes: list[Any] = []
@@ -42,14 +72,17 @@ class Tracer(Ledger):
         self.frozen: ConversionError | None = None
         #: How often Python's iterators have moved on, which no rollback takes back.
         self.advances = 0
-        #: Python's random generators, by id, that the call has made without a seed, and those that it has seeded.
-        self.unseeded: dict[int, Any] = {}
-        self.seeded: set[int] = set()
+        #: Python's random generators that the call has seeded, by id.
+        self.seeded: dict[int, object] = {}
         #: TensorFlow's seeding when the trace began, and the graph's version when the call set each seed.
         self.seeding = random_seeding()
         self.seeds: dict[Any, int] = {}
 
+        #: The default summary writer and its settings when the trace began, and whether the trace depends on them.
+        self.summary_settings, self.uses_summaries = summary_settings(), False
         self.variables_created: list[Any] = []
+        #: The step and the line that created the last of them.
+        self.created_at: tuple[int | None, Location] | None = None
         #: One of them began, in a staged block, with a value that is not known. That will do only if it is local.
         self.has_guessed = False
         #: Keras objects that the trace used, each with its settings at that time.
@@ -69,7 +102,75 @@ class Tracer(Ledger):
         self._classes.add(cls)
         if self.is_outside(cls):
             self.explore([member for base in filter(is_users, cls.__mro__) for member in vars(base).values()])
-        user_operators.intercept(cls, converted_if_tracing, self.cleanups)
+        for base in filter(is_users, cls.__mro__):
+            for name in _OFTEN_UNSEEN.intersection(vars(base)):
+                self.intercept(vars(base)[name])
+
+    def intercept(self, function: object) -> None:
+        """If it is a function of the user's, it runs converted from now on, whoever calls it."""
+        if type(function) is types.FunctionType and is_users(function) and not is_generated(function):
+            if not is_marked(function) and not is_converted_code(function.__code__):
+                interception.intercept(function, _converted_if_tracing, self.cleanups)
+
+    @contextlib.contextmanager
+    def trusting(self) -> Iterator[None]:
+        saved, self.is_trusting = self.is_trusting, True
+        try:
+            with unwatched():
+                yield
+        finally:
+            self.is_trusting = saved
+
+    def step_at(self, op: Operation) -> int | None:
+        """The step of the region that added `op` to the graph."""
+        position = self.graph.get_operations().index(op)
+        return next((step for step, start in reversed(self.ops_before.items()) if start <= position), None)
+
+    def is_in_staged_block(self) -> bool:
+        # The first two journals are the trace's own.
+        return len(self.journals) > 2
+
+    def advance(self, iterator: object) -> None:
+        """Note that a Python iterator is about to move on."""
+        self.identities.check_current(iterator)
+        if self.is_outside(iterator) and not self.is_trusting:
+            refusal = frozen(f"next({self.paths.get(id(iterator), 'iterator')})")
+            if self.is_closed or not any(value is None for value in self.reads.values()):
+                # No initialisation is under way, so refuse while the iterator is still where the user left it.
+                raise refusal
+            self.frozen = self.frozen or refusal
+        self.advances += 1
+        self.watch([Position(iterator)])
+
+    def read_contents(self, container: Any) -> None:
+        if self.is_closed and is_unknown_container(container) and not self.is_trusting:
+            raise ConversionError(
+                f"A graph cannot tell when the items of a {type(container).__name__} change.",
+                "python-call",
+                "take the items out before the call, and pass them in.",
+                is_final=True,
+            )
+        super().read_contents(container)
+
+    def will_touch(self, slot: Slot) -> None:
+        if self.can_break and self.has_company:
+            refusal = ConversionError(
+                f"Tracing would change `{self.path(slot)}` while another thread runs a converted function in Python.",
+                "unstageable-state",
+                "call this function once before the threads start.",
+                is_final=True,
+            )
+            refusal.is_first_use = True
+            raise refusal
+
+    def will_guard_array(self, array: np.ndarray) -> None:
+        if self.can_break and array.nbytes > LARGE_ARRAY:
+            raise ConversionError(
+                f"`{self.paths.get(id(array), 'An array')}` is too large to check for changes on each call.",
+                "python-call",
+                "make it a tensor, pass it as an argument, or set its `flags.writeable` to False.",
+                is_final=True,
+            )
 
     def can_write_back(self) -> bool:
         """Whether the default graph is ours, or one of our own branches and loops."""
@@ -105,8 +206,8 @@ class Tracer(Ledger):
         return self.call(drawn)(advance) if advance else source
 
 
-def converted_if_tracing(function: Any) -> Any:
-    """Other threads, and code that runs after the function has returned, get the original."""
+def _converted_if_tracing(function: types.FunctionType) -> Callable[..., object]:
+    """Other threads get the original."""
     return current.tracer.call(function) if current.tracer and current.tracer.scopes else function
 
 

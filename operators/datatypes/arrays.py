@@ -1,0 +1,155 @@
+"""NumPy's meaning for an array that the graph holds. What is not here runs in Python."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..base import tf_private
+from ..base.errors import needs_value
+from ..base.tf_private import Tensor
+from ..base.values import LARGE_ARRAY, StagedArray, Weak, is_tensor, weak
+from ..staging.branches import raise_if
+from .numbers import COMPARISONS
+from .shapes import shape_of
+
+_EXACT = (operator.add, operator.sub, operator.mul, operator.truediv, operator.matmul)
+_BITWISE = (operator.and_, operator.or_, operator.xor)
+#: TensorFlow has all the kernels for these.
+_COMPUTED = tuple(map(np.dtype, ["int32", "int64", "float32", "float64", "complex64", "complex128"]))
+
+
+def result(tensor: Tensor, is_view: bool = False) -> StagedArray:
+    """NumPy gives a scalar in place of an array with no axes."""
+    is_scalar = tensor.shape.rank == 0
+    return StagedArray(tensor, is_scalar, is_view and not is_scalar)
+
+
+def is_operand(value: object) -> bool:
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.dtype.kind in "biufc"
+    return type(value) in (StagedArray, bool, int, float, complex) or (type(value) is Weak and value.kind is not str)
+
+
+def _sample(value: Any) -> Any:
+    """A small value whose type NumPy treats in the same way."""
+    if type(value) is Weak:
+        return value.kind(1)
+    return np.ones(1, value.dtype) if isinstance(value, (StagedArray, np.ndarray, np.generic)) else value
+
+
+def _cast(value: Any, dtype: np.dtype) -> Tensor:
+    if type(value) is Weak and value.kind is int and dtype == np.int32:
+        return tf.convert_to_tensor(value, tf.int32)
+    return tf.cast(value.tensor, dtype) if type(value) in (Weak, StagedArray) else tf.constant(np.asarray(value, dtype))
+
+
+def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> StagedArray:
+    samples = _sample(left), _sample(right)
+    with np.errstate(all="ignore"):
+        dtype = np.result_type(*samples) if function in COMPARISONS else np.result_type(function(*samples))
+    is_logic = dtype == np.bool_ and function in (*_BITWISE, operator.eq, operator.ne)
+    if not (is_logic or (dtype in _COMPUTED and _is_exact(function, dtype, right))):
+        raise needs_value("a NumPy array")
+    operands = _cast(left, dtype), _cast(right, dtype)
+    if function is operator.matmul and any(operand.shape.rank < 2 for operand in operands):
+        if max(operand.shape.rank for operand in operands) > 2:
+            raise needs_value("a NumPy array")
+        return result(tf.tensordot(*operands, 1))
+    return result(COMPARISONS.get(function, function)(*operands))
+
+
+def _is_exact(function: Callable[[Any, Any], Any], dtype: np.dtype, right: object) -> bool:
+    """Whether TensorFlow's kernel gives NumPy's answer for every value."""
+    if function in (operator.floordiv, operator.mod):
+        return dtype.kind == "i" and type(right) is int and right > 0
+    if function is operator.pow:
+        return dtype.kind == "f" or (type(right) is int and right >= 0)
+    return function in _EXACT or function in COMPARISONS or function in _BITWISE
+
+
+def unary(function: Callable[[Any], Any], value: StagedArray) -> StagedArray:
+    function(_sample(value))
+    return result(value.tensor if function is operator.pos else function(value.tensor))
+
+
+def get_item(array: StagedArray, key: Any) -> StagedArray:
+    """`key` has tensors in place of stand-ins."""
+    tensor, parts = array.tensor, key if type(key) is tuple else (key,)
+    if (tensor.shape.num_elements() or 0) * tensor.dtype.size > LARGE_ARRAY and tensor.op.type == "Placeholder":
+        # Each call would copy the whole array, to use a part of it.
+        raise needs_value("a large NumPy array, to take a part of it,")
+    if is_tensor(key) and key.shape.rank and key.dtype.is_integer:
+        _check_index(key, sizes(array)[0])
+        return result(tf.gather(tensor, key % tf.cast(tf.shape(tensor)[0], key.dtype)))
+    if not all(map(_is_basic, parts)):
+        raise needs_value("a NumPy array")
+    indexing = [part for part in parts if part is not None]
+    skipped = len(tensor.shape) - len(indexing)
+    for at, part in enumerate(indexing):
+        if not (part is Ellipsis or isinstance(part, slice)):
+            is_after_ellipsis = any(earlier is Ellipsis for earlier in indexing[:at])
+            _check_index(part, sizes(array)[at + skipped * is_after_ellipsis])
+    return result(tensor[key], is_view=True)
+
+
+def _is_basic(part: object) -> bool:
+    if is_tensor(part):
+        return part.shape.rank == 0 and part.dtype.is_integer  # type: ignore[attr-defined]
+    return part is None or part is Ellipsis or type(part) in (int, slice) or isinstance(part, np.integer)
+
+
+def _check_index(index: Any, size: int | Weak) -> None:
+    if is_tensor(index):
+        index, limit = tf.cast(index, tf.int64), weak(size).tensor
+        is_outside: Any = Weak(tf.reduce_any((index < -limit) | (index >= limit)), bool)
+    else:
+        is_outside = size <= int(index) if index >= 0 else size < -int(index)  # type: ignore[operator]
+    raise_if(is_outside, lambda: IndexError("index is out of bounds"))
+
+
+def sizes(array: StagedArray) -> tuple[Any, ...]:
+    return tuple(shape_of(array.tensor))
+
+
+def _astype(array: StagedArray, dtype: Any) -> StagedArray:
+    if not np.can_cast(array.dtype, dtype, "same_kind") or np.dtype(dtype).kind not in "biufc":
+        raise needs_value("a NumPy array")
+    return StagedArray(tf.cast(array.tensor, np.dtype(dtype)), array.is_scalar)
+
+
+def _reshape(array: StagedArray, *shape: Any) -> StagedArray:
+    shape = tuple(shape[0]) if len(shape) == 1 and isinstance(shape[0], (tuple, list)) else shape
+    return StagedArray(tf.reshape(array.tensor, [tf.cast(size, tf.int32) for size in shape]), False, is_view=True)
+
+
+_PROPERTIES: dict[str, Callable[[StagedArray], object]] = {
+    "dtype": lambda array: array.dtype,
+    "ndim": lambda array: array.tensor.shape.rank,
+    "shape": sizes,
+    "T": lambda array: result(tf.transpose(array.tensor), is_view=True),
+    "astype": lambda array: lambda dtype: _astype(array, dtype),
+    "reshape": lambda array: lambda *shape: _reshape(array, *shape),
+}
+
+
+def get_attribute(array: StagedArray, name: str) -> object:
+    # This raises eager's error for a name that NumPy does not have.
+    getattr(array.dtype.type() if array.is_scalar else _sample(array), name)
+    if name not in _PROPERTIES:
+        raise array.refusal()
+    return _PROPERTIES[name](array)
+
+
+def _to_tensor(array: StagedArray, dtype: tf.DType | None = None, **ignored: object) -> Tensor:
+    """Eagerly an array takes the dtype that is asked for, unless that would drop its fraction."""
+    if dtype is None or dtype == array.tensor.dtype:
+        return array.tensor
+    with tf.init_scope():
+        tf_private.eager_tensor(_sample(array), dtype)
+    return tf.cast(array.tensor, dtype)
+
+
+tf.register_tensor_conversion_function(StagedArray, _to_tensor)
