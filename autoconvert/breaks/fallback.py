@@ -8,7 +8,7 @@ from ..runtime.dispatch import Dispatcher
 from ..runtime.turns import PythonCalls
 from .frames import Frame
 from .patience import Patience
-from .profile import Work
+from .profile import WORK
 from .programs import Splitter
 
 #: The arguments of so many calls are remembered for `tf.saved_model.save`, since taking them apart costs time.
@@ -30,7 +30,7 @@ class Fallback:
         if self._calls <= _NOTED_CALLS:
             self._dispatcher.note_signature(args, kwargs)
         function, program = self.splitter.split(target, is_root=True)
-        work = Work.now()
+        work = WORK.now()
         result = PythonCalls.run(function, args, kwargs)  # type: ignore[arg-type]
         # A call that raises teaches nothing, so one bad input does not slow down all later calls.
         if refusal:
@@ -39,7 +39,7 @@ class Fallback:
             if self.is_for_good and refusal.kind == "retracing":
                 self.splitter.tally.warn("is no longer traced as a whole", refusal)
         if program is None:
-            self.splitter.tally.add_eager(Work.now() - work)
+            self.splitter.tally.add_eager(WORK.now() - work)
         return result
 
 

@@ -12,15 +12,15 @@ from ..operators.base.tf_private import executing_eagerly, functions_run_eagerly
 from ..operators.boundary.resolution import refusal_of_call
 from ..operators.state.slots import Cell
 from .planning import FEWEST_OPS
-from .profile import Work
+from .profile import WORK
 from .programs import Layout, Program
 from .regions import Region
 from .tapes import quick_gradient
 
 #: A step's values and callees are looked at on so many of its first runs.
 _WATCHED_RUNS = 2
-
-
+#: After those, its tensors are counted on one run in so many.
+_PERIOD = 7
 #: Like `map`, these call the function that they are given first, and do not keep it.
 _SOLVERS = ("scipy.optimize", "scipy.integrate")
 
@@ -28,14 +28,15 @@ _SOLVERS = ("scipy.optimize", "scipy.integrate")
 class Frame:
     """One call of a program. Its methods are what the Python form calls."""
 
-    __slots__ = ("_callee", "_cells", "_done", "_jump", "_program", "_work", "result")
+    __slots__ = ("_callee", "_cells", "_jump", "_program", "_work", "finished", "result")
 
     def __init__(self, program: Program, variables: types.FunctionType) -> None:
         self._program, self._cells = program, variables.__closure__ or ()
         #: The region that has just run, and its jump.
-        self._done: Region | None = None
+        self.finished: Region | None = None
         self._jump: dict[str, object] | None = None
         self._callee: Program | None = None
+        self._work: int | None = None
 
     def enter(self, block: int) -> Layout:
         return self._program.layouts[block] or self._program.plan(block)
@@ -43,15 +44,16 @@ class Frame:
     def step(self, layout: Layout, index: int) -> bool:
         """Whether Python has to run this step."""
         if region := layout.regions.get(index):
-            if region.first.index == index:
-                self._done = region if self._run(region) else None
-            if self._done is region:
+            if region.first_index == index:
+                self.finished = region if self._run(region) else None
+            if self.finished is region:
                 return False
         profile = self._program.profiles[index]
         profile.runs += 1
         if profile.runs == 1:
             self._program.has_learnt(index)
-        self._callee, self._work = None, Work.now()
+        is_watched = profile.runs <= _WATCHED_RUNS or profile.period > 1 or profile.runs % _PERIOD == 0
+        self._callee, self._work = None, WORK.now() if is_watched else None
         return True
 
     def _run(self, region: Region) -> bool:
@@ -99,10 +101,12 @@ class Frame:
         return result
 
     def done(self, index: int) -> None:
+        if self._work is None:
+            return
         program = self._program
-        profile, tensors = program.profiles[index], Work.now() - self._work
+        profile, tensors = program.profiles[index], WORK.now() - self._work
         if self._callee is None and tensors and profile.runs > _WATCHED_RUNS:
-            program.splitter.tally.add_eager(tensors * profile.period)
+            program.splitter.tally.add_eager(tensors * max(profile.period, _PERIOD))
         if self._callee and self._callee.has_breaks and not profile.calls_a_break:
             profile.calls_a_break = True
             program.has_learnt(index)

@@ -61,17 +61,18 @@ def _has_python_data(values: Iterable[object]) -> bool:
     return bool(pending)
 
 
-class Work:
+class _Work:
     """Counts the tensors that have been made, with each run of a region as the ops that it stands for."""
 
-    #: Reading TensorFlow's counter advances it.
-    _offset = 0
+    __slots__ = ("offset",)
 
-    @classmethod
-    def now(cls) -> int:
-        cls._offset -= 1
-        return tf_private.next_id() + cls._offset
+    def __init__(self) -> None:
+        self.offset = 0
 
-    @classmethod
-    def add(cls, ops: int) -> None:
-        cls._offset += ops
+    def now(self) -> int:
+        # Reading TensorFlow's counter advances it.
+        self.offset -= 1
+        return tf_private.next_id() + self.offset
+
+
+WORK = _Work()

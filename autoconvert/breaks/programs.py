@@ -5,7 +5,7 @@ import functools
 import itertools
 import types
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..converters.splitting import Block, Statement, Step
 from ..frontend.source import SourceError
@@ -24,13 +24,16 @@ from .tally import Tally
 _STATEMENT_PERIOD, _LOOP_PERIOD = 61, 7
 
 
-class Layout(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Layout:
     """How a block is run. A call keeps to the layout that it entered the block with."""
 
     #: For each statement, whether to run it as it was written this time.
     is_plain: list[Callable[[], bool]]
     #: By the index of each step that is in one.
     regions: dict[int, Region]
+    #: For each statement, the region that does all of it and begins before it. False if there is none.
+    covering: list[Region | bool]
 
 
 class Splitter:
@@ -42,25 +45,30 @@ class Splitter:
         #: By the id of the code, which each holds. None if it cannot be split.
         self.programs: dict[int, tuple[types.CodeType, Program | None]] = {}
 
-    def program(self, function: types.FunctionType) -> "Program | None":
-        code = function.__code__
-        if id(code) not in self.programs:
-            try:
-                self.programs[id(code)] = code, Program(SourceFunction(function), self)
-            except SourceError:
-                self.programs[id(code)] = code, None
-        program = self.programs[id(code)][1]
-        return program if program and program.source.namespace is function.__globals__ else None
+    def _program(self, function: types.FunctionType, is_root: bool) -> "Program | None":
+        if not is_users(function) or (not is_root and knows_no_tensors(function.__code__, function.__globals__)):
+            return None
+        try:
+            return Program(SourceFunction(function), self)
+        except SourceError:
+            return None
 
     def split(self, callee: object, is_root: bool = False) -> "tuple[Any, Program | None]":
         """What to call in place of `callee`, and the program that it runs."""
         if type(callee) is types.FunctionType:
-            function = without_interception(callee)
-            is_left_alone = is_marked(function) or (
-                not is_root and knows_no_tensors(function.__code__, function.__globals__)
-            )
-            program = self.program(function) if is_users(function) and not is_left_alone else None
-            return (program.source.in_python(function, program.cell) if program else callee), program
+            code = callee.__code__
+            if id(code) not in self.programs:
+                if without_interception(callee) is not callee:
+                    return callee, None
+                self.programs[id(code)] = code, self._program(callee, is_root)
+            program = self.programs[id(code)][1]
+            if (
+                program is None
+                or program.source.namespace is not callee.__globals__
+                or (callee.__dict__ and is_marked(callee))
+            ):
+                return callee, None
+            return program.source.in_python(callee, program.cell), program
         if type(callee) is types.MethodType:
             function, program = self.split(callee.__func__, is_root)
             return (types.MethodType(function, callee.__self__) if program else callee), program
@@ -103,7 +111,8 @@ class Program:
         block = self.source.outline.blocks[index]
         found = [self._region(tuple(run), block) for run in self._planner.runs(block)]
         regions = {step.index: region for region in found for step in region.steps}
-        layout = self.layouts[index] = Layout([self._gate(it, regions) for it in block.statements], regions)
+        gates = [self._gate(statement, regions) for statement in block.statements]
+        layout = self.layouts[index] = Layout(gates, regions, [_covering(it, regions) for it in block.statements])
         return layout
 
     def _region(self, run: tuple[Step, ...], block: Block) -> Region:
@@ -141,8 +150,14 @@ class Program:
         """Cut the region before the step that is to blame, or in half. A region's first step is left to Python."""
         (step,) = region.blame(refusal) or [region.steps[len(region.steps) // 2]]
         is_certain = region.blame(refusal) and (refusal.is_final or refusal.kind == "retracing")
-        if step is region.first or is_certain:
+        if step.index == region.first_index or is_certain:
             self.refuse(step.index, refusal)
         else:
             self.profiles[step.index].begins_region = True
             self.has_learnt(step.index)
+
+
+def _covering(statement: Statement, regions: dict[int, Region]) -> Region | bool:
+    region = regions.get(statement.steps[0].index)
+    is_inside = all(regions.get(step.index) is region and not step.jumps for step in statement.steps)
+    return region if region and is_inside and region.first_index != statement.steps[0].index else False

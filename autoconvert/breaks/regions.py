@@ -15,7 +15,7 @@ from ..runtime.dispatch import Dispatcher
 from ..runtime.guards import steps_that_read
 from ..tracing.request import Settings
 from .patience import Patience
-from .profile import Work
+from .profile import WORK
 from .source_function import SourceFunction
 from .tally import Tally
 
@@ -24,7 +24,7 @@ Cells = tuple[types.CellType, ...]
 
 class Region:
     def __init__(self, source: SourceFunction, run: Sequence[Step], settings: Settings, ops: int, tally: Tally) -> None:
-        self._source, self.first, self.ops, self.tally = source, run[0], ops, tally
+        self._source, self.first_index, self.ops, self.tally = source, run[0].index, ops, tally
         #: Lookups whose values only Python needs. It does them after the graph, which must then have changed nothing.
         self.deferred = _unused_lookups(run)
         self.steps = [step for step in run if step not in self.deferred]
@@ -50,7 +50,7 @@ class Region:
         except _Postponed:
             return None
         self.tally.in_graphs += self.ops
-        Work.add(self.ops)
+        WORK.offset += self.ops
         jump, positions = {}, self._source.positions
         for name, value in outputs.items():
             if name not in positions:

@@ -41,7 +41,8 @@ class _Backward:
     specs: list[tf.TypeSpec]
 
     def run(self, saved: list[Tensor], gradient: Tensor) -> list[Tensor]:
-        inputs = [tf.convert_to_tensor(gradient), *saved, *self.constants]
+        gradient = gradient if type(gradient) is tf_private.EagerTensor else tf.convert_to_tensor(gradient)
+        inputs = [gradient, *saved, *self.constants]
         outputs = self.plan.run(inputs, list(map(shape_tuple, inputs)))
         if len(outputs) == len(self.sources):
             return outputs

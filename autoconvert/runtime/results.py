@@ -1,6 +1,7 @@
 """Rebuilds Python values from a graph's outputs, by their forms."""
 
 import enum
+import functools
 import numbers
 import re
 import types
@@ -203,11 +204,16 @@ def _struct_loader(kind: structures.Kind, children: list[Loader]) -> Loader:
     if issubclass(kind.cls, Compound):
         return lambda outputs, call: structures.assemble(kind, [load(outputs, call) for load in children]).concrete()
     if kind.cls is dict:
-        entries = list(zip(kind.keys, children, strict=True))
-        return lambda outputs, call: {
-            key: item for key, load in entries if (item := load(outputs, call)) is not UNBOUND
-        }
+        return functools.partial(_load_dict, list(zip(kind.keys, children, strict=True)))
     return lambda outputs, call: structures.assemble(kind, [load(outputs, call) for load in children])
+
+
+def _load_dict(entries: list[tuple[Any, Loader]], outputs: list[Tensor], call: Any) -> dict[Any, Any]:
+    result = {}
+    for key, load in entries:
+        if (item := load(outputs, call)) is not UNBOUND:
+            result[key] = item
+    return result
 
 
 def _eager_array(flow: Tensor, kind: Any, shape: tf.TensorShape) -> tf.TensorArray:

@@ -124,6 +124,10 @@ class Call:
                 self.seen[id(value)] = len(self.containers)
                 self.containers.append(value)
                 keys.append(((dict, dict, tuple(value), tuple(map(type, value))), self.flatten(value.values())))
+            elif kind is list and id(value) not in self.seen:
+                self.seen[id(value)] = len(self.containers)
+                self.containers.append(value)
+                keys.append((structures.LIST, self.flatten(value)))
             elif kind is str:
                 keys.append(value)
             elif kind is bool or value is None or value is UNBOUND:
@@ -154,7 +158,7 @@ class Call:
         self.shapes.append(array.shape)
         if self.array_mode is ArrayMode.TENSOR or array.dtype.kind in "SU":
             return dtype_number(tensor)
-        return Array(dtype_number(tensor), type(array) is not np.ndarray)
+        return _new_key(Array, (dtype_number(tensor), type(array) is not np.ndarray, "array"))
 
     def _flatten_other(self, value: Any) -> Any:
         is_array = type(value) is np.ndarray or isinstance(value, np.generic)

@@ -111,11 +111,7 @@ class Trace:
 
     def run(self, call: Call, inputs: list[Tensor]) -> Any:
         saved: list[Tensor] = []
-        save = functools.partial(self.undo.save, saved) if self.undo else None
-        if save and self.is_protected and self.load_jump:
-            # Compiled code stores its variables before such an exception is known.
-            save()
-            save = None
+        save = self._saving(self.undo, saved) if self.undo else None
         try:
             inputs = inputs + (tf_private.captured_inputs(self.program.graph) if self._defers else self.captures)
             if could_record():
@@ -141,6 +137,14 @@ class Trace:
             if self.error and checks.is_constant(self.error):
                 failure = self.error
         raise failure
+
+    def _saving(self, undo: Undo, saved: list[Tensor]) -> Callable[[], None] | None:
+        """What to call before code that may fail after it has updated variables."""
+        if not (self.is_protected and self.load_jump):
+            return functools.partial(undo.save, saved)
+        # Compiled code too stores its variables before such an exception is known.
+        undo.save(saved)
+        return None
 
     def _run_recorded(self, inputs: list[Tensor], call: Call, save: Callable[[], None] | None) -> list[Tensor]:
         """The caller's tape has to see the graph."""

@@ -2,7 +2,7 @@
 
     total += float(loss(x))   →   if layout_0.is_plain[2]():
                                       total += float(loss(x))
-                                  else:
+                                  elif frame.finished is not layout_0.covering[2]:
                                       if frame.step(layout_0, 5):
                                           value_1 = frame.call(5, loss)(x)
                                           frame.done(5)
@@ -69,7 +69,9 @@ class _Writer:
             clear = gast.Assign(list(map(nodes.store, statement.temporaries)), nodes.constant(None), None)
             stepwise[-1].body.append(clear)
         if not statement.only_its_test_can_be_plain:
-            return [nodes.located(gast.If(is_plain, [original], stepwise), original)]
+            covering = gast.Subscript(nodes.attribute(layout, "covering"), nodes.constant(position), gast.Load())
+            is_left = gast.Compare(nodes.attribute(self.frame, "finished"), [gast.IsNot()], [covering])
+            return [nodes.located(gast.If(is_plain, [original], [gast.If(is_left, stepwise, [])]), original)]
         if not statement.test_steps:
             return stepwise
         test = nodes.assign(last.node.test.id, original.test)

@@ -320,7 +320,8 @@ def record(output: Tensor, inputs: list[Tensor], backward: Callable[[Tensor], li
 
 def takes_first_derivatives_only(tensors: list[Tensor]) -> bool:
     """Not if several tapes watch them, or one that is persistent, or a forward accumulator."""
-    is_nested = gradients_util.PossibleTapeGradientTypes(tensors) == gradients_util.POSSIBLE_GRADIENT_TYPES_HIGHER_ORDER
+    kinds = pywrap_tfe.TFE_Py_TapeSetPossibleGradientTypes(tensors)
+    is_nested = kinds == gradients_util.POSSIBLE_GRADIENT_TYPES_HIGHER_ORDER
     return not (is_nested or pywrap_tfe.TFE_Py_PackJVPs(tensors)[1])
 
 
@@ -489,14 +490,14 @@ def eager_tensor(value: Any, dtype: tf.DType | None = None) -> Tensor:
 
 
 def number_tensor(number: Any, dtype: int | None = None) -> Tensor:
-    """As `eager_tensor`, and twice as quick, once any op has run. `dtype` is a dtype's number."""
-    return EagerTensor(number, "", dtype)
+    """As `eager_tensor`, and several times as quick, once any op has run. `dtype` is a dtype's number."""
+    return EagerTensor(number, None, dtype)
 
 
 def host_tensor(array: np.ndarray | np.generic) -> Tensor:
-    """As `eager_tensor`, less the time that it takes to look up the current device."""
-    context.ensure_initialized()
-    return EagerTensor(array, "", None)
+    """As `eager_tensor`, less the time that it takes to place it on the current device."""
+    context.context().ensure_initialized()
+    return EagerTensor(array, None, None)
 
 
 def eager_op(kind: str, tensor: Tensor, *indices: tuple) -> Tensor:
