@@ -33,6 +33,9 @@ def get_attribute(owner: Any, name: str) -> Any:
             return lambda: shape_of(owner)
         if name == "ndim" and owner.shape.rank is None:
             return shape_of(owner).rank
+        if name == "assign" and owner.op.type == "Placeholder" and active().can_break:
+            # Only Python can tell whether it is a slice of a variable.
+            raise needs_value("a tensor, to assign to it,")
         return shape_of(owner) if name == "shape" else getattr(owner, name)
     if kind is Choice:
         return on_options(owner, lambda option: get_attribute(option, name))

@@ -133,5 +133,6 @@ def _generator_with(tracer: Tracer, manager: Any, body: Callable[[Any], None], v
     stream = tracer.call(manager.func)(*manager.args, **manager.kwds)
     if not isinstance(stream, streams.Generator):
         return _python_with(manager, body, None)
+    tracer.unused_generators.append(manager.gen)
     resume(stream.run(block, variables))
     resume(held.get())

@@ -1,4 +1,7 @@
-"""`Computation`. The files in `computations/` were written by TensorFlow Federated 0.87."""
+"""`Computation`. Most files in `computations/` were written by TensorFlow Federated 0.87.
+
+Release 0.1 wrote those in `release_0_1/`, and `malformed_recursive.pb` is damaged on purpose.
+"""
 
 import pathlib
 import random
@@ -122,3 +125,15 @@ def test_damaged_bytes_load_or_raise_value_error():
         except ValueError:
             refused += 1
     assert refused > 100
+
+
+def test_files_of_release_0_1_open():
+    halvings, scaled = (Computation.from_bytes(saved(f"release_0_1/{name}")) for name in ("halvings", "scaled"))
+    assert run_tensorflow(halvings, 8.0) == 3
+    assert run_tensorflow(scaled, {"values": [1, 2, 9], "limit": 5}) == {"total": 9, "count": 2}
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_function_that_calls_itself_is_malformed(trusted):
+    with pytest.raises(ValueError, match="calls itself"):
+        Computation.from_bytes(saved("malformed_recursive"), trusted)

@@ -14,7 +14,7 @@ import tensorflow as tf
 from oracle import c, define
 
 import autoconvert
-from autoconvert import check, convert, explain
+from autoconvert import check, convert, do_not_convert, explain
 from autoconvert.debugging.dumping import main
 
 SCRIPT = """\
@@ -133,13 +133,13 @@ def test_check_leaves_state_as_it_was():
 
 
 def test_check_names_the_first_difference():
-    state = {"mode": None}
+    state, is_eager = {"mode": None}, do_not_convert(lambda: tf.executing_eagerly())
 
     def result(x):
-        return {"parts": [x, x + int(tf.executing_eagerly())]}
+        return {"parts": [x, x + int(is_eager())]}
 
     def effect(x):
-        state["mode"] = tf.executing_eagerly()
+        state["mode"] = is_eager()
 
     with pytest.raises(AssertionError, match=r"result\['parts'\]\[1\]"):
         check(result, c(1))

@@ -97,6 +97,8 @@ class Frame:
         result, callee_program = program.splitter.split(callee)
         if callee_program:
             self._callee, profile.has_callee = callee_program, True
+            if not callee_program.is_protected and program.is_protected_at(index):
+                callee_program.protect()
             profile.makes_generator |= bool(callee_program.source.code.co_flags & inspect.CO_GENERATOR)
         return result
 

@@ -77,7 +77,8 @@ class Splitter:
             return (functools.partial(function, *callee.args, **callee.keywords) if program else callee), program
         if type(method := getattr(type(callee), "__call__", None)) is types.FunctionType:  # noqa: B004
             function, program = self.split(method, is_root)
-            return (types.MethodType(function, callee) if program else callee), program
+            if program and type(callee.__call__) is types.MethodType:  # type: ignore[operator]
+                return types.MethodType(function, callee), program
         return callee, None
 
     def with_split_callback(self, callee: Any, /, *args: object, **kwargs: object) -> object:
@@ -94,18 +95,27 @@ class Program:
         self.layouts: list[Layout | None] = [None] * len(outline.blocks)
         self.regions: dict[tuple[Step, ...], Region] = {}
         self.has_breaks = False
+        #: Whether a caller has been seen to catch its exceptions.
+        self.is_protected = False
         self._planner = Planner(self.profiles)
         #: For each step, the blocks that it is in.
         self._enclosing: list[list[int]] = [[] for _ in outline.steps]
         for block in outline.blocks:
             for step in (inner for outer in block.steps for inner in outer.with_inner_steps()):
                 self._enclosing[step.index].append(block.index)
+        self._protected_steps = {step.index for block in outline.blocks if block.is_protected for step in block.steps}
 
     def has_learnt(self, index: int) -> None:
         """Something is new about this step, so the blocks around it have to be planned again."""
         self.has_breaks |= self.profiles[index].needs_python
         for block in self._enclosing[index]:
             self.layouts[block] = None
+
+    def is_protected_at(self, index: int) -> bool:
+        return self.is_protected or index in self._protected_steps
+
+    def protect(self) -> None:
+        self.is_protected, self.regions, self.layouts = True, {}, [None] * len(self.layouts)
 
     def plan(self, index: int) -> Layout:
         block = self.source.outline.blocks[index]
@@ -117,7 +127,7 @@ class Program:
 
     def _region(self, run: tuple[Step, ...], block: Block) -> Region:
         if run not in self.regions:
-            settings = dataclasses.replace(self.splitter.settings, is_protected=block.is_protected)
+            settings = dataclasses.replace(self.splitter.settings, is_protected=self.is_protected or block.is_protected)
             self.regions[run] = Region(
                 self.source, run, settings, sum(map(self._planner.tensors, run)), self.splitter.tally
             )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from ..converters.splitting import Step, region_form
 from ..operators.base.errors import ConversionError
 from ..operators.base.values import UNCHANGED
+from ..operators.graphs.ordering import changes_state
 from ..operators.state.slots import Cell
 from ..operators.state.tracer import Tracer
 from ..runtime.dispatch import Dispatcher
@@ -63,12 +65,28 @@ class Region:
         """The region works on copies of the variables, which a closure that it calls does not see."""
         if self.deferred and tracer.changed_outside():
             raise _begin_again_at(self.deferred[0].index, "This is looked up between two changes of Python's state.")
+        for lookup in self.deferred:
+            if not self._is_plain(lookup, cells) and _has_effects_after(tracer, lookup):
+                raise _begin_again_at(lookup.index, "This property is read before a variable is updated.")
         names = {id(cells[position]): name for name, position in self._source.positions.items()}
         changed = set(tracer.changed_outside())
         for slot, step in steps_that_read(tracer).items():
             name = names.get(id(slot.owner)) if type(slot) is Cell else None
             if name in self.writes or (name in self.inputs and slot in changed):
                 raise _begin_again_at(step, f"`{name}` is shared with a function that is called here.")
+
+    def _is_plain(self, lookup: Step, cells: Cells) -> bool:
+        """Whether it runs no code, as a property does."""
+        root, *attributes = lookup.path
+        if root in self.writes:
+            return False
+        positions = self._source.positions
+        value = Cell.read(cells[positions[root]], None) if root in positions else self._source.namespace.get(root)
+        for name in attributes:
+            value = inspect.getattr_static(value, name, property())
+            if inspect.isdatadescriptor(value):
+                return False
+        return True
 
     def blame(self, refusal: ConversionError) -> list[Step]:
         """The steps that need Python, if that can be told."""
@@ -83,6 +101,11 @@ def _begin_again_at(step: int | None, cause: str) -> ConversionError:
     refusal = ConversionError(cause, "unstageable-state", "pass the value to the function as an argument.")
     refusal.step = step
     return refusal
+
+
+def _has_effects_after(tracer: Tracer, step: Step) -> bool:
+    starts = [start for index, start in tracer.ops_before.items() if index > step.index]
+    return bool(starts) and any(map(changes_state, tracer.graph.get_operations()[min(starts) :]))
 
 
 def _unused_lookups(run: Sequence[Step]) -> list[Step]:

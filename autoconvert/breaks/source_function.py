@@ -38,6 +38,8 @@ class SourceFunction:
             self._python, self.namespace, function.__name__, function.__defaults__, (*cells[:at], program, *cells[at:])
         )
         result.__kwdefaults__, result.__qualname__ = function.__kwdefaults__, function.__qualname__
+        if function.__dict__:
+            result.__dict__ = function.__dict__
         return result
 
     def convert(self, region: Node, options: Options) -> types.FunctionType:

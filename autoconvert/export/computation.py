@@ -64,6 +64,7 @@ class Computation:
             type_signatures.read(kind.parameter, part.parameter, parameters) if kind.HasField("parameter") else None
         )
         signature = FunctionType(parameter, type_signatures.read(kind.result, part.result, results))
+        graph_defs.check_no_recursion(graph)
         if not trusted:
             graph_defs.check_contained(graph)
         computation = cls(

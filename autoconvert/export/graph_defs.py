@@ -1,5 +1,6 @@
 """Reads and rewrites serialised graphs, which may come from a stranger."""
 
+import graphlib
 import hashlib
 import re
 import uuid
@@ -35,7 +36,7 @@ def check_contained(graph: Any) -> None:
     functions = {function.signature.name for function in graph.library.function}
     for node in all_nodes(graph):
         # An attribute can name an op as well as a function.
-        for kind in (node.op, *(function.name for function in _functions_named(node))):
+        for kind in _names_called(node):
             definition = tf_private.op_definition(kind)
             if definition is None and kind in functions:
                 continue
@@ -48,6 +49,24 @@ def check_contained(graph: Any) -> None:
                     "Pass `trusted=True` if you trust the source of these bytes."
                 )
         node.device = ""
+
+
+def check_no_recursion(graph: Any) -> None:
+    """Raise `ValueError` if a function calls itself, directly or not. TensorFlow would run out of stack."""
+    calls = {
+        function.signature.name: {name for node in function.node_def for name in _names_called(node)}
+        for function in graph.library.function
+    }
+    try:
+        graphlib.TopologicalSorter(calls).prepare()
+    except graphlib.CycleError as error:
+        raise ValueError(
+            f"The computation's graph is malformed: the function {error.args[1][0]!r} calls itself."
+        ) from None
+
+
+def _names_called(node: Any) -> list[str]:
+    return [node.op, *(function.name for function in _functions_named(node))]
 
 
 def with_own_resources(graph: Any) -> Any:

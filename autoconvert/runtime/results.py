@@ -138,6 +138,9 @@ class Loaders:
         if (position := self._tracer.arguments.positions.get(key)) is not None:
             # An argument is still the caller's own object.
             return lambda outputs, call: call.tensors[position]
+        if self._outputs and self._tracer.ops_before and hasattr(self._outputs[at], "assign"):
+            # The rest of a split function may still assign to it.
+            raise _unrepresentable("A slice of a variable")
         # One tensor is one object, however often it is returned or stored.
         at = self._first_places.setdefault(key, at) if self._outputs else at
         if key in self._tracer.stacks:

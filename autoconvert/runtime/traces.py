@@ -13,7 +13,7 @@ from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError, Location, made_at, raised_at, uninterrupted, with_traceback_at
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.libraries import is_users
-from ..operators.base.tf_private import Tensor, could_record
+from ..operators.base.tf_private import Tensor, could_record, device_name
 from ..operators.graphs.ordering import BRANCHES, LOOPS, changes_state
 from ..operators.models.gradients import has_conditional_variable
 from ..operators.staging import checks
@@ -28,6 +28,7 @@ from .turns import STATE_LOCK, Clock, turns_for
 from .undo import Undo
 
 _FEWEST_RECORDED = 12
+_COMPILING_DEVICES = ("XLA_", "TPU")
 _WITHOUT_EFFECT = ("Assert", *BRANCHES, *LOOPS)
 _RUNTIME_DETAIL = re.compile(r"\{\{.*?\}\}|\[\[.*", re.DOTALL)
 
@@ -90,6 +91,8 @@ class Trace:
         self.captures = tf_private.captured_inputs(self.program.graph)
         self._defers = bool(self.program.graph.deferred_external_captures)
         self.plan = Plan(self.program, attributes, jit_compile)
+        kinds = (op.type for op in self.program.all_operations())
+        self._needs_executor = self.can_break and any(kind in ("Assert", "EmptyTensorList") for kind in kinds)
         self._is_optimised = jit_compile is None and not attributes or self.is_region
         self.guards += [seed_guard()] if self.program.random_ops else []
         self.turns = turns_for([write.place or self.program.graph.name for write in self.writes if not write.is_tail])
@@ -114,11 +117,23 @@ class Trace:
         save = self._saving(self.undo, saved) if self.undo else None
         try:
             inputs = inputs + (tf_private.captured_inputs(self.program.graph) if self._defers else self.captures)
+            if self._needs_executor and device_name().partition("device:")[2].startswith(_COMPILING_DEVICES):
+                raise _rare(
+                    ConversionError(
+                        "This device compiles every graph, and so drops its checks.",
+                        "eager-only",
+                        "use another device.",
+                    )
+                )
             if could_record():
                 outputs = self._run_recorded(inputs, call, save)
             else:
                 outputs = self.plan.run(inputs, call.shapes, save)
+            if self.failures:
+                tf_private.wait_if_asynchronous()
         except tf.errors.OpError as error:
+            # With asynchronous execution, an error that is kept would fail all later ops.
+            tf.experimental.async_clear_error()
             failure: Any = self._explain(error)
             if self.is_protected or isinstance(failure, ConversionError):
                 failure = self._take_back(failure, saved)
@@ -150,13 +165,12 @@ class Trace:
         """The caller's tape has to see the graph."""
         for variable in self._watched:
             tf_private.variable_accessed(variable())
-        if self._can_record and tf_private.takes_first_derivatives_only(inputs):
+        is_first_order = tf_private.takes_first_derivatives_only(inputs)
+        if self._can_record and is_first_order:
             return self._recorded.run(inputs, call.shapes, save)
-        if self.can_break and not self._suits_tensorflows_gradient():
+        if self.can_break and not self._suits_tensorflows_gradient(is_first_order):
             cause = "The tape around this graph would see it as one op, and so give other gradients than eagerly."
-            refusal = ConversionError(cause, "hidden-gradient", "take the gradient inside, with no break before it.")
-            refusal.is_rare = True
-            raise refusal
+            raise _rare(ConversionError(cause, "hidden-gradient", "take the gradient inside, with no break before it."))
         if save:
             save()
         return self.plan.run_recorded(inputs)
@@ -169,10 +183,15 @@ class Trace:
     def _can_record(self) -> bool:
         return self._is_optimised and can_record(self.program)
 
-    def _suits_tensorflows_gradient(self) -> bool:
+    def _suits_tensorflows_gradient(self, is_first_order: bool) -> bool:
         if self.is_region:
             return self._is_simple_and_large
-        return not self._uses_variable_on_some_paths
+        # TensorFlow cannot take a Jacobian of a branch's gradient.
+        return not self._uses_variable_on_some_paths and (is_first_order or not self._has_branch)
+
+    @functools.cached_property
+    def _has_branch(self) -> bool:
+        return any(op.type in BRANCHES for op in self.program.graph.get_operations())
 
     @functools.cached_property
     def _is_simple_and_large(self) -> bool:
@@ -196,8 +215,7 @@ class Trace:
             cause = f"A {type(failure).__name__} is raised here, and code around it goes on."
             fix = "test for the bad input before the op."
             failure = ConversionError(cause, "uncatchable-error", fix, location=raised_at(failure))
-        failure.is_rare = True
-        return failure
+        return _rare(failure)
 
     def _write_back(self, pending: collections.deque, call: Call) -> None:
         def store() -> None:
@@ -233,6 +251,11 @@ class Trace:
             tf_private.annotate(error, f"\n  {line}, in {line.function}\n    {line.text}")
             with_traceback_at(error, line)
         return failure or error
+
+
+def _rare(refusal: ConversionError) -> ConversionError:
+    refusal.is_rare = True
+    return refusal
 
 
 class Break:

@@ -50,6 +50,15 @@ class Step:
         return isinstance(node, gast.Assign) and isinstance(node.targets[0], gast.Name) and is_lookup(node.value)
 
     @property
+    def path(self) -> list[str]:
+        """For a lookup of `a.b.c`, those three names."""
+        names: list[str] = []
+        node = self.node.value
+        while isinstance(node, gast.Attribute):
+            node, names = node.value, [node.attr, *names]
+        return [node.id, *names]
+
+    @property
     def is_loop(self) -> bool:
         return isinstance(self.node, LOOPS)
 

@@ -56,8 +56,11 @@ else:
     _session = contextlib.nullcontext
 
     def _on_event(frame: types.FrameType, event: str, argument: object) -> None:
-        if frame.f_code.co_filename not in QUIET_FILES and event == "call" and _current.hook:
-            _current.hook(frame)
+        code = frame.f_code
+        # A generator that is resumed, or closed because it is dropped, is past its first line.
+        if code.co_filename not in QUIET_FILES and event == "call" and frame.f_lineno == code.co_firstlineno:
+            if _current.hook:
+                _current.hook(frame)
 
     def _listen(is_on: bool) -> None:
         """A trace function sees fewer events than a profiler, and so costs less. But a debugger needs that place."""

@@ -49,7 +49,6 @@ _PURE = {
     "decimal": "Decimal",
     "functools": """KeyWrapper cached_property cmp_to_key partial partialmethod reduce singledispatch
         singledispatchmethod total_ordering update_wrapper wraps""",
-    "hashlib": "HASH md5 new openssl_md5 openssl_sha1 openssl_sha256",
     "inspect": """BoundArguments Parameter Signature cleandoc getattr_static getcallargs getdoc getfullargspec
         getmembers getmodule getmro isabstract isbuiltin isclass iscoroutinefunction isfunction isgenerator
         isgeneratorfunction ismethod ismodule isroutine signature unwrap""",

@@ -194,7 +194,8 @@ def subgraphs(op: Operation) -> list[Graph]:
 
 def called_graph(op: Operation) -> Graph | None:
     function = op.graph._get_function(op.get_attr("f").name)
-    return function and function.graph
+    # One that was imported from a `GraphDef` has none.
+    return getattr(function, "graph", None)
 
 
 def is_stateful(op: Operation) -> bool:
@@ -202,8 +203,8 @@ def is_stateful(op: Operation) -> bool:
 
 
 def redirect(old: Tensor, new: Tensor) -> None:
-    """Make every op that reads `old` read `new`."""
-    for op in old.consumers():
+    """Make every other op that reads `old` read `new`."""
+    for op in (consumer for consumer in old.consumers() if consumer is not new.op):
         for position, operand in enumerate(list(op.inputs)):
             if operand is old:
                 op._update_input(position, new)
@@ -403,7 +404,7 @@ class FlatFunction:
 
 @contextlib.contextmanager
 def exact_arithmetic() -> Iterator[None]:
-    """Two of Grappler's passes regroup floating-point arithmetic: they turn `(x + C) - C` into `x`."""
+    """Two of Grappler's passes turn `(x + C) - C` into `x`, and its fused `relu` turns NaN into 0."""
     eager = context.context()
     saved = eager.function_call_options
     try:
@@ -417,7 +418,7 @@ def exact_arithmetic() -> Iterator[None]:
 def _exact_options(executor: str | None, serialised: bytes) -> Any:
     config = tf.compat.v1.ConfigProto.FromString(serialised)
     rewrites = config.graph_options.rewrite_options
-    rewrites.constant_folding = rewrites.arithmetic_optimization = rewrites.OFF
+    rewrites.constant_folding = rewrites.arithmetic_optimization = rewrites.remapping = rewrites.OFF
     return context.FunctionCallOptions(executor, config)
 
 
@@ -462,6 +463,12 @@ def summary_settings() -> tuple[object, ...]:
     return state.writer, state.step, state.is_recording
 
 
+def wait_if_asynchronous() -> None:
+    """Raises the error of any op that is still under way."""
+    if (eager := context.context()).is_async():
+        eager.sync_executors()
+
+
 def random_seed() -> int | None:
     return context.global_seed()
 
@@ -497,7 +504,8 @@ def number_tensor(number: Any, dtype: int | None = None) -> Tensor:
 def host_tensor(array: np.ndarray | np.generic) -> Tensor:
     """As `eager_tensor`, less the time that it takes to place it on the current device."""
     context.context().ensure_initialized()
-    return EagerTensor(array, None, None)
+    # A tensor shares an aligned array's memory, which its owner may fill again.
+    return EagerTensor(array.copy(), None, None)
 
 
 def eager_op(kind: str, tensor: Tensor, *indices: tuple) -> Tensor:

@@ -37,6 +37,8 @@ _INERT = frozenset(
 )
 #: These do not look into their arguments.
 _BLIND = ("id", "callable", "method", "partial", "wraps", "signature", "getfullargspec", "__init__", "__new__")
+#: These functions of NumPy's work on a tensor whose value is not known.
+_TAKE_NO_VALUE = ("isscalar", "ndim", "shape", "iscomplexobj")
 #: These only store or pass on their arguments, so a list of run-time length is safe with them.
 _TRANSPARENT = (
     copy.copy, copy.deepcopy, dataclasses.replace, dataclasses.asdict, functools.partial, types.SimpleNamespace, id,
@@ -68,6 +70,10 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         return call_with(narrowed)
     if takes_tensors and (choices := [choice for choice in choices if not _is_number(choice, args)]):
         return on_options(choices[0], lambda option: call_with(lambda leaf: option if leaf is choices[0] else leaf))
+    if package == "numpy" and getattr(function, "__name__", "") not in _TAKE_NO_VALUE:
+        # Some of its functions, such as `array_equal`, would swallow the error and give an answer.
+        if structures.is_staged([args, kwargs]) or any(hasattr(type(leaf), "assign") for leaf in leaves):
+            raise needs_value(staged[0].description if staged else "a tensor's value")
     if Rows in map(type, staged) and not (takes_tensors or _only_stores(function)):
         raise lists.unsupported(f"passing it to `{getattr(function, '__name__', function)}`")
 

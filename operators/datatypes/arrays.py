@@ -50,15 +50,37 @@ def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Staged
     samples = _sample(left), _sample(right)
     with np.errstate(all="ignore"):
         dtype = np.result_type(*samples) if function in COMPARISONS else np.result_type(function(*samples))
+    if function in COMPARISONS and dtype.kind == "i" and int in map(type, samples):
+        # NumPy compares with an int of any size.
+        dtype = np.dtype(np.int64)
     is_logic = dtype == np.bool_ and function in (*_BITWISE, operator.eq, operator.ne)
     if not (is_logic or (dtype in _COMPUTED and _is_exact(function, dtype, right))):
         raise needs_value("a NumPy array")
     operands = _cast(left, dtype), _cast(right, dtype)
+    _check_shapes(function, *(list(shape_of(operand)) for operand in operands))
     if function is operator.matmul and any(operand.shape.rank < 2 for operand in operands):
         if max(operand.shape.rank for operand in operands) > 2:
             raise needs_value("a NumPy array")
         return result(tf.tensordot(*operands, 1))
     return result(COMPARISONS.get(function, function)(*operands))
+
+
+def _check_shapes(function: Callable[[Any, Any], Any], left: list[Any], right: list[Any]) -> None:
+    """A kernel would raise another type of error than NumPy, for sizes that differ from call to call."""
+    if function is operator.matmul and left and right:
+        _check_sizes(left.pop(), right.pop(-min(2, len(right))), can_broadcast=False)
+        left, right = left[:-1], right[:-1]
+    for pair in zip(reversed(left), reversed(right), strict=False):
+        _check_sizes(*pair, can_broadcast=True)
+
+
+def _check_sizes(left: int | Weak, right: int | Weak, can_broadcast: bool) -> None:
+    if Weak in (type(left), type(right)):
+        first, second = weak(left).tensor, weak(right).tensor
+        differ = tf.not_equal(first, second)
+        if can_broadcast:
+            differ &= tf.not_equal(first, 1) & tf.not_equal(second, 1)
+        raise_if(Weak(differ, bool), lambda: ValueError("the shapes of the operands do not match"))
 
 
 def _is_exact(function: Callable[[Any, Any], Any], dtype: np.dtype, right: object) -> bool:
@@ -72,7 +94,7 @@ def _is_exact(function: Callable[[Any, Any], Any], dtype: np.dtype, right: objec
 
 def unary(function: Callable[[Any], Any], value: StagedArray) -> StagedArray:
     function(_sample(value))
-    return result(value.tensor if function is operator.pos else function(value.tensor))
+    return result((tf.identity if function is operator.pos else function)(value.tensor))
 
 
 def get_item(array: StagedArray, key: Any) -> StagedArray:
@@ -92,6 +114,8 @@ def get_item(array: StagedArray, key: Any) -> StagedArray:
         if not (part is Ellipsis or isinstance(part, slice)):
             is_after_ellipsis = any(earlier is Ellipsis for earlier in indexing[:at])
             _check_index(part, sizes(array)[at + skipped * is_after_ellipsis])
+    if any(part is Ellipsis for part in parts):
+        return StagedArray(tensor[key], is_scalar=False, is_view=True)
     return result(tensor[key], is_view=True)
 
 
@@ -117,11 +141,17 @@ def sizes(array: StagedArray) -> tuple[Any, ...]:
 def _astype(array: StagedArray, dtype: Any) -> StagedArray:
     if not np.can_cast(array.dtype, dtype, "same_kind") or np.dtype(dtype).kind not in "biufc":
         raise needs_value("a NumPy array")
-    return StagedArray(tf.cast(array.tensor, np.dtype(dtype)), array.is_scalar)
+    # The result is a new array, even if the cast does nothing.
+    return StagedArray(tf.identity(tf.cast(array.tensor, np.dtype(dtype))), array.is_scalar)
 
 
 def _reshape(array: StagedArray, *shape: Any) -> StagedArray:
     shape = tuple(shape[0]) if len(shape) == 1 and isinstance(shape[0], (tuple, list)) else shape
+    if not array.tensor.shape.is_fully_defined():
+        shape_tensor = tf.stack([tf.cast(size, tf.int32) for size in shape]) if shape else tf.constant([], tf.int32)
+        count, known = tf.size(array.tensor), tf.abs(tf.reduce_prod(shape_tensor))
+        rest = tf.where(tf.reduce_any(shape_tensor < 0), count % tf.maximum(known, 1), count - known)
+        raise_if(Weak(tf.not_equal(rest, 0), bool), lambda: ValueError("cannot reshape the array to that shape"))
     return StagedArray(tf.reshape(array.tensor, [tf.cast(size, tf.int32) for size in shape]), False, is_view=True)
 
 

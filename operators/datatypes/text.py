@@ -18,7 +18,7 @@ from ..state.tracer import active, current
 from . import lists
 from .shapes import Shape, Unranked
 
-_BRACKETS: dict[type, tuple[str, str]] = {dict: ("{", "}"), tuple: ("(", ")")}
+_BRACKETS: dict[type, tuple[str, str]] = {dict: ("{", "}"), tuple: ("(", ")"), slice: ("slice(", ")")}
 _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _SPECIFICATION = re.compile(
     r"(?P<align>[<>]?)(?P<sign>\+?)(?P<zero>0?)(?P<width>\d*)(?:\.(?P<precision>\d+))?(?P<type>[dfegs%]?)"

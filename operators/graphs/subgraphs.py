@@ -9,6 +9,7 @@ from ..base import tf_private
 from ..base.tf_private import Graph, Tensor
 from ..state.tracer import active
 from .ordering import order_effects
+from .padding import protect_padding
 from .powers import simplify_powers
 
 
@@ -42,6 +43,7 @@ def finish(graph: Graph, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) ->
         distinct.append(tensor if is_own and id(tensor) not in seen else identity(tensor))
         seen.add(id(tensor))
     simplify_powers(graph)
+    protect_padding(graph)
     order_effects(graph)
     tf_private.finish_graph(graph, inputs, distinct)
 

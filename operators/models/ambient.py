@@ -8,7 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.libraries import is_users
+from ..base.errors import user_location
+from ..base.libraries import is_installed, is_users
 from ..base.values import Staged
 from ..staging.roots import barrier
 from ..state.slots import Cached
@@ -27,6 +28,12 @@ def _observed(question: Callable[[], Any]) -> Callable[[], Any]:
 
 for _question in (threading.get_ident, threading.get_native_id, threading.current_thread, os.getpid, os.getcwd):
     replaces(_question)(_observed(_question))
+
+
+@replaces(tf.executing_eagerly)
+def _executing_eagerly() -> bool:
+    """Where Python can take over, a program does what it does eagerly. A library has the same answer on both paths."""
+    return tf.executing_eagerly() or (active().can_break and not is_installed(user_location().filename))
 
 
 def call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:

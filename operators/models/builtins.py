@@ -17,7 +17,7 @@ import tensorflow as tf
 from .. import attributes, streams
 from ..base import prelude
 from ..base.errors import needs_numpy, needs_value
-from ..base.tf_private import SymbolicTensor
+from ..base.tf_private import EagerTensor, SymbolicTensor
 from ..base.values import (
     UNBOUND,
     Staged,
@@ -101,13 +101,15 @@ def _len(value: Any) -> Any:
 
 @replaces(isinstance)
 def _isinstance(value: Any, kinds: Any) -> bool:
-    if isinstance(value, Staged):
+    if isinstance(value, (Staged, SymbolicTensor)):
         return issubclass(type_(value), kinds)
     return isinstance(active().arguments.original(value), kinds)
 
 
 @replaces(type)
 def type_(value: Any, *rest: Any) -> type:
+    if type(value) is SymbolicTensor and active().can_break:
+        return EagerTensor
     if rest or not isinstance(value, Staged):
         return type(active().arguments.original(value), *rest)
     if type(value) is StagedArray:

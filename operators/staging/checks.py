@@ -3,6 +3,7 @@
 import codecs
 import dataclasses
 import itertools
+import os
 import re
 import traceback
 from typing import Any
@@ -66,7 +67,10 @@ def fail_unless(condition: Tensor, error: BaseException) -> Operation:
     tag = str(next(_tags))
     message = _staged_message(error)
     text = "" if message is not None else error.cause if isinstance(error, ConversionError) else str(error)
-    heading = f"{type(error).__name__}: {text} at {kind.extra.filename}:{kind.extra.lineno} (check {tag})"
+    # The graph may be exported, and must not show the folders of its author.
+    heading = (
+        f"{type(error).__name__}: {text} at {os.path.basename(kind.extra.filename)}:{kind.extra.lineno} (check {tag})"
+    )
     data = [heading] if message is None else [heading, message.tensor, "end"]
     check = tf.raw_ops.Assert(condition=condition, data=data, name="check")
     if current.tracer:

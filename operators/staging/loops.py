@@ -23,6 +23,8 @@ from .transactions import Transaction, reachable, slot_snapshot
 
 #: One variable's form may widen this often, at the cost of a trace of the body each time.
 MAX_WIDENINGS = 8
+#: Each trace of a body may also find new variables, as when it keys a dict by its tensors.
+MAX_TRACES = 64
 
 
 def set_loop_options(
@@ -57,9 +59,11 @@ def stage_loop(
     enclosing = next(filter(None, reversed(tracer.loops)), None)
     memory = enclosing.recall(variables.site) if enclosing else Memory()
     loop = _Loop(tracer, iteration, variables, memory, state)
-    while not loop.trace():
-        pass
-    return loop.emit(weak(go_on).tensor, jump)
+    for _ in range(MAX_TRACES):
+        if loop.trace():
+            return loop.emit(weak(go_on).tensor, jump)
+    slot, form = loop.forms.popitem()
+    raise _unstable(tracer.path(slot), form)
 
 
 def _unstable(name: str, form: Form) -> ConversionError:

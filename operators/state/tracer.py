@@ -1,6 +1,7 @@
 """One trace in progress: its graph, the blocks that are open, and what the graph will need when it runs."""
 
 import contextlib
+import inspect
 import threading
 import types
 from collections.abc import Callable, Iterator
@@ -52,6 +53,8 @@ class Tracer(Ledger):
         self.step: int | None = None
         self.reads_before: dict[int, int] = {}
         self.ops_before: dict[int, int] = {}
+        #: Held until the trace ends. Dropping one enters its frame, which would look like a call of unconverted code.
+        self.unused_generators: list[object] = []
         # What is open now.
         self.blocks: list[Any] = []
         self.scopes: list[Any] = []
@@ -193,7 +196,8 @@ class Tracer(Ledger):
         """The converted method to call in place of Python's own, if the user's class or the prelude has one."""
         method = getattr(type(value), name, None)
         if isinstance(method, types.FunctionType) and is_users(method):
-            return self.call(types.MethodType(method, value))
+            is_static = type(inspect.getattr_static(type(value), name)) is staticmethod
+            return self.call(method if is_static else types.MethodType(method, value))
         if name in vars(UnsureDict) and has_unsure_keys(value):
             self.read_contents(value)
             return self.call(types.MethodType(vars(UnsureDict)[name], value))
