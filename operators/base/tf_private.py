@@ -465,7 +465,12 @@ def summary_settings() -> tuple[object, ...]:
 
 def wait_if_asynchronous() -> None:
     """Raises the error of any op that is still under way."""
-    if (eager := context.context()).is_async():
+    eager = context.context()
+    # The Python wrapper of an executor waits when it is dropped, where an error can only be printed.
+    executor = pywrap_tfe.TFE_ContextGetExecutorForThread(eager._handle)
+    is_asynchronous = pywrap_tfe.TFE_ExecutorIsAsync(executor)
+    pywrap_tfe.TFE_DeleteExecutor(executor)
+    if is_asynchronous:
         eager.sync_executors()
 
 
