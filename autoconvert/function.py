@@ -20,12 +20,13 @@ from .operators.base.interpreter import compiler_settings
 from .operators.base.options import Options
 from .operators.base.tf_private import BaseFunction, executing_eagerly, functions_run_eagerly
 from .operators.boundary.library_calls import call_library
+from .operators.state.threads import STATE_LOCK
 from .operators.state.tracer import Tracer, current
 from .runtime.dispatch import Dispatcher
 from .runtime.parameters import Parameters
 from .runtime.results import as_tensors
 from .runtime.traces import Trace
-from .runtime.turns import STATE_LOCK
+from .runtime.turns import tracing_alone
 from .tracing.concrete import ConcreteTrace
 from .tracing.request import Settings
 
@@ -140,7 +141,7 @@ class Function(BaseFunction, Generic[P, R]):
     def _trace_concretely(self, args: tuple, kwargs: dict[str, Any]) -> Any:
         self.dispatcher.history.count += 1
         trace = getattr(self._tracing, "concrete", None) or ConcreteTrace(self.dispatcher)
-        with STATE_LOCK:
+        with tracing_alone(can_break=False), STATE_LOCK:
             result = trace(self.converted(), args, kwargs)
         self._concrete_guards += trace.guards
         return result

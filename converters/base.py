@@ -51,6 +51,9 @@ class Function:
         self.assigned: dict[Node, set[str]] = {}
         self.maybe_unbound: frozenset[str] = frozenset()
         self.temporaries: set[str] = set()
+        #: The names of which some use takes only a part, and those of which some use takes the whole value.
+        self.indexed: set[str] = set()
+        self.loaded: set[str] = set()
 
     def analyse(self) -> None:
         if not (self.is_lambda or self.suspends):

@@ -1,6 +1,6 @@
 """What generated code calls, under the name `ac`. Nothing here sees a syntax tree."""
 
-from .access import at, bind, bound, contents, globals_, imported, locals_, structure, updating
+from .access import at, bind, bound, contents, globals_, imported, locals_, structure, updating, via
 from .base.jumps import Break, Continue, Return
 from .base.values import UNCHANGED
 from .boundary.resolution import converted
@@ -22,6 +22,6 @@ __all__ = [
     "Break", "Continue", "FunctionScope", "Return", "and_", "assert_", "at", "bind", "both", "bound", "compare",
     "contents", "converted", "dict_", "each", "either", "for_", "format_", "generator", "globals_", "if_", "if_exp",
     "imported", "inplace", "join", "list_", "locals_", "mod", "not_", "or_", "python_bool", "python_iterable", "raised",
-    "set_", "spread", "structure", "suspended_scope", "try_", "union", "unpack", "updating", "while_", "with_",
+    "set_", "spread", "structure", "suspended_scope", "try_", "union", "unpack", "updating", "via", "while_", "with_",
     "with_function_scope", "UNCHANGED", "reached",
 ]  # fmt: skip

@@ -21,6 +21,11 @@ def at(owner: Any) -> Any:
     return _View(owner) if current.tracer else owner
 
 
+def via(owner: Any) -> Any:
+    """As `at`, where the result is only indexed, searched, measured or appended to."""
+    return _PassingView(owner) if current.tracer else owner
+
+
 def updating(owner: Any) -> Any:
     """`owner`, for an augmented assignment to an attribute or an item."""
     return _UpdatingView(owner) if current.tracer else owner
@@ -51,6 +56,14 @@ class _View:
 
     def __delitem__(self, key: Any) -> None:
         set_item(_owner(self), key, UNBOUND)
+
+
+class _PassingView(_View):
+    def __getattribute__(self, name: str) -> Any:
+        return get_attribute(_owner(self), name, in_part=True)
+
+    def __getitem__(self, key: Any) -> Any:
+        return get_item(_owner(self), key, in_part=True)
 
 
 class _UpdatingView(_View):

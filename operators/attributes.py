@@ -8,10 +8,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from .base.errors import needs_value
-from .base.libraries import STATELESS_LIBRARIES, is_library, is_users
+from .base.libraries import STATELESS_LIBRARIES, is_generated, is_library, is_users
 from .base.tf_private import SymbolicTensor
 from .base.values import UNBOUND, Choice, Staged, StagedArray, Weak, has_rows, identical, is_bound, is_tensor, narrowed
 from .boundary.policy import admit
@@ -22,11 +23,18 @@ from .staging.branches import branch
 from .staging.choices import on_options, present
 from .state import keras_objects
 from .state.hidden_state import read_deeply, read_if_view
-from .state.slots import Attribute, Computed, Shadowing, attribute_slot, class_member
+from .state.slots import Attribute, Computed, Listing, Shadowing, attribute_slot, class_member
 from .state.tracer import Tracer, active
+from .state.write_buffer import buffered_values, flush
+
+#: These say nothing of an array's items.
+_ARRAY_FACTS = ("shape", "ndim", "size", "dtype")
+#: What the interpreter keeps for an exception or a function, outside its `__dict__`.
+_RECORDS = ("args", "__defaults__", "__kwdefaults__", "__cause__")
+_LISTINGS = ("__dict__", "__subclasses__")
 
 
-def get_attribute(owner: Any, name: str) -> Any:
+def get_attribute(owner: Any, name: str, in_part: bool = False) -> Any:
     kind = type(owner)
     if kind is SymbolicTensor:
         if name == "get_shape":
@@ -59,10 +67,12 @@ def get_attribute(owner: Any, name: str) -> Any:
         return getattr(owner, name)
     tracer.identities.check_current(owner)
     keras_objects.watch(tracer, owner)
+    if isinstance(owner, np.ndarray) and name not in _ARRAY_FACTS:
+        tracer.read_contents(owner)
     slot = attribute_slot(owner, name)
-    if type(slot) is Shadowing and tracer.may_change(slot.source()):
+    if type(slot) is Shadowing and (tracer.may_change(slot) or tracer.may_change(slot.source())):
         slot = Attribute(owner, name)
-    is_own = name in getattr(owner, "__dict__", ()) and not _takes_precedence(kind, name)
+    is_own = type(slot) is Attribute and slot.get() is not UNBOUND and not _takes_precedence(kind, name)
     is_own = is_own or (type(slot) is Shadowing and tracer.is_outside(owner))
     descriptor = None if is_own else _class_attribute(tracer, kind.__mro__, name)
     if getter := _users_getter(tracer, descriptor):
@@ -77,9 +87,9 @@ def get_attribute(owner: Any, name: str) -> Any:
         return fallback(name)
     # An instance may come to hide a method of the user's, as under `mock.patch.object`.
     is_stored = is_users(descriptor) if type(descriptor) is types.FunctionType else not isinstance(descriptor, property)
-    if slot and is_stored and (value := tracer.read(slot)) is not UNBOUND:
-        if type(value) is Choice and isinstance(cached := getattr(kind, name, None), functools.cached_property):
-            return branch(is_bound(value), lambda: narrowed(value), lambda: _cache(tracer, owner, name, cached))
+    if slot and is_stored and (value := tracer.read(slot, in_part)) is not UNBOUND:
+        if type(value) is Choice and class_member(kind, name) is not UNBOUND and type(slot) is Attribute:
+            return branch(is_bound(value), lambda: narrowed(value), lambda: _get_default(tracer, owner, name))
         read_if_view(tracer, value)
         return present(value, lambda: AttributeError(f"{kind.__name__!r} object has no attribute {name!r}"))
     if isinstance(descriptor, functools.cached_property) and is_users(descriptor.func):
@@ -88,17 +98,22 @@ def get_attribute(owner: Any, name: str) -> Any:
         read_deeply(tracer, owner)
     if descriptor is UNBOUND:
         return _get_missing(tracer, owner, name)
+    flush(owner if name == "__dict__" else None)
     value = getattr(owner, name)
     if name == "losses" and id(owner) in tracer.settings:
         keras_objects.check_losses(tracer, value)
     elif name == "__dict__" and tracer.is_outside(owner):
         tracer.enter(value, tracer.path(Attribute(owner, name)))
-    elif inspect.isdatadescriptor(descriptor) and type(value) in (bool, int, float, str):
+    elif inspect.isdatadescriptor(descriptor) and (_is_plain_data(value) or name in _RECORDS):
         _read_computed(tracer, owner, name, value)
     elif inspect.isdatadescriptor(descriptor) and tracer.is_outside(owner) and not name.startswith("__"):
         # A library's property may give anything, so it is a call like any other.
         admit(tracer, getattr(descriptor, "fget", descriptor))
     return value
+
+
+def _is_plain_data(value: object) -> bool:
+    return all(map(_is_plain_data, value)) if type(value) is tuple else type(value) in (bool, int, float, str)
 
 
 def _takes_precedence(cls: type, name: str) -> bool:
@@ -120,6 +135,14 @@ def _get_inherited(tracer: Tracer, proxy: Any, name: str) -> Any:
     bases = cls.__mro__[cls.__mro__.index(proxy.__thisclass__) + 1 :] if cls else ()
     getter = _users_getter(tracer, _class_attribute(tracer, bases, name))
     return getter(None if instance is cls else instance, cls) if getter else getattr(proxy, name)
+
+
+def _get_default(tracer: Tracer, owner: Any, name: str) -> Any:
+    """For the paths on which the instance has no attribute of its own."""
+    default = _class_attribute(tracer, type(owner).__mro__, name)
+    if isinstance(default, functools.cached_property):
+        return _cache(tracer, owner, name, default)
+    return default.__get__(owner, type(owner)) if hasattr(type(default), "__get__") else default
 
 
 def _cache(tracer: Tracer, owner: Any, name: str, descriptor: Any) -> Any:
@@ -176,9 +199,17 @@ def _get_static(tracer: Tracer, owner: Any, name: str) -> Any:
         or not is_library(owner.__name__)
     ):
         tracer.read(Attribute(owner, name))
+    if name in _LISTINGS and isinstance(owner, type) and is_users(owner) and tracer.is_closed:
+        _observe_listing(tracer, owner, name)
     if name == "__dict__" and isinstance(owner, types.ModuleType) or (owner is os and name == "environ"):
         return _entered(getattr(owner, name), f"{owner.__name__}.{name}")
     return getattr(owner, name)
+
+
+def _observe_listing(tracer: Tracer, cls: type, name: str) -> None:
+    if tracer.is_outside(cls):
+        tracer.read_private(Listing(cls, name))
+        tracer.explore(Listing.read(cls, name))
 
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:
@@ -193,7 +224,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         return set_item(owner, name, value)
     if method := tracer.special_method(owner, hook):
         # It may store the value through `__dict__`.
-        if slot := attribute_slot(owner, name):
+        if slot := _slot_to_assign(owner, name):
             tracer.will_write(slot)
         return method(*arguments)
     store(owner, name, value, lambda value: delattr(owner, name) if value is UNBOUND else setattr(owner, name, value))
@@ -210,12 +241,20 @@ def store(owner: Any, name: str, value: Any, assign: Callable[[Any], None]) -> N
             return _set_property(tracer, owner, name, descriptor.fset, value)
         if value is UNBOUND and descriptor.fdel:
             return tracer.call(descriptor.fdel)(owner)
-    elif slot := Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name):
+    elif slot := _slot_to_assign(owner, name):
+        if value is UNBOUND or is_generated(type(owner).__setattr__) or inspect.isgetsetdescriptor(descriptor):
+            flush(owner)
         tracer.will_write(slot)
-        if isinstance(value, Staged) or has_rows(value):
-            # TensorFlow and Keras would look inside for variables to track.
+        # TensorFlow and Keras would look inside a stand-in for variables to track.
+        if buffered_values(slot) or isinstance(value, Staged) or has_rows(value):
             return slot.set(value)
     assign(value)
+
+
+def _slot_to_assign(owner: Any, name: str) -> Attribute | None:
+    """An instance that gets an attribute of its own on some paths only is its class's default on the others."""
+    slot = Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name)
+    return Attribute(owner, name) if type(slot) is Shadowing else slot
 
 
 def _set_property(tracer: Tracer, owner: Any, name: str, setter: Any, value: Any) -> None:

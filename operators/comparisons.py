@@ -37,7 +37,7 @@ from .items import with_python_key
 from .iteration import Stream
 from .staging.branches import branch
 from .staging.choices import on_each_option, on_options
-from .state.slots import Item
+from .state.slots import Item, Membership
 from .state.structures import compares_in_graph
 from .state.tracer import active, current
 
@@ -151,6 +151,9 @@ def contains(container: Any, item: Any) -> Any:
         return truth(method(item))
     if isinstance(container, dict):
         return with_python_key(container, item, lambda key: is_bound(tracer.read(Item(unwrapped(container), key))))
+    if type(container) is set and type(item) in DTYPES:
+        tracer.read_fact(Membership(container, item))
+        return item in container
     tracer.read_contents(container)
     is_unknown = isinstance(item, Staged) or is_tensor(item)
     if isinstance(container, str) and is_unknown or type(container) is Weak:

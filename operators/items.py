@@ -35,12 +35,13 @@ from .staging.checks import fail_unless
 from .staging.choices import on_each_option, on_options, present
 from .staging.tensors import to_tensor
 from .state.hidden_state import read_deeply
-from .state.slots import Attribute, Item, Position, contents_slot
+from .state.slots import Attribute, Element, Item, Position, contents_slot
 from .state.structures import is_staged
 from .state.tracer import Tracer, active
+from .state.write_buffer import buffered_values, flush
 
 
-def get_item(owner: Any, key: Any) -> Any:
+def get_item(owner: Any, key: Any, in_part: bool = False) -> Any:
     kind = type(owner)
     if is_tensor(owner) or is_composite(owner):
         return _with_tensor_key(key, lambda key: owner[key])
@@ -54,8 +55,11 @@ def get_item(owner: Any, key: Any) -> Any:
     if isinstance(owner, collections.UserDict) and not hasattr(owner, "__missing__"):
         owner = tracer.read(Attribute(owner, "data"))
     if isinstance(owner, dict):
-        return with_python_key(owner, key, lambda key: _dict_item(tracer, owner, key))
-    tracer.read_contents(owner)
+        return with_python_key(owner, key, lambda key: _dict_item(tracer, owner, key, in_part))
+    if type(key) is int and isinstance(owner, lists.SEQUENCES):
+        tracer.read_fact(Element(unwrapped(owner), key), in_part)
+    else:
+        tracer.read_contents(owner)
     if not isinstance(owner, lists.SEQUENCES):
         read_deeply(tracer, owner)
     if isinstance(owner, lists.SEQUENCES) and (has_rows(owner) or lists.is_staged_index(key)):
@@ -117,7 +121,7 @@ class MissingKey:
         return "<a key that a tensor decided>"
 
 
-def _dict_item(tracer: Tracer, owner: dict, key: Any) -> Any:
+def _dict_item(tracer: Tracer, owner: dict, key: Any, in_part: bool) -> Any:
     def missing() -> Any:
         if factory := getattr(owner, "default_factory", None):
             set_item(owner, key, default := tracer.call(factory)())
@@ -126,11 +130,11 @@ def _dict_item(tracer: Tracer, owner: dict, key: Any) -> Any:
             return tracer.call(owner.__missing__)(key)
         raise KeyError(key)
 
-    return look_up(owner, key, missing)
+    return look_up(owner, key, missing, in_part)
 
 
-def look_up(mapping: dict, key: Any, missing: Callable[[], Any]) -> Any:
-    value = active().read(Item(unwrapped(mapping), key))
+def look_up(mapping: dict, key: Any, missing: Callable[[], Any], in_part: bool = False) -> Any:
+    value = active().read(Item(unwrapped(mapping), key), in_part)
     return branch(holds(value, lambda option: option is UNBOUND), missing, lambda: narrowed(value))
 
 
@@ -179,9 +183,10 @@ def _set_dict_item(tracer: Tracer, owner: dict, key: Any, value: Any) -> None:
         present(tracer.read(slot), lambda: KeyError(key))
         tracer.will_reorder(owner)
     elif type(slot.get()) is Choice:
+        flush(owner)
         _check_key_goes_last(owner, key)
     tracer.will_write(slot)
-    if value is UNBOUND or isinstance(value, Staged):
+    if value is UNBOUND or isinstance(value, Staged) or buffered_values(slot):
         slot.set(value)
     else:
         owner[key] = value
@@ -191,6 +196,6 @@ def _check_key_goes_last(mapping: dict, key: Any) -> None:
     """A key that is there on some paths only has a fixed place while tracing, but Python adds it at the end."""
     is_there, keys = is_bound(mapping[key]), list(mapping)
     later = [] if is_there is True else [is_bound(mapping[other]) for other in keys[keys.index(key) + 1 :]]
-    if later and active().can_break and active().can_write_back():
+    if later and active().is_closed and active().can_write_back():
         is_overtaken = tf.reduce_any([weak(is_present).tensor for is_present in later])
         fail_unless(weak(is_there).tensor | ~is_overtaken, needs_value("the order of a dict's keys"))

@@ -29,10 +29,13 @@ class FunctionScope(Machinery):
     """Holds a call's options, catches its `return`, and in a graph makes it a block of the trace.
 
     `uses` is a lambda that mentions the variables which the function shares with others, and `assigns` one that
-    mentions the globals and nonlocals which it assigns.
+    mentions the globals and nonlocals which it assigns. `indexes` has those that it only indexes, searches, measures
+    or appends to.
     """
 
-    def __init__(self, name: str, options: Options | None = None, uses: Any = None, assigns: Any = None) -> None:
+    def __init__(
+        self, name: str, options: Options | None = None, uses: Any = None, assigns: Any = None, indexes: Any = None
+    ) -> None:
         self.name, self.options = name, options or Options()
         self.callee_options = self.options.for_callees()
         self.result: Any = None
@@ -41,7 +44,7 @@ class FunctionScope(Machinery):
         self.protected = 0
         #: Outside variables that it only reads. A change in one is another thread's, and must not be taken back.
         self.read_only: set[Slot] = set()
-        self._uses, self._assigns = uses, assigns
+        self._uses, self._assigns, self._indexes = uses, assigns, indexes
         self._tracer: Tracer | None = None
         self.is_users = True
 
@@ -85,9 +88,9 @@ class FunctionScope(Machinery):
         stack.callback(abandon_regions, self._block)
 
     def observe(self, tracer: Tracer) -> None:
-        used, assigned = variables_of(self._uses), variables_of(self._assigns)
+        used, assigned, indexed = map(variables_of, (self._uses, self._assigns, self._indexes))
         for slot in used:
-            read_if_view(tracer, tracer.read_shared(slot))
+            read_if_view(tracer, tracer.read_shared(slot, in_part=slot in indexed))
         self.read_only = {slot for slot in used if tracer.is_outside(slot.owner) and slot not in assigned}
         self.shared = [slot for slot in used if slot not in self.read_only]
         tracer.watch(self.shared)
@@ -149,17 +152,17 @@ def _is_staged_by_library(barrier: Barrier) -> bool:
 
 
 def with_function_scope(
-    body: Callable[[FunctionScope], Any], name: str, options: Options | None = None, uses: Any = None
+    body: Callable[[FunctionScope], Any], name: str, options: Options | None = None, **variables: Any
 ) -> Any:
     """`FunctionScope` for a lambda, which has no statements."""
-    with FunctionScope(name, options, uses) as scope:
+    with FunctionScope(name, options, **variables) as scope:
         raise Return(body(scope))
     return scope.result
 
 
-def suspended_scope(name: str, options: Options, uses: Any = None, assigns: Any = None) -> FunctionScope:
+def suspended_scope(name: str, options: Options, **variables: Any) -> FunctionScope:
     """The scope of a generator or a coroutine. It is never entered, since it would stay open between steps."""
-    scope = FunctionScope(name, options, uses, assigns)
+    scope = FunctionScope(name, options, **variables)
     if current.tracer:
         scope.observe(current.tracer)
     return scope

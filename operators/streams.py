@@ -91,13 +91,7 @@ class Lazy(Stream):
         return self._iterator
 
     def __next__(self) -> Any:
-        try:
-            return next(self._pulled())
-        except ConversionError as refusal:
-            lessons = active().lessons
-            if refusal.kind == "needs-value" and self._site not in lessons.pulled:
-                lessons.collected.learn(self._site)
-            raise
+        return next(self._pulled())
 
     def __getattr__(self, name: str) -> Any:
         if not name.startswith(("send", "throw", "close", "gi_")):
@@ -116,12 +110,6 @@ class Lazy(Stream):
             return walk(OverPython(self), body, variables)
         active().merge(self._was_pushed, True)
         return self._pushing(body, variables, unroll)
-
-    def cursor(self) -> Cursor:
-        """Items that are wanted one at a time are pulled. If that needs a tensor's value, they are collected first."""
-        if self.can_push() and self._site in active().lessons.collected:
-            return cursor_for(collect(self))
-        return OverPython(self)
 
 
 class Walked(Stream):

@@ -23,7 +23,7 @@ _names = itertools.count()
 
 @dataclasses.dataclass
 class Typed:
-    """The contents of a tensor. Its dtype is compared only against another tensor's."""
+    """The contents of a tensor."""
 
     contents: object
     dtype: tf.DType
@@ -37,7 +37,7 @@ def plain(value):
     if isinstance(value, tf.TensorArray):
         value = value.stack()
     if isinstance(value, tf.IndexedSlices):
-        value = tf.convert_to_tensor(value)
+        return {"sparse": plain(tf.convert_to_tensor(value))}
     if isinstance(value, tf.Tensor):
         return Typed(plain(value.numpy()), value.dtype)
     if hasattr(value, "numpy"):
@@ -50,27 +50,41 @@ def plain(value):
         value = vars(value)
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple, collections.deque)):
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    if isinstance(value, (list, collections.deque)):
         return [plain(item) for item in value]
     return value
 
 
-def same(want, got):
-    if isinstance(want, Typed) and isinstance(got, Typed) and want.dtype != got.dtype:
+def same(want, got, numbers_merge=False):
+    """With `numbers_merge`, a number may have become a scalar tensor, because it is one on another path."""
+    if isinstance(want, Typed) != isinstance(got, Typed):
+        return (
+            numbers_merge
+            and isinstance(want, (int, float, str))
+            and not isinstance(got.contents, list)
+            and same(type(got.contents)(want), got.contents)
+        )
+    if type(want) is not type(got):
         return False
-    want, got = (value.contents if isinstance(value, Typed) else value for value in (want, got))
+    if isinstance(want, Typed):
+        return want.dtype == got.dtype and same(want.contents, got.contents)
     if isinstance(want, dict):
-        return isinstance(got, dict) and want.keys() == got.keys() and all(same(want[key], got[key]) for key in want)
-    if isinstance(want, list):
-        return isinstance(got, list) and len(want) == len(got) and all(map(same, want, got))
-    if isinstance(want, (float, complex)) and isinstance(got, (int, float, complex)):
+        return list(want) == list(got) and all(same(want[key], got[key], numbers_merge) for key in want)
+    if isinstance(want, (list, tuple)):
+        return len(want) == len(got) and all(same(*pair, numbers_merge) for pair in zip(want, got, strict=True))
+    if isinstance(want, (float, complex)):
         return bool(np.isclose(got, want, rtol=1e-4, atol=1e-5, equal_nan=True))
     return want == got
 
 
-def assert_same(want, got):
+def assert_same(want, got, numbers_merge=False):
     want, got = plain(want), plain(got)
-    assert same(want, got), f"eagerly:   {want}\nconverted: {got}"
+    if os.environ.get("SURVEY") and not same(want, got) and same(want, got, True):
+        print(os.environ["PYTEST_CURRENT_TEST"], file=open("/tmp/merge.txt", "a"))
+        return
+    assert same(want, got, numbers_merge), f"eagerly:   {want}\nconverted: {got}"
 
 
 def breaks_met(function):

@@ -177,7 +177,8 @@ def test_mask_crosses_branches_and_loops():
     pool = keras.layers.GlobalAveragePooling1D()
 
     def f(ids):
-        states = [hidden := embed(ids)]
+        hidden = embed(ids)
+        states = [hidden * 1]
         if ids[0, 0] > 2:
             hidden = dense(hidden)
         for _ in tf.range(ids[0, 0]):

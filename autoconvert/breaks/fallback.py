@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ..operators.base.errors import ConversionError, Location
+from ..operators.state.threads import STATE_LOCK
 from ..runtime.dispatch import Dispatcher
-from ..runtime.turns import PythonCalls
 from .frames import Frame
 from .patience import Patience
 from .profile import WORK
@@ -30,8 +30,10 @@ class Fallback:
         if self._calls <= _NOTED_CALLS:
             self._dispatcher.note_signature(args, kwargs)
         function, program = self.splitter.split(target, is_root=True)
-        work = WORK.now()
-        result = PythonCalls.run(function, args, kwargs)  # type: ignore[arg-type]
+        with STATE_LOCK:
+            # Another thread's trace has now taken its stand-ins back, and a later one will find this thread.
+            work = WORK.now()
+        result = function(*args, **kwargs)  # type: ignore[operator]
         # A call that raises teaches nothing, so one bad input does not slow down all later calls.
         if refusal:
             self.splitter.tally.note_break(placed_in(refusal, target))

@@ -107,9 +107,10 @@ class Plan:
             stream.rewind_if_seeded()
         return inputs + self._states
 
-    def run_recorded(self, inputs: list[Tensor]) -> list[Tensor]:
-        """Gradient tapes see the plain graph."""
-        return self._recorded.call_recorded(self._with_streams(inputs))
+    def run_recorded(self, inputs: list[Tensor]) -> tuple[list[Tensor], list[int]]:
+        """Gradient tapes see the plain graph. Returns its outputs, and the iterations of its outermost loops."""
+        outputs, count = self._plain[0].call_recorded(self._with_streams(inputs)), len(self.program.outputs)
+        return outputs[:count], [int(peek(counter)) for counter in outputs[count:]]
 
     def run(self, inputs: list[Tensor], shapes: list[Any], prepare: Callable[[], None] | None = None) -> list[Tensor]:
         """`prepare` is called before any code that could fail after it has had an effect."""

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from ..operators.base.errors import ConversionError
 from ..operators.base.tf_private import distribution_context
+from ..operators.state.threads import STATE_LOCK
 from ..operators.state.tracer import Tracer
 from ..optimiser import Plan
 from ..tracing.attempts import Attempt, Failed, best_attempt
@@ -16,7 +17,7 @@ from .cache import PATIENCE, Entry, Family, remember
 from .history import Change, History
 from .signatures import ArrayMode, Call, saved_signature
 from .traces import Break, Trace
-from .turns import STATE_LOCK, Clock, in_turn, is_callback
+from .turns import Clock, in_turn, is_callback, tracing_alone
 
 _OUT_OF_TURN = object()
 
@@ -80,7 +81,8 @@ class Dispatcher:
                 self.history.streak = 0
                 self.history.hits += 1
                 return call, entry, Clock.time
-            return *self.trace(function, args, kwargs, is_literal), Clock.time
+            time = Clock.time
+        return *self.trace(function, args, kwargs, is_literal), time
 
     def family(self, call: Call) -> Family:
         families, key = self._families, call.key
@@ -91,11 +93,12 @@ class Dispatcher:
     ) -> tuple[Call, Entry]:
         """With `is_literal`, no number is an input."""
         args, kwargs, declared = function.checked(args, kwargs)
-        with STATE_LOCK:
-            family = self.family(call := self.take_apart(args, kwargs))
-            failed_guards = family.learn()
-            if not is_literal and (entry := family.find(call)):
-                return call, entry
+        with tracing_alone(self.settings.can_break):
+            with STATE_LOCK:
+                family = self.family(call := self.take_apart(args, kwargs))
+                failed_guards = family.learn()
+                if not is_literal and (entry := family.find(call)):
+                    return call, entry
             change = self.history.change(family, call, failed_guards)
             if self.settings.can_break:
                 self.history.refuse_storm(change, family, call)

@@ -13,18 +13,19 @@ from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError, Location, made_at, raised_at, uninterrupted, with_traceback_at
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.libraries import is_users
-from ..operators.base.tf_private import Tensor, could_record, device_name
-from ..operators.graphs.ordering import BRANCHES, LOOPS, changes_state
-from ..operators.models.gradients import has_conditional_variable
+from ..operators.base.tf_private import Operation, Tensor, could_record, device_name
+from ..operators.graphs.dataflow import certainly_upstream, upstream
+from ..operators.graphs.ordering import BRANCHES, LOOPS, changes_state, program_order, source
 from ..operators.staging import checks
 from ..operators.state.slots import Attribute, Slot
+from ..operators.state.threads import STATE_LOCK
 from ..optimiser import Plan, Program
 from ..optimiser.program import all_operations
 from ..optimiser.recording import Recorded, can_record
 from .guards import SlotReference, seed_guard
 from .results import Loader
 from .signatures import Call
-from .turns import STATE_LOCK, Clock, turns_for
+from .turns import Clock, turns_for
 from .undo import Undo
 
 _FEWEST_RECORDED = 12
@@ -84,6 +85,7 @@ class Trace:
     is_protected: bool = False
     is_region: bool = False
     can_break: bool = False
+    is_closed: bool = False
     #: The ids of the outside objects that it uses, if it also changes any and is passed containers.
     reached: frozenset[int] = frozenset()
 
@@ -92,7 +94,7 @@ class Trace:
         self._defers = bool(self.program.graph.deferred_external_captures)
         self.plan = Plan(self.program, attributes, jit_compile)
         kinds = (op.type for op in self.program.all_operations())
-        self._needs_executor = self.can_break and any(kind in ("Assert", "EmptyTensorList") for kind in kinds)
+        self._needs_executor = self.is_closed and any(kind in ("Assert", "EmptyTensorList") for kind in kinds)
         self._is_optimised = jit_compile is None and not attributes or self.is_region
         self.guards += [seed_guard()] if self.program.random_ops else []
         self.turns = turns_for([write.place or self.program.graph.name for write in self.writes if not write.is_tail])
@@ -100,7 +102,7 @@ class Trace:
 
     def has_effects(self) -> bool:
         """Whether a run that fails may already have changed something."""
-        return any(changes_state(op) for op in self.program.all_operations() if op.type not in _WITHOUT_EFFECT)
+        return any(map(_has_effect, self.program.all_operations()))
 
     def holds(self, call: Call) -> bool:
         for test in self._tests:
@@ -168,12 +170,18 @@ class Trace:
         is_first_order = tf_private.takes_first_derivatives_only(inputs)
         if self._can_record and is_first_order:
             return self._recorded.run(inputs, call.shapes, save)
-        if self.can_break and not self._suits_tensorflows_gradient(is_first_order):
-            cause = "The tape around this graph would see it as one op, and so give other gradients than eagerly."
-            raise _rare(ConversionError(cause, "hidden-gradient", "take the gradient inside, with no break before it."))
+        if self.is_closed and not self._suits_tensorflows_gradient(inputs, is_first_order):
+            raise _hidden_gradient()
         if save:
             save()
-        return self.plan.run_recorded(inputs)
+        outputs, trips = self.plan.run_recorded(inputs)
+        if self.is_closed and 0 in trips and not self.has_effects():
+            raise _hidden_gradient()
+        return outputs
+
+    @functools.cached_property
+    def _loops(self) -> list[Operation]:
+        return [op for op in self.program.graph.get_operations() if op.type in LOOPS and self._is_optimised]
 
     @functools.cached_property
     def _watched(self) -> list[Callable[[], Any]]:
@@ -183,11 +191,13 @@ class Trace:
     def _can_record(self) -> bool:
         return self._is_optimised and can_record(self.program)
 
-    def _suits_tensorflows_gradient(self, is_first_order: bool) -> bool:
+    def _suits_tensorflows_gradient(self, inputs: list[Tensor], is_first_order: bool) -> bool:
         if self.is_region:
             return self._is_simple_and_large
         # TensorFlow cannot take a Jacobian of a branch's gradient.
-        return not self._uses_variable_on_some_paths and (is_first_order or not self._has_branch)
+        is_unsure = any(tf_private.is_watched(inputs[at]) for at in self._used_on_some_paths)
+        is_hidden = (is_unsure or self._has_dependent_outputs) and any(map(tf_private.is_watched, inputs))
+        return not is_hidden and (is_first_order or not self._has_branch)
 
     @functools.cached_property
     def _has_branch(self) -> bool:
@@ -200,9 +210,19 @@ class Trace:
         return is_single and can_record(self.program) and len(self.program.live_operations()) >= _FEWEST_RECORDED
 
     @functools.cached_property
-    def _uses_variable_on_some_paths(self) -> bool:
-        """It would get zeros on the others, where eagerly it gets None."""
-        return bool(self._watched) and has_conditional_variable(self.program.outputs)
+    def _used_on_some_paths(self) -> list[int]:
+        """The positions of the inputs that could get zeros, where eagerly they get None."""
+        targets = list(filter(tf_private.has_gradient, self.program.outputs))
+        # Where Python can still take over, the run shows whether a loop had an iteration.
+        running = {} if self.has_effects() else dict.fromkeys(self._loops, True)
+        unsure = set().union(*(upstream([it]) - certainly_upstream([it], running) for it in targets))
+        return [at for at, tensor in enumerate(self.program.inputs) if tensor.name in unsure]
+
+    @functools.cached_property
+    def _has_dependent_outputs(self) -> bool:
+        targets = [source(tensor) for tensor in self.program.outputs if tf_private.has_gradient(tensor)]
+        made = {tensor.name for tensor in targets if tensor.op.inputs}
+        return any(made & upstream([tensor]) - {tensor.name} for tensor in targets)
 
     @functools.cached_property
     def _recorded(self) -> Recorded:
@@ -247,10 +267,30 @@ class Trace:
                 )
                 refusal.__cause__ = failure or error
                 return refusal
+        if failure is None and op is not None and self.can_break and self._may_fail_in_python_first(op):
+            cause = "TensorFlow checks this op's sizes in Python, which does not know them while tracing."
+            return ConversionError(cause, "uncatchable-error", "test the sizes before the op.", location=made_at(op))
         if failure is None and op is not None and (line := made_at(op)):
             tf_private.annotate(error, f"\n  {line}, in {line.function}\n    {line.text}")
             with_traceback_at(error, line)
         return failure or error
+
+    def _may_fail_in_python_first(self, op: Operation) -> bool:
+        """Eagerly the error may then have another type. Python can show it, unless something has happened before."""
+        if all(tensor.shape.is_fully_defined() for tensor in op.inputs):
+            return False
+        ops = program_order(self.program.graph)
+        last = next(at for at, outer in enumerate(ops) if op in all_operations([outer]))
+        return not any(map(_has_effect, all_operations(ops[: last + 1])))
+
+
+def _has_effect(op: Operation) -> bool:
+    return changes_state(op) and op.type not in _WITHOUT_EFFECT
+
+
+def _hidden_gradient() -> ConversionError:
+    cause = "The tape around this graph would see it as one op, and so give other gradients than eagerly."
+    return _rare(ConversionError(cause, "hidden-gradient", "take the gradient inside, with no break before it."))
 
 
 def _rare(refusal: ConversionError) -> ConversionError:

@@ -1,14 +1,18 @@
 """Calls that write the same Python state take turns, so that no thread's update is lost."""
 
-import collections
+import contextlib
 import threading
 import traceback
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-#: Tracing puts stand-ins into the user's objects, so meanwhile no other thread's call may look at them.
-STATE_LOCK = threading.RLock()
+from ..operators.base.errors import ConversionError
+from ..operators.staging.roots import open_tracers
+from ..operators.state.threads import STATE_LOCK
+
+_TRACE_LOCK = threading.RLock()
+_POLL_SECONDS = 0.05
 _LOCKS: weakref.WeakValueDictionary = weakref.WeakValueDictionary()
 
 
@@ -19,9 +23,10 @@ class Clock:
 
 
 def turns_for(places: list[Any]) -> list[Any]:
-    """The locks of these places, in the order in which every thread takes them. Call under `STATE_LOCK`."""
+    """The locks of these places, in the order in which every thread takes them."""
     new = threading.RLock()
-    return sorted({_LOCKS.setdefault(place, new) for place in places}, key=id)
+    with STATE_LOCK:
+        return sorted({_LOCKS.setdefault(place, new) for place in places}, key=id)
 
 
 def is_callback() -> bool:
@@ -38,24 +43,16 @@ def in_turn(turns: list[Any], action: Callable[..., Any], *args: Any) -> Any:
         return in_turn(turns[1:], action, *args) if len(turns) > 1 else action(*args)
 
 
-class PythonCalls:
-    """The threads that are running a converted function in Python. None begins to while another thread traces."""
-
-    _depths: collections.Counter[int] = collections.Counter()
-
-    @classmethod
-    def run(cls, function: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
-        thread = threading.get_ident()
-        with STATE_LOCK:
-            depth = cls._depths[thread]
-            cls._depths[thread] = depth + 1
-        try:
-            return function(*args, **kwargs)
-        finally:
-            cls._depths[thread] = depth
-            if not depth:
-                del cls._depths[thread]
-
-    @classmethod
-    def in_other_threads(cls) -> bool:
-        return bool(cls._depths.keys() - {threading.get_ident()})
+@contextlib.contextmanager
+def tracing_alone(can_break: bool) -> Iterator[None]:
+    """Code that runs in another thread's trace may itself be waiting for this call, which Python can then run."""
+    while not _TRACE_LOCK.acquire(timeout=_POLL_SECONDS):
+        if can_break and any(tracer.is_trusting for tracer in open_tracers()):
+            cause = "Another thread is in code that runs while tracing."
+            refusal = ConversionError(cause, "unstageable-state", "call this function before the threads start.")
+            refusal.is_first_use = True
+            raise refusal
+    try:
+        yield
+    finally:
+        _TRACE_LOCK.release()

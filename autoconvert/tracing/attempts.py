@@ -6,8 +6,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..operators.base.interpreter import compiler_settings
-from ..operators.models.output import Deferred
-from ..operators.state.ledger import Pending
 from ..operators.state.lessons import Retrace
 from ..operators.state.tracer import Tracer
 from ..runtime.signatures import ArrayMode
@@ -76,7 +74,7 @@ def _attempt(request: Request) -> Attempt:
             now = later
         elif has_guessed:
             raise Refused(unknown_initial_value(), [])
-    logs = {key for key, slot in tracer.tails.items() if type(slot.owner) not in (Deferred, Pending)}
+    logs = {key for key in tracer.tails if type(tracer.loaded.get(key)) is list}
     if later.is_reusable and logs and not _only_appends(request, logs):
         request.lessons.read_lists.update(logs)
         later, _ = _with_lessons(request)

@@ -7,10 +7,10 @@ from ..operators.boundary.results import for_library
 from ..operators.graphs.ordering import order_effects
 from ..operators.graphs.powers import simplify_powers
 from ..operators.models.output import has_printed
+from ..operators.state.threads import STATE_LOCK
 from ..runtime.cache import Entry
 from ..runtime.dispatch import Dispatcher
 from ..runtime.guards import guards_of
-from ..runtime.turns import STATE_LOCK
 from . import recording
 
 

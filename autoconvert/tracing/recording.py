@@ -23,15 +23,16 @@ from ..operators.staging.joins import seen_outside
 from ..operators.staging.transactions import Transaction, slot_snapshot
 from ..operators.state import keras_objects
 from ..operators.state.arguments import Arguments, sharing
+from ..operators.state.ledger import real_owner
 from ..operators.state.slots import Keys, Opaque, Slot, keys_last
 from ..operators.state.tracer import Tracer
+from ..operators.state.write_buffer import WriteBuffer
 from ..optimiser import Program
 from ..runtime import guards
 from ..runtime.parameters import positional_names
 from ..runtime.results import Loaders, constant_loader
 from ..runtime.signatures import Rebuilder
 from ..runtime.traces import Trace, Write
-from ..runtime.turns import PythonCalls
 from ..runtime.undo import undo_for
 from .request import Request
 from .variables import Creator
@@ -42,8 +43,8 @@ def trace_once(request: Request) -> tuple[Trace, Tracer]:
     graph = tf_private.new_graph(settings.name)
     tracer = Tracer(graph, request.lessons)
     tracer.notes = [] if settings.is_explained else None
-    tracer.has_company = PythonCalls.in_other_threads()
     tracer.is_closed, tracer.can_break = not settings.jit_compile, settings.can_break
+    tracer.buffer = WriteBuffer(tracer.will_touch) if tracer.is_closed else None
     with graph.as_default(), tf_private.xla_context(settings.jit_compile), roots.tracing(tracer):
         inputs, rebuilder = _stand_ins(request)
         tracer.arguments = Arguments(inputs, request.call.tensors)
@@ -162,7 +163,7 @@ def _check_aliases(tracer: Tracer, request: Request, copies: list[Any]) -> list[
     """
     if not (tracer.changed_outside() and request.call.containers):
         return []
-    touched = {id(slot.owner): slot.owner for slot in (*tracer.reads, *tracer.written) if not slot.name}
+    touched = {id(real_owner(slot)): slot for slot in (*tracer.reads, *tracer.written) if not slot.name}
     for owner in (*(slot.owner for slot, _ in request.state), *copies):
         touched.pop(id(owner), None)
     for container in request.call.containers:
@@ -208,12 +209,13 @@ def finish(
         guards=guards.guards_of(tracer, _is_input(tracer, state, containers)),
         suits_arguments=tracer.arguments.test(),
         writes=writes,
-        wrappers=[guards.reference(wrapper) for wrapper in tracer.wrappers(slot.owner for slot in tracer.written)],
+        wrappers=[guards.reference(wrapper) for wrapper in tracer.wrappers(tracer.written)],
         load_jump=load_jump,
         load_result=load_result,
         failures=tracer.failures,
         handled=tracer.handled,
         is_reusable=not (tracer.frozen or is_exception(jump) or guards.changes_library_state(tracer)),
         notes=tracer.notes,
+        is_closed=tracer.is_closed,
         error=jump if is_exception(jump) else None,
     )

@@ -132,6 +132,12 @@ def frozen(source: str) -> ConversionError:
     )
 
 
+def built_once(cause: str, fix: str) -> ConversionError:
+    refusal = ConversionError(cause, "eager-only", fix, is_final=True)
+    refusal.is_first_use = True
+    return refusal
+
+
 def rejected(error: BaseException) -> ConversionError:
     """For an error that may come only from tracing. Running the line eagerly shows whether it does."""
     summary = next(filter(None, map(str.strip, str(error).splitlines())), "")

@@ -319,6 +319,10 @@ def record(output: Tensor, inputs: list[Tensor], backward: Callable[[Tensor], li
     pywrap_tfe.TFE_Py_TapeSetRecordOperation("Converted", [output], inputs, backward, None)
 
 
+def is_watched(tensor: Tensor) -> bool:
+    return pywrap_tfe.TFE_Py_TapeSetPossibleGradientTypes([tensor]) != gradients_util.POSSIBLE_GRADIENT_TYPES_NONE
+
+
 def takes_first_derivatives_only(tensors: list[Tensor]) -> bool:
     """Not if several tapes watch them, or one that is persistent, or a forward accumulator."""
     kinds = pywrap_tfe.TFE_Py_TapeSetPossibleGradientTypes(tensors)

@@ -202,6 +202,8 @@ def identical(first: Any, second: Any) -> bool:
         return first.__code__ is second.__code__ and cells == others and not has_defaults
     if isinstance(first, types.MethodType):
         return first.__self__ is second.__self__ and first.__func__ is second.__func__
+    if type(first) is tuple:
+        return len(first) == len(second) and all(map(identical, first, second))
     if isinstance(first, (float, complex, np.generic)):
         return repr(first) == repr(second)
     return isinstance(first, _IMMUTABLE) and first == second

@@ -4,7 +4,7 @@ import contextlib
 import random
 from collections.abc import Iterator
 
-from ..base.errors import ConversionError
+from ..base.errors import built_once
 from ..base.libraries import package_of
 from ..state.tracer import Tracer
 
@@ -12,8 +12,8 @@ from ..state.tracer import Tracer
 @contextlib.contextmanager
 def checked(tracer: Tracer, function: object) -> Iterator[None]:
     """Around a call of `function`, which may be a layer or the constructor of one."""
-    if tracer.can_break and tracer.is_in_staged_block() and _is_unbuilt_layer(function):
-        raise _built_once("A tensor decides whether this layer is built.", "build it before the function is called.")
+    if tracer.is_closed and tracer.is_ours and _may_be_skipped(tracer) and _is_unbuilt_layer(function):
+        raise built_once("A tensor decides whether this layer is built.", "build it before the function is called.")
     is_constructor = isinstance(function, type) or getattr(function, "__name__", "") == "__init__"
     if not (tracer.can_break and is_constructor and package_of(function).endswith("keras") and not tracer.is_trusting):
         yield
@@ -22,14 +22,15 @@ def checked(tracer: Tracer, function: object) -> Iterator[None]:
     yield
     if random.getstate() != state:
         random.setstate(state)
-        raise _built_once("Keras draws a seed here from Python's random numbers.", "make it outside the function.")
+        raise built_once("Keras draws a seed here from Python's random numbers.", "make it outside the function.")
+
+
+def _may_be_skipped(tracer: Tracer) -> bool:
+    """With no Python to go back to, a loop is taken to run."""
+    return tracer.is_in_staged_block() if tracer.can_break else tracer.is_in_branch()
 
 
 def _is_unbuilt_layer(function: object) -> bool:
-    return hasattr(type(function), "get_config") and getattr(function, "built", True) is False
-
-
-def _built_once(cause: str, fix: str) -> ConversionError:
-    refusal = ConversionError(cause, "eager-only", fix, is_final=True)
-    refusal.is_first_use = True
-    return refusal
+    """Or an unbuilt metric, or a method of one."""
+    owner = function.__self__ if getattr(function, "__name__", "") == "update_state" else function  # type: ignore[attr-defined]
+    return hasattr(type(owner), "get_config") and getattr(owner, "built", getattr(owner, "_built", True)) is False

@@ -130,7 +130,7 @@ def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], package: st
         keras_objects.read_configuration(tracer, package)
     leaves = list(_leaves(tracer, arguments))
     if getattr(function, "__name__", "") not in _BLIND:
-        for value in arguments if takes_tensors or isinstance(owner, (list, dict)) else [*arguments, owner]:
+        for value in (*arguments, *leaves, None if takes_tensors or isinstance(owner, (list, dict)) else owner):
             if type(value) not in _INERT:
                 read_deeply(tracer, value)
     if isinstance(owner, tf.GradientTape):

@@ -107,7 +107,7 @@ def _name_of(function: object) -> str:
 def admit(tracer: Tracer, function: object) -> Effect:
     """Raise, unless `function` may run now."""
     effect = effect_of(function)
-    if tracer.can_break and tracer.can_write_back() and not tracer.is_trusting:
+    if tracer.is_closed and tracer.can_write_back() and not tracer.is_trusting:
         _check_better_eagerly(function)
     if effect is Effect.NONE or tracer.is_trusting:
         return effect

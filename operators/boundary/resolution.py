@@ -23,13 +23,13 @@ from ..base.options import Options
 from ..base.values import Choice, Rows
 from ..items import with_python_key
 from ..models import ambient, builtins, numeric, tensorflow_functions  # noqa: F401  Importing these registers their replacements.
-from ..models.gradients import tape_gradient
+from ..models.gradients import tape_gradient, tape_jacobian
 from ..models.methods import staged_method, tensor_array_method
 from ..models.replacements import REPLACEMENTS
 from ..staging.choices import on_each_option, on_options
 from ..state import keras_objects
 from ..state.interception import without_interception
-from ..state.slots import variables_of
+from ..state.slots import Computed, variables_of
 from ..state.tracer import Tracer, active
 from .library_calls import call_library
 from .policy import Effect, admit, admit_argument, effect_of, refusal_for
@@ -101,7 +101,7 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
     if options.recursive and (cls := _constructed_by(function)) and is_users(cls):
         return functools.partial(_construct, tracer, cls, options)
     if target := tf_private.recomputed_target(function):
-        if tracer.can_break and any(tracer.loops):
+        if tracer.is_closed and any(tracer.loops):
             raise refusal_for(tf.recompute_grad, Effect.EAGER_ONLY)
         function = tf.recompute_grad(callback(target, options))
     elif target := tf_private.custom_gradient_target(function):
@@ -152,6 +152,9 @@ def _is_closed_enum(cls: Any) -> bool:
 def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
     if is_converted(function):
         return function
+    for name in ("__defaults__", "__kwdefaults__"):
+        if getattr(function, name) and tracer.is_outside(function) and is_users(function):
+            tracer.read_private(Computed(function, name))
     function = without_interception(function)
     is_prelude = function.__module__ == prelude.__name__
     if not (is_users(function) or is_marked(function) or is_prelude):
@@ -185,6 +188,7 @@ def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
 
 
 def _call_trusted(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    tracer.flush_for([], [function, args, kwargs])
     with tracer.trusting():
         return call_library(function, args, kwargs)
 
@@ -200,6 +204,8 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
             return tensor_array_method(owner, function.__name__, call)
         if isinstance(owner, tf.GradientTape) and function.__name__ == "gradient":
             return functools.partial(tape_gradient, call)
+        if isinstance(owner, tf.GradientTape) and function.__name__ in ("jacobian", "batch_jacobian"):
+            return functools.partial(tape_jacobian, call)
         if function == itertools.chain.from_iterable:
             return streams.flattened
         if isinstance(owner, types.GeneratorType) or function.__name__ == "__next__":
@@ -228,6 +234,7 @@ def _call_replacement(builtin: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwargs: Any) -> Any:
     tracer.meet(cls)
+    tracer.read_method(cls, "__init__")
     if Rows in map(type, args) or not (isinstance(cls.__init__, types.FunctionType) or is_users(cls.__new__)):
         return call_library(type.__call__.__get__(cls) if is_users(type(cls).__call__) else cls, args, kwargs)
     new = resolve(tracer, cls.__new__, options) if is_users(cls.__new__) else cls.__new__
@@ -253,6 +260,7 @@ def _call_chosen(function: Choice, /, *args: Any, **kwargs: Any) -> Any:
 
 def _call_dispatched(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
     """For `functools.singledispatch`."""
+    active().observe(f"the registry of {function.__name__} at {id(function)}", lambda: dict(function.registry))
     return active().call(function.dispatch(builtins.type_(first)))(first, *args, **kwargs)
 
 

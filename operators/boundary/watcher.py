@@ -57,7 +57,11 @@ def _check(tracer: Tracer, frame: types.FrameType) -> None:
             QUIET_FILES.add(code.co_filename)
         elif is_converted_code(caller.f_code) and "importlib" not in module and code.co_name not in _FINALISERS:
             raise _needs_python(f"An operator here runs code of `{module}`, which is not known to be pure.", caller)
-    elif not (is_generated_code(code) or _is_librarys_helper(frame) or _is_trusted(tracer, frame)):
+    elif _is_librarys_helper(frame):
+        return
+    elif is_generated_code(code) or _is_trusted(tracer, frame):
+        tracer.flush_for([frame], [])
+    else:
         _convert_next_time(tracer, frame)
 
 

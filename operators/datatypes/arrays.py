@@ -12,6 +12,8 @@ from ..base.errors import needs_value
 from ..base.tf_private import Tensor
 from ..base.values import LARGE_ARRAY, StagedArray, Weak, is_tensor, weak
 from ..staging.branches import raise_if
+from ..staging.checks import fail_unless
+from ..state.tracer import active
 from .numbers import COMPARISONS
 from .shapes import shape_of
 
@@ -62,7 +64,23 @@ def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Staged
         if max(operand.shape.rank for operand in operands) > 2:
             raise needs_value("a NumPy array")
         return result(tf.tensordot(*operands, 1))
-    return result(COMPARISONS.get(function, function)(*operands))
+    output = COMPARISONS.get(function, function)(*operands)
+    if function in (*_EXACT, operator.pow) and active().can_break and active().can_write_back():
+        _check_silent(function, operands, output)
+    return result(output)
+
+
+def _check_silent(function: Callable[[Any, Any], Any], operands: tuple[Tensor, Tensor], output: Tensor) -> None:
+    """NumPy warns of a NaN or an infinity that finite operands give, and of a scalar int that wraps around."""
+    if output.dtype.is_floating:
+        left, right = map(tf.math.is_finite, operands)
+        are_finite = tf.reduce_all(left) & tf.reduce_all(right) if function is operator.matmul else left & right
+        is_silent = tf.math.is_finite(output) | ~are_finite
+    elif output.dtype.is_integer and output.shape.rank == 0:
+        is_silent = tf.abs(function(*(tf.cast(it, tf.float64) for it in operands))) < float(output.dtype.max)
+    else:
+        return
+    fail_unless(tf.reduce_all(is_silent), needs_value("a NumPy array, to warn of an overflow or a NaN,"))
 
 
 def _check_shapes(function: Callable[[Any, Any], Any], left: list[Any], right: list[Any]) -> None:

@@ -24,7 +24,7 @@ def truth(value: Any) -> bool | Weak:
         return holds(value, bool) if is_choice_of_constants(value) else distribute(value, truth)
     if is_symbolic(value) or kind is StagedArray:
         return Weak(_tensor_truth(tf.convert_to_tensor(value)), bool)
-    tracer.read_contents(value)
+    tracer.read_length(value)
     if (length := length_of(value)) is not None:
         return Weak(length > 0, bool)
     for name in ("__bool__", "__len__"):

@@ -15,7 +15,7 @@ from .powers import simplify_powers
 
 class Subgraph:
     def __init__(self, role: str) -> None:
-        self.graph = tf_private.new_subgraph(role)
+        self.role, self.graph = role, tf_private.new_subgraph(role)
         self._entered = contextlib.ExitStack()
 
     def open(self) -> None:

@@ -45,9 +45,10 @@ from ..staging.checks import fail_unless
 from ..staging.forms import Dense, Scalar
 from ..staging.rows import select
 from ..state import heap
-from ..state.slots import Attribute, attribute_slot
+from ..state.slots import Attribute, Listing, attribute_slot
 from ..state.structures import compares_in_graph
 from ..state.tracer import active
+from ..state.write_buffer import flush
 from . import output
 from .replacements import replaces
 
@@ -82,7 +83,7 @@ def _len(value: Any) -> Any:
     tracer = active()
     if method := tracer.special_method(value, "__len__"):
         return method()
-    tracer.read_contents(value)
+    tracer.read_length(value)
     if type(value) is StagedRange:
         return value.length()
     if type(value) is StagedArray:
@@ -157,6 +158,15 @@ for _original in (copy.deepcopy, dataclasses.asdict, dataclasses.astuple):
 @replaces(vars)
 def _vars(owner: Any) -> dict:
     return attributes.get_attribute(owner, "__dict__")
+
+
+@replaces(dir)
+def _dir(owner: Any) -> list[str]:
+    if is_symbolic(owner) or isinstance(owner, Staged):
+        raise needs_value("a value, to list its attributes,")
+    flush(owner)
+    active().read_private(Listing(owner, "dir"))
+    return dir(owner)
 
 
 @replaces(map)

@@ -1,36 +1,24 @@
 """`tape.gradient` sees a staged block as one op, where eagerly it sees just the ops that ran."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from ..base import tf_private
-from ..base.errors import ConversionError
+from ..base.errors import ConversionError, rejected
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
 from ..base.values import Choice, Selector, choice_of, is_variable
 from ..graphs import ordering
+from ..graphs.dataflow import NO_GRADIENT, certainly_upstream, is_gathered_in_block, upstream
 from ..staging.checks import fail_unless
 from ..state.tracer import active
 
-_NO_GRADIENT = frozenset(["StopGradient", "Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"])
 #: Using a gradient that may be None costs a branch, so each further condition doubles the code that uses them all.
 _MOST_CONDITIONS = 3
 #: The branches that must be taken: all of the conditions in any one of the sets. A condition is an `If` and an arm.
 Paths = frozenset[frozenset[tuple[Operation, bool]]]
 _ALWAYS: Paths = frozenset([frozenset()])
-
-
-def _upstream(tensors: Iterable[Tensor], skips_loops: bool = False) -> set[str]:
-    """The names of the tensors that a gradient can flow to from these, or could if no loop ran an iteration."""
-    found, pending = set(), list(tensors)
-    while pending:
-        if (tensor := pending.pop()).name not in found:
-            found.add(tensor.name)
-            op = tensor.op
-            operands = [op.inputs[tensor.value_index]] if skips_loops and op.type in ordering.LOOPS else op.inputs
-            pending += [] if op.type in _NO_GRADIENT else filter(tf_private.has_gradient, operands)
-    return found
 
 
 def _check_visible(source: Tensor, reached: set[str]) -> None:
@@ -43,7 +31,7 @@ def _check_visible(source: Tensor, reached: set[str]) -> None:
             for output in op.outputs
             if output.name in reached and output.name != source.name
         ]
-        if inner.op.inputs and inner.name in _upstream(others):
+        if inner.op.inputs and inner.name in upstream(others):
             raise ConversionError(
                 "This gradient is with respect to a tensor that a staged branch or loop both made and used.",
                 "hidden-gradient",
@@ -52,17 +40,17 @@ def _check_visible(source: Tensor, reached: set[str]) -> None:
 
 
 def _paths(targets: list[Tensor]) -> dict[str, Paths]:
-    """For each tensor of the targets' graph, by name, the paths on which they depend on it."""
+    """For each tensor of the targets' graph, by name, the paths on which they may depend on it."""
     paths = {target.name: _ALWAYS for target in targets}
     for op in reversed(ordering.program_order(targets[0].graph)):
         reached = {output.value_index: paths[output.name] for output in op.outputs if output.name in paths}
-        if not reached or op.type in _NO_GRADIENT:
+        if not reached or op.type in NO_GRADIENT:
             continue
         arms = tf_private.subgraphs(op) if op.type.endswith("If") else []
         flows = [(operand, frozenset().union(*reached.values())) for operand in op.inputs] if not arms else []
         for arm, is_true in zip(arms, (True, False), strict=False):
             for position, known in reached.items():
-                inside = _upstream([arm.outputs[position]])
+                inside = upstream([arm.outputs[position]])
                 taken = frozenset(path | {(op, is_true)} for path in known)
                 flows += [
                     (outer, taken)
@@ -86,25 +74,8 @@ def _simplified(paths: Paths) -> Paths:
     return frozenset(path for path in paths if not any(other < path for other in paths))
 
 
-def has_conditional_variable(targets: list[Tensor]) -> bool:
-    """Whether they depend on a variable on some paths only."""
-    targets = list(filter(tf_private.has_gradient, targets))
-    paths = _paths(targets) if targets else {}
-    handles = (tensor for tensor in targets[0].graph.inputs if tensor.dtype == tf.resource) if targets else ()
-    return any(paths.get(handle.name, _ALWAYS) != _ALWAYS for handle in handles)
-
-
-def _check_loops_run(targets: list[Tensor], sources: set[str]) -> None:
-    """A source that only a loop's body uses has no gradient if the loop runs no iteration."""
-    reached, without_iterations = _upstream(targets), _upstream(targets, skips_loops=True)
-    if sources & (reached - without_iterations):
-        loops = [op for op in targets[0].graph.get_operations() if op.type in ordering.LOOPS]
-        for loop in (op for op in loops if any(output.name in reached for output in op.outputs)):
-            fail_unless(loop.inputs[2] if loop.inputs[2].dtype == tf.bool else loop.outputs[0] > 0, _none_gradient())
-
-
 def _none_gradient() -> ConversionError:
-    cause = "A gradient is None on this path, where a graph would give zeros."
+    cause = "A gradient is all zeros on this path, where eagerly it may be None."
     return ConversionError(cause, "hidden-gradient", "pass `unconnected_gradients='zero'`.")
 
 
@@ -133,36 +104,66 @@ def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args
     targets = [tensor for tensor in tf.nest.flatten(target) if type(tensor) is SymbolicTensor and tensor.graph is graph]
     if not (targets and any(map(tf_private.subgraphs, graph.get_operations()))):
         return gradient(target, sources, *args, **kwargs)
-    reached = _upstream(targets)
+    reached = upstream(targets)
     for source in tf.nest.flatten(sources):
         if type(source) is SymbolicTensor and source.graph is graph:
             _check_visible(source, reached)
-    paths = _paths(targets)
+    paths, certain = _paths(targets), certainly_upstream(targets)
+    captured = {id(outer): inner for outer, inner in graph.captures}
+    tensors = [_in_graph(source, captured) for source in tf.nest.flatten(sources)]
+    gathered = [tensor is not None and is_gathered_in_block(tensor) for tensor in tensors]
     gradients = gradient(target, sources, *args, **kwargs)
     unconnected = tf.UnconnectedGradients(args[1] if args[1:] else kwargs.get("unconnected_gradients", "none"))
-    if not active().can_write_back() or unconnected is tf.UnconnectedGradients.ZERO or type(gradients) is Choice:
+    if not active().can_write_back() or type(gradients) is Choice:
         return gradients
-    captured = {id(outer): inner.name for outer, inner in graph.captures}
-
-    def name_of(source: Any) -> str:
-        tensor: Any = getattr(source, "handle", None) if is_variable(source) else source
-        return captured.get(id(tensor)) or (tensor.name if type(tensor) is SymbolicTensor else "")
-
-    needs = [paths.get(name_of(source), _ALWAYS) for source in tf.nest.flatten(sources)]
+    values = tf.nest.flatten(gradients)
+    if active().is_closed and any(map(_has_become_dense, gathered, values)):
+        cause = "This gradient is sparse, but a staged branch or loop would make it dense."
+        raise ConversionError(cause, "hidden-gradient", "gather the rows before the block.", is_final=True)
+    if unconnected is tf.UnconnectedGradients.ZERO:
+        return gradients
+    needs = [_ALWAYS if tensor is None else paths.get(tensor.name, _ALWAYS) for tensor in tensors]
     conditions = [known for known in dict.fromkeys(needs) if known != _ALWAYS]
-    if active().can_break:
-        _check_loops_run(targets, set(map(name_of, tf.nest.flatten(sources))))
-        for known in conditions if len(conditions) > _MOST_CONDITIONS else ():
-            fail_unless(_holds(known), _none_gradient())
-    if not 0 < len(conditions) <= _MOST_CONDITIONS:
-        return gradients
-    selectors = {known: Selector(tf.cast(_holds(known), tf.int32)) for known in conditions}
+    tests = {known: _holds(known) for known in conditions} if len(conditions) <= _MOST_CONDITIONS else {}
+    selectors = {known: Selector(tf.cast(test, tf.int32)) for known, test in tests.items()}
     active().gradient_selectors.update(selectors.values())
-    results = [
-        Choice(selectors[known], {0: None, 1: value}) if value is not None and known in selectors else value
-        for value, known in zip(tf.nest.flatten(gradients), needs, strict=True)
-    ]
-    return tf.nest.pack_sequence_as(gradients, results)
+    for at, (tensor, known, value) in enumerate(zip(tensors, needs, values, strict=True)):
+        if value is None or tensor is None:
+            continue
+        if active().is_closed and tensor.name not in (_certain_on(known, targets) if known in tests else certain):
+            _check_connected(value, tests.get(known))
+        values[at] = Choice(selectors[known], {0: None, 1: value}) if known in selectors else value
+    return tf.nest.pack_sequence_as(gradients, values)
+
+
+def _in_graph(source: Any, captured: dict[int, Tensor]) -> Tensor | None:
+    tensor = getattr(source, "handle", None) if is_variable(source) else source
+    return captured.get(id(tensor), tensor if type(tensor) is SymbolicTensor else None)
+
+
+def _has_become_dense(is_gathered: bool, gradient: object) -> bool:
+    return is_gathered and isinstance(gradient, tf.Tensor)
+
+
+def _certain_on(paths: Paths, targets: list[Tensor]) -> set[str]:
+    return set.intersection(*(certainly_upstream(targets, dict(path)) for path in paths))
+
+
+def _check_connected(gradient: Tensor, is_expected: Tensor | None) -> None:
+    """Where only the run shows whether a source was used, zeros may stand for None, and Python has to tell."""
+    values = gradient.values if isinstance(gradient, tf.IndexedSlices) else gradient
+    is_used = tf.reduce_any(tf.not_equal(values, 0))
+    fail_unless(is_used if is_expected is None else is_used | ~is_expected, _none_gradient())
+
+
+def tape_jacobian(jacobian: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """TensorFlow cannot vectorise the gradient of some branches and loops."""
+    try:
+        return jacobian(*args, **kwargs)
+    except ValueError as error:
+        if active().is_closed and any(map(tf_private.subgraphs, tf_private.default_graph().get_operations())):
+            raise rejected(error) from error
+        raise
 
 
 def _for_all_options(gradient: Callable[[Any], Any], sources: Any) -> Any:

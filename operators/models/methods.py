@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from .. import streams
 from ..base import prelude, tf_private
-from ..base.values import UNBOUND, Choice, Weak, has_rows, has_unsure_keys, weak_int
+from ..base.values import UNBOUND, Choice, Weak, has_rows, weak_int
 from ..comparisons import compare
 from ..datatypes import lists, text
 from ..datatypes.truth import truth
@@ -45,7 +45,7 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
         if name != "get":
             tracer.will_write(variable)
         return method
-    if isinstance(owner, contextlib.ExitStack) or (name == "reset" and _is_outer_tape(tracer, owner)):
+    if isinstance(owner, contextlib.ExitStack) or (name in ("reset", "watch") and _is_outer_tape(tracer, owner)):
         tracer.watch([Position(owner)])
     if isinstance(owner, lists.SEQUENCES) and (staged := _sequence_method(tracer, owner, name)):
         return staged
@@ -113,8 +113,8 @@ _SEQUENCE: dict[str, Callable[..., Any]] = {
 def _dict_method(tracer: Tracer, mapping: dict, name: str) -> Callable[..., Any] | None:
     if name in _DICT:
         return functools.partial(_DICT[name], mapping)
-    if has_unsure_keys(mapping) and name in ("keys", "values", "items"):
-        return tracer.special_method(mapping, name)
+    if name in ("keys", "values", "items") and (method := tracer.special_method(mapping, name)):
+        return method
     if name in ("copy", "__missing__"):
         tracer.read_contents(mapping)
         return None

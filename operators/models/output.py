@@ -60,7 +60,7 @@ def print_(*values: Any, sep: str | None = " ", end: str | None = "\n", file: An
         tf.raw_ops.PrintV2(input=text, output_stream=name, end="")
     elif tracer.can_write_back() and (name or tracer.is_outside(file)):
         log = tracer.deferred.setdefault(name or id(file), Deferred(name or file))
-        tracer.enter(log, "printed text")
+        tracer.enter(log, "printed text", in_part=True)
         lists.append(log, text)
     elif is_staged(text) or tracer.is_in_staged_block() or tracer.is_closed:
         raise needs_value("the text to write to a file")

@@ -71,7 +71,7 @@ def _stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
 
 def check_stack(tensor: Any, location: Location) -> None:
     """Eagerly, no item is there to tell `tf.stack` of an empty list the dtype and the shape."""
-    if active().can_break and active().can_write_back() and (tensor.dtype, tensor.shape.rank) != (tf.float32, 1):
+    if active().is_closed and active().can_write_back() and (tensor.dtype, tensor.shape.rank) != (tf.float32, 1):
         fail_unless(tf.shape(tensor)[0] > 0, needs_value("an empty list, to stack it,", location))
 
 

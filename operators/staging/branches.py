@@ -11,7 +11,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.errors import ConversionError, as_eager_would, raised_at, raised_by_tensorflow, rejected, too_deep
+from ..base.errors import (
+    ConversionError,
+    as_eager_would,
+    built_once,
+    raised_at,
+    raised_by_tensorflow,
+    rejected,
+    too_deep,
+)
 from ..base.frame_hooks import resume_hook
 from ..base.interpreter import signal_handlers
 from ..base.jumps import Break, Continue, Jump, Unwind
@@ -64,7 +72,9 @@ def as_jump(error: BaseException) -> Any:
     tracer = active()
     if isinstance(error, (ConversionError, Retrace, KeyboardInterrupt)) or _comes_from_a_signal(error):
         raise error
-    if tracer.can_break and isinstance(error, _REJECTIONS) and raised_by_tensorflow(error) and not tracer.is_trusting:
+    # With no Python to go back to, an error that may well be eager's too is left as it is.
+    rejections = _REJECTIONS if tracer.can_break else RuntimeError if tracer.is_closed else ()
+    if isinstance(error, rejections) and raised_by_tensorflow(error) and not tracer.is_trusting:
         if not (tracer.is_in_staged_block() and tracer.can_write_back()):
             raise rejected(error)
         # This path may never be taken. If it is, Python shows whether the error is eager's too.
@@ -282,6 +292,8 @@ class Branch:
         if leaves_function and variables.scope and not variables.scope.protected:
             arm.dead = set(variables.live)
         arm.outcome = jump, value
+        if self._tracer.is_closed and self._tracer.is_ours and arm.transaction.initialisation():
+            raise built_once("A tensor decides whether this variable is created.", "create it beforehand.")
         # A region can reach all that its block had made before it, some of it only through the jump that skips it.
         arm.end([*self._roots, *(other.outcome for other in self._arms[:-1])], variables.live)
         if jump is not DEAD:

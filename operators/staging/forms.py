@@ -137,8 +137,9 @@ class Dense(Form):
         if isinstance(other, Scalar):
             return accepts(self.dtype, other.kind) and not self.shape.rank
         if isinstance(other, NumPy):
-            # As a Python number does, a NumPy scalar becomes a tensor if it is one on another path.
-            return other.is_scalar and self._covers(Dense(other.dtype, other.shape))
+            # A graph that others run makes a NumPy scalar a tensor if it is one on another path.
+            is_ours = current.tracer is not None and current.tracer.is_closed and current.tracer.can_write_back()
+            return other.is_scalar and not is_ours and self._covers(Dense(other.dtype, other.shape))
         return isinstance(other, Dense) and other.dtype == self.dtype and other.shape.is_subtype_of(self.shape)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..base.errors import ConversionError
+from ..base.errors import ConversionError, needs_value
 from ..base.values import Missing, graph_tensors
 from ..state.structures import TUPLE
 from ..state.tracer import active
@@ -120,7 +120,7 @@ def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form |
     if isinstance(first, Mutable) and isinstance(second, Mutable):
         if first.origin is not None and second.origin is not None:
             return first if first.origin is second.origin else None
-        if distinct == _DISTINCT and any(map(_is_outside_state, (first, second))):
+        if any(map(_is_outside_state, (first, second))):
             # A copy on the path that keeps it would not be the object that the caller has.
             return None
         merged = _unify_contents(first, second, path, distinct)
@@ -198,6 +198,8 @@ def anonymous(form: Form) -> Form:
     if isinstance(form, Union):
         return Union({code: anonymous(option) for code, option in form.options.items()})
     if isinstance(form, Masked):
+        if active().is_closed:
+            raise needs_value("the Keras mask of a list's item")
         return Dense(form.dtype, form.shape)
     if not is_copied(form):
         return form

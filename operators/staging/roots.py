@@ -10,11 +10,16 @@ from ..base.interpreter import compiler_settings
 from ..base.values import identical
 from ..state.slots import Contents, Slot
 from ..state.tracer import Tracer, current
+from ..state.write_buffer import buffering
 from .blocks import Barrier, Block
 from .transactions import Transaction, is_blank
 
 #: The tracer that began each graph which is being built, in any thread.
 _OWNERS: dict[int, Tracer] = {}
+
+
+def open_tracers() -> list[Tracer]:
+    return list(_OWNERS.values())
 
 
 def _owner_of(graph: Any) -> Tracer | None:
@@ -29,8 +34,9 @@ def tracing(tracer: Tracer) -> Iterator[Tracer]:
         tracer.variables_created.append(variable := create(**keywords))
         return variable
 
-    previous, current.tracer = current.tracer, tracer
+    previous, buffer = current.tracer, buffering.buffer
     try:
+        current.tracer, buffering.buffer = tracer, tracer.buffer
         tracer.blocks.append(Block())
         _OWNERS.setdefault(id(tracer.graph), tracer)
         with (
@@ -41,11 +47,12 @@ def tracing(tracer: Tracer) -> Iterator[Tracer]:
     finally:
         for subgraph in list(tracer.subgraphs)[:1]:
             subgraph.suspend()
-        current.tracer = previous
+        current.tracer, buffering.buffer = previous, buffer
         if _OWNERS.get(id(tracer.graph)) is tracer:
             del _OWNERS[id(tracer.graph)]
         for clean_up in reversed(tracer.cleanups):
             clean_up()
+        tracer.held.close()
 
 
 @contextlib.contextmanager
@@ -56,7 +63,8 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
     """
     tracer = Tracer(tf_private.default_graph())
     if owner := _owner_of(tracer.graph):
-        tracer.is_closed, tracer.is_trusting = owner.is_closed, owner.is_trusting
+        tracer.is_closed, tracer.can_break, tracer.is_trusting = owner.is_closed, owner.can_break, owner.is_trusting
+        tracer.buffer, tracer.failures = owner.buffer, owner.failures
     with tracing(tracer):
         transaction = Transaction(tracer, [])
         try:
@@ -68,7 +76,7 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
                     raise carried_state(tracer.path(slot), tracer.written.get(slot))
             if not keep_tensors:
                 transaction.take_back_tensors()
-            for wrapper in tracer.wrappers(slot.owner for slot in tracer.written):
+            for wrapper in tracer.wrappers(tracer.written):
                 tf_private.accept_changes(wrapper)
             if owner:
                 owner.take_over(tracer)

@@ -9,7 +9,7 @@ from ..base.errors import ConversionError
 from ..base.tf_private import accept_changes
 from ..base.values import UNBOUND, has_graph_tensors
 from ..state import heap
-from ..state.ledger import Journal
+from ..state.ledger import Journal, Pending
 from ..state.slots import Computed, Contents, Item, Keys, Opaque, Position, Slot, keys_last
 from ..state.structures import LIST
 from ..state.tracer import Tracer
@@ -129,12 +129,12 @@ class Transaction:
                     name,
                 )
 
-    def keep_initialisation(self) -> None:
-        """Make permanent the writes that gave an outside object its variables."""
+    def initialisation(self) -> list[Slot]:
+        """The writes that gave an outside object its variables, and those that marked it as built."""
         tracer = self._tracer
         created = {id(variable) for variable in tracer.variables_created[self._variables_before :]}
         if not created:
-            return
+            return []
 
         def holds_variable(value: Any) -> bool:
             return not created.isdisjoint(heap.explore([value], {}, tracer.outside))
@@ -142,12 +142,15 @@ class Transaction:
         writes = [(slot, old, slot.get()) for slot, old in self._journal.items() if tracer.is_outside(slot.owner)]
         kept = [slot for slot, old, new in writes if _is_growth(slot, old, new) and holds_variable(new)]
         owners = {id(slot.owner) for slot in kept}
-        flags = [slot for slot, old, new in writes if id(slot.owner) in owners and is_blank(old) and new is True]
-        for slot in kept + flags:
+        return kept + [slot for slot, old, new in writes if id(slot.owner) in owners and _is_first(old, new)]
+
+    def keep_initialisation(self) -> None:
+        tracer, kept = self._tracer, self.initialisation()
+        for slot in kept:
             tracer.forget(slot)
             tracer.tails.pop(id(slot.owner), None)
             tracer.enter(slot.get(), tracer.path(slot))
-        for wrapper in tracer.wrappers(slot.owner for slot in kept):
+        for wrapper in tracer.wrappers(kept):
             accept_changes(wrapper)
 
 
@@ -156,9 +159,14 @@ def is_blank(value: Any) -> bool:
     return value is None or value is UNBOUND or value is False
 
 
+def _is_first(old: object, new: object) -> bool:
+    """As `built = True`, or a new set of the steps that have been done."""
+    return is_blank(old) and (new is True or type(new) is set)
+
+
 def _is_growth(slot: Slot, old: Any, new: Any) -> bool:
     if type(slot) is Contents:
-        return len(new) > len(old)
+        return len(new) > len(old) and type(slot.owner) is not Pending
     return old is not new and (is_blank(old) or (isinstance(old, (list, tuple, dict)) and not old))
 
 

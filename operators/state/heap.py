@@ -1,7 +1,9 @@
 """Finds the objects that others can reach, which is how tracing tells old objects from new ones."""
 
 import gc
+import itertools
 import logging
+import operator
 import types
 import weakref
 from collections.abc import Container, Iterable
@@ -24,19 +26,22 @@ LEAVES = (
 )  # fmt: skip
 
 
-def explore(roots: Iterable[Any], found: dict[int, Any], known: Container[int] = ()) -> dict[int, Any]:
-    """Add to `found`, by id, what `roots` reach without passing through `found` or `known`."""
+def explore(
+    roots: Iterable[Any], found: dict[int, Any], known: Container[int] = (), closed: Container[str] = ()
+) -> dict[int, Any]:
+    """Add to `found`, by id, what `roots` reach without passing through `found`, `known` or the `closed` packages."""
     level = list(roots)
     while level:
         inner, children = [], []
-        for value in level:
+        # A vocabulary may have millions of items.
+        for value in itertools.compress(level, map(operator.not_, map(_ATOMS.__contains__, map(type, level)))):
             kind = type(value)
-            if kind in _ATOMS or id(value) in found or id(value) in known:
+            if id(value) in found or id(value) in known:
                 continue
             found[id(value)] = value
             if kind is types.FunctionType:
                 children += [value.__closure__, value.__defaults__, value.__kwdefaults__, value.__dict__]
-            elif not issubclass(kind, LEAVES):
+            elif not (issubclass(kind, LEAVES) or (closed and str(kind.__module__).partition(".")[0] in closed)):
                 inner.append(value)
         level = children + gc.get_referents(*inner)
     return found

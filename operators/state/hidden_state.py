@@ -19,6 +19,7 @@ from ..base.values import StagedArray, Weak, is_composite
 from . import heap, keras_objects
 from .slots import AttributeNames, Referent, attribute_names, attribute_slot
 from .tracer import Tracer
+from .write_buffer import flush
 
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType)
 #: The attributes in which `tf.Module` keeps its own records.
@@ -43,6 +44,7 @@ def _attributes(owner: Any) -> list[str]:
 def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
     """`is_private` says that `value` is inside a library's object, where no stand-in may be put."""
     value = unwrapped(value)
+    flush(value)
     if issubclass(type(value), weakref.ref):
         tracer.read_private(Referent(value))
     is_unread = id(value) in tracer.outside and id(value) not in tracer.deeply_read and id(value) not in tracer.tails

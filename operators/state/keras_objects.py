@@ -100,11 +100,14 @@ def write_back_losses(tracer: Tracer) -> None:
     """Keras keeps what `add_loss` is given in the layer, where code after the graph may read it."""
     for member, _ in _outside_settings(tracer):
         losses = vars(member).get("_losses")
-        if (
-            isinstance(losses, list)
-            and losses
-            and all(type(loss) is SymbolicTensor and loss.graph is tracer.graph for loss in losses)
-        ):
+        if isinstance(losses, list) and losses and all(type(loss) is SymbolicTensor for loss in losses):
+            if any(loss.graph is not tracer.graph for loss in losses):
+                losses.clear()
+                raise ConversionError(
+                    f"`{member.name}` adds a loss under a tensor condition, which the layer would have to keep.",
+                    "unstageable-state",
+                    "return the loss from the layer.",
+                )
             slot = Contents(losses)
             added = slot.get()
             slot.set(())

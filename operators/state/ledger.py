@@ -23,19 +23,25 @@ from .slots import (
     Contents,
     Item,
     Keys,
+    Length,
     Opaque,
     Position,
     Referent,
-    Shadowing,
     Slot,
     contents_slot,
     keys_last,
 )
+from .structures import is_plain_class
+from .write_buffer import buffering, flush
 
 #: The value that each slot had when a staged block, or the trace, began.
 Journal = dict[Slot, Any]
 #: Stands in a log for the items of earlier calls.
 _EARLIER = Staged()
+#: Of a container with more items, only the facts that the trace has read are guarded.
+_FEW_ITEMS = 32
+_GUARDED_IN_PART = (list, tuple, collections.deque, dict, set, np.ndarray)
+_PLAIN_DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 #: Operators like `+` read these with no help from us.
 _OPERANDS = (
     list,
@@ -51,11 +57,11 @@ _OPERANDS = (
 
 
 class Pending(list):
-    """What a trace appends to a deque, which another thread may be draining. It goes there when the call ends."""
+    """What a trace appends to a list or a deque, which another thread may be draining. It goes there after the call."""
 
     __slots__ = ("queue",)
 
-    def __init__(self, queue: collections.deque) -> None:
+    def __init__(self, queue: list | collections.deque) -> None:
         self.queue = queue
 
     def extend(self, items: Iterable[Any]) -> None:
@@ -97,27 +103,37 @@ class Ledger(heap.Machinery):
         self.journals: list[Journal] = [{}]
         #: For an outside list that is only appended to, the slot of its new items.
         self.tails: dict[int, Slot] = {}
-        self._loaded: dict[int, Any] = {}
+        #: The outside containers that the code has got hold of, and may have read with an operator.
+        self.loaded: dict[int, Any] = {}
         self._originals: Journal = {}
         self._switched: Journal = {}
-        self._stand_ins: Journal = {}
+        self._names: dict[tuple[int, object], Slot] = {}
 
     # Outside state
 
-    def enter(self, value: Any, path: str) -> None:
-        """Note that `value`, and all that it reaches, was there before the call."""
+    def enter(self, value: Any, path: str, in_part: bool = False) -> None:
+        """Note that `value`, and all that it reaches, was there before the call.
+
+        With `in_part`, the code only goes on to an item, a method or the length.
+        """
         value = unwrapped(value)
         if id(value) not in self.outside or id(value) not in self.paths:
             self.paths[id(value)] = path
         if id(value) not in self.outside:
             self.explore(value)
-        if id(value) not in self._loaded and isinstance(value, _OPERANDS):
-            self._loaded[id(value)] = value
+        if not in_part:
+            self._load(value)
+
+    def _load(self, value: Any) -> None:
+        if id(value) not in self.loaded and isinstance(value, _OPERANDS):
+            if id(value) in self.tails and isinstance(value, list):
+                self.lessons.read_lists.learn(id(value))
+            self.loaded[id(value)] = value
             if not isinstance(value, (list, tuple, collections.deque)):
                 self.read_contents(value)
             elif not (isinstance(value, collections.deque) or _is_flat(value)):
                 for position, item in enumerate(value):
-                    self.enter(item, f"{path}[{position}]")
+                    self.enter(item, f"{self.paths.get(id(value))}[{position}]")
             if id(value) in self.lessons.logs:
                 self._mark(value)
 
@@ -140,7 +156,7 @@ class Ledger(heap.Machinery):
         raise NotImplementedError
 
     def _mark(self, log: Any) -> None:
-        self._originals[Contents(log, len(log))] = ()
+        self._keep_original(Contents(log, len(log)))
         log.append(_EARLIER)
         self.tails[id(log)] = Contents(log, len(log))
 
@@ -150,15 +166,15 @@ class Ledger(heap.Machinery):
         self.outside[id(slot.owner)] = slot.owner
         self._keep_original(slot)
         slot.set(stand_in)
-        self._stand_ins[slot] = stand_in
         self.reads[slot] = slot.get()
         self.enter(stand_in, path)
 
     def _keep_original(self, slot: Slot) -> None:
-        """An object that only showed its class's value gets none of its own, whatever the class holds by then."""
-        self.will_touch(slot)
-        stored = Attribute(slot.owner, slot.key) if type(slot) is Shadowing else slot
-        self._originals[stored] = stored.get()
+        if buffering.buffer and self.is_ours and _can_buffer(slot):
+            buffering.buffer.hold(slot)
+        elif type(slot) is not Position:
+            self.will_touch(slot)
+        self._originals[slot] = slot.get()
 
     def may_change(self, slot: Slot) -> bool:
         """Whether an outside slot holds an input of the graph, or has been written."""
@@ -167,17 +183,12 @@ class Ledger(heap.Machinery):
     def restore(self) -> None:
         """Leave every outside slot as the call found it, wherever tracing has stopped."""
         for slot in keys_last(reversed(self._originals)):
-            if not (slot.same(slot.get(), original := self._originals[slot]) or self._is_set_by_another(slot)):
+            if not slot.same(slot.get(), original := self._originals[slot]):
                 slot.set(original)
 
-    def _is_set_by_another(self, slot: Slot) -> bool:
-        """Whether another thread has replaced the stand-in in a slot that the trace has only read."""
-        is_only_read = slot.holds_one_value and slot in self._stand_ins and slot not in self.written and not slot.name
-        return is_only_read and not slot.same(slot.get(), self._stand_ins[slot])
-
-    def wrappers(self, containers: Iterable[Any]) -> list[Any]:
-        """What `tf.Module` has put around any of these outside containers."""
-        ids = set(map(id, containers))
+    def wrappers(self, slots: Iterable[Slot]) -> list[Any]:
+        """What `tf.Module` has put around the outside containers that these slots belong to."""
+        ids = set(map(id, map(real_owner, slots)))
         if not ids:
             return []
         return [value for value in self.outside.values() if is_wrapper(value) and id(unwrapped(value)) in ids]
@@ -202,24 +213,43 @@ class Ledger(heap.Machinery):
             self.observations[path] = Observation(path, read, read())
         return self.observations[path].expected
 
-    def read(self, slot: Slot) -> Any:
+    def read(self, slot: Slot, in_part: bool = False) -> Any:
         self.identities.check_current(slot.owner)
         value = slot.get()
         if slot not in self.reads and self.is_outside(slot.owner):
+            self._check_one_name(slot)
             original = self._original(slot, value)
             if slot not in self.written or slot.same(value, original) or type(slot) is Contents:
                 self.reads[slot] = original
                 if slot.holds_one_value:
-                    self.enter(original, self.path(slot))
+                    self.enter(original, self.path(slot), in_part)
         elif slot.holds_one_value:
             self.paths.setdefault(id(value), self.path(slot))
+            if not in_part and id(value) in self.outside:
+                self._load(unwrapped(value))
         return value
 
-    def read_shared(self, slot: Slot) -> Any:
+    def read_shared(self, slot: Slot, in_part: bool = False) -> Any:
         """As `read`, for a slot that may be a global. A module's globals are outside, though nothing led to them."""
         if slot.is_global:
             self.outside[id(slot.owner)] = slot.owner
-        return self.read(slot)
+        return self.read(slot, in_part)
+
+    def read_fact(self, fact: Slot, in_part: bool = False) -> None:
+        """The trace depends on one thing about a container. A small one is guarded whole, and may become an input."""
+        container = fact.owner
+        flush(container)
+        is_large = (
+            isinstance(container, _GUARDED_IN_PART) and id(container) in self.outside and _size(container) > _FEW_ITEMS
+        )
+        is_changed = any(slot.owner is container for slot in self.written) if is_large else False
+        if not is_large or is_changed or id(container) in self.tails:
+            return self.read_contents(container)
+        self.private.add(fact)
+        self.read(fact, in_part)
+
+    def read_length(self, container: Any) -> None:
+        self.read_fact(Length(unwrapped(container)))
 
     def _original(self, slot: Slot, current: Any) -> Any:
         return next((journal[slot] for journal in self.journals if slot in journal), current)
@@ -228,10 +258,13 @@ class Ledger(heap.Machinery):
         """The trace depends on every item of `container`, if it is one."""
         container = unwrapped(container)
         self.identities.check_current(container)
+        flush(container)
         if id(container) not in self.outside:
             if self.lessons.logs and type(container) is list and any(item is _EARLIER for item in container):
                 raise needs_value("the earlier items of a list")
             return
+        if isinstance(container, (list, tuple)):
+            self._load(container)
         if isinstance(container, dict):
             if Keys(container) not in self.reads:
                 added = {
@@ -282,7 +315,7 @@ class Ledger(heap.Machinery):
             raise needs_value("the keys of a dict")
 
     def read_loaded(self) -> None:
-        for container in list(self._loaded.values()):
+        for container in list(self.loaded.values()):
             if id(container) not in self.tails and id(container) not in self.identities.outdated:
                 self.read_contents(container)
 
@@ -292,12 +325,13 @@ class Ledger(heap.Machinery):
         is_read = whole in self.reads or id(items) in self.lessons.read_lists
         if is_read or not (self.is_ours and id(items) in self.outside):
             return whole
-        if isinstance(items, collections.deque):
-            if id(items) not in self.tails:
-                self.enter(pending := Pending(items), self.path(whole))
-                self.tails[id(items)] = self.tails[id(pending)] = Contents(pending, 0)
-            return self.tails[id(items)]
-        return self.tails.setdefault(id(items), Contents(items, len(items)))
+        if id(items) in self.loaded and isinstance(items, list):
+            # An operator may read it.
+            return self.tails.setdefault(id(items), Contents(items, len(items)))
+        if id(items) not in self.tails:
+            self.enter(pending := Pending(items), self.path(whole), in_part=True)
+            self.tails[id(items)] = self.tails[id(pending)] = Contents(pending, 0)
+        return self.tails[id(items)]
 
     # Writes
 
@@ -322,7 +356,17 @@ class Ledger(heap.Machinery):
             if type(slot) in (Contents, Opaque) and slot is not self.tails.get(id(owner)):
                 self.read_contents(owner)
             self.written[slot] = user_location()
+            self._check_one_name(slot)
         self.watch([slot])
+
+    def _check_one_name(self, slot: Slot) -> None:
+        """Objects may share their `__dict__`, which is also a dict. Then two slots are one place."""
+        storage = getattr(slot.owner, "__dict__", None) if slot.storage is Attribute else slot.owner
+        if not (self.is_ours and type(storage) is dict and slot.holds_one_value):
+            return
+        first = self._names.setdefault((id(storage), slot.key), slot)
+        if first != slot and (first in self.written or slot in self.written):
+            raise needs_value(f"`{self.path(slot)}`, which is also `{self.path(first)}`,")
 
     def write(self, slot: Slot, value: Any) -> None:
         self.will_write(slot)
@@ -370,8 +414,25 @@ class Ledger(heap.Machinery):
 
     def forget(self, slot: Slot) -> None:
         """Make the slot's present value the one that the call began with."""
+        if buffering.buffer:
+            buffering.buffer.release(slot)
         for record in (*self.journals, self.reads, self.written, self._originals):
             record.pop(slot, None)
+
+
+def real_owner(slot: Slot) -> Any:
+    return slot.owner.queue if type(slot.owner) is Pending else slot.owner
+
+
+def _size(container: Any) -> int:
+    return container.size if isinstance(container, np.ndarray) else len(container)
+
+
+def _can_buffer(slot: Slot) -> bool:
+    """Python reads variables itself, and a library the attributes of its own classes."""
+    if type(slot) is Item:
+        return not slot.name and type(slot.owner) in _PLAIN_DICTS
+    return isinstance(slot, Attribute) and type(slot) is not Computed and is_plain_class(type(slot.owner))
 
 
 def _is_assigned_unseen(slot: Slot) -> bool:

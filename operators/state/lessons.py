@@ -27,8 +27,6 @@ class Lessons:
     def __init__(self, can_retrace: bool) -> None:
         #: Where lazy iterators are made that are resumed after a loop has left them, and so cannot be pushed.
         self.pulled = Lesson(can_retrace)
-        #: Where those are made that cannot be pulled, since a tensor decides what they yield.
-        self.collected = Lesson(can_retrace)
         #: Ids of outside lists that are read as well as appended to.
         self.read_lists = Lesson(can_retrace)
         #: Ids of tensors that are passed more than once, and must be one input for a gradient tape to see that.

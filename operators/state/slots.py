@@ -15,6 +15,7 @@ import tensorflow as tf
 
 from ..base import tensor_lists, tf_private
 from ..base.values import UNBOUND, identical
+from .write_buffer import buffered_values
 
 
 class Slot:
@@ -51,10 +52,16 @@ class Slot:
         return bool(self.name) or isinstance(self, (Item, Attribute))
 
     def get(self) -> Any:
-        return self.read(self.owner, self.key)
+        values = buffered_values(self)
+        return values[self] if values else self.read(self.owner, self.key)
 
     def set(self, value: Any) -> None:
-        self.write(self.owner, self.key, value)
+        if not (values := buffered_values(self)):
+            return self.write(self.owner, self.key, value)
+        if values[self] is UNBOUND:
+            # A new key goes last.
+            del values[self]
+        values[self] = value
 
     @staticmethod
     def read(owner: Any, key: Any) -> Any:
@@ -132,18 +139,18 @@ class Attribute(Slot):
 
 
 class Shadowing(Attribute):
-    """An attribute that its object does not hold yet, and whose default is a value of its class."""
+    """An attribute that its object does not hold yet, and whose default is a value of its class. It is only read."""
 
     __slots__ = ()
     storage = Attribute
 
+    def get(self) -> Any:
+        value = super().get()
+        return self.read(self.owner, self.key) if value is UNBOUND else value
+
     @staticmethod
     def read(owner: Any, key: Any) -> Any:
         return getattr(owner, key, UNBOUND)
-
-    @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
-        Attribute.write(owner, key, UNBOUND if value is getattr(type(owner), key, UNBOUND) else value)
 
     def source(self) -> Attribute:
         """The slot that the value comes from now."""
@@ -235,6 +242,57 @@ class AttributeNames(Keys):
             for name, value in vars(owner).items()
             if not isinstance(value, (int, float, str, tf.Tensor)) and name[:6] != "_self_"
         )
+
+
+class Length(Slot):
+    """The length of a container. Like the two that follow, it is only read, and spares a guard on all the items."""
+
+    __slots__ = ()
+    same = staticmethod(operator.eq)
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return len(owner)
+
+    def path(self, owner: str) -> str:
+        return f"len({owner})"
+
+
+class Element(Slot):
+    """One item of a sequence."""
+
+    __slots__ = ()
+    holds_one_value = True
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return owner[key] if -len(owner) <= key < len(owner) else UNBOUND
+
+    def path(self, owner: str) -> str:
+        return f"{owner}[{self.key}]"
+
+
+class Membership(Slot):
+    """Whether a set has a member."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return key in owner
+
+
+class Listing(Slot):
+    """What `dir` gives for an object, or the `__dict__` or `__subclasses__` of a class. It is only read."""
+
+    __slots__ = ()
+    same = staticmethod(identical)
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        if key == "__dict__":
+            return tuple(vars(owner).items())
+        return tuple(dir(owner) if key == "dir" else type.__subclasses__(owner))
 
 
 class ContextValue(Slot):
@@ -354,8 +412,9 @@ def attribute_slot(owner: Any, name: str) -> Attribute | None:
         return Member(owner, name)
     if not (type(owner).__dictoffset__ or isinstance(owner, threading.local)):
         return None
-    shadows = default is not UNBOUND and not hasattr(type(default), "__get__") and name not in owner.__dict__
-    return Shadowing(owner, name) if shadows else Attribute(owner, name)
+    own = Attribute(owner, name)
+    shadows = default is not UNBOUND and not hasattr(type(default), "__get__") and own.get() is UNBOUND
+    return Shadowing(owner, name) if shadows else own
 
 
 def attribute_names(owner: Any) -> list[str]:

@@ -15,6 +15,7 @@ from ..base.jumps import Escape, Jump
 from ..base.libraries import is_library
 from ..base.values import UNBOUND, Compound, Staged, has_graph_tensors, is_composite, is_symbolic, is_tensor
 from .slots import attribute_names
+from .write_buffer import flush
 
 
 class Kind(NamedTuple):
@@ -72,6 +73,7 @@ def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None
     if issubclass(cls, list):
         return (LIST, tuple(value)) if is_library(cls.__module__) else None
     if issubclass(cls, dict):
+        flush(value)
         cls = cls if cls.__module__ == "collections" or not is_library(cls.__module__) else dict
         attributes = {} if is_library(cls.__module__) or getattr(value, "__dict__", value) is value else vars(value)
         keys = (*value, *map(AttributeName, attributes))
@@ -90,13 +92,14 @@ def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None
     if issubclass(cls, BaseException):
         attributes = {**vars(value), "__cause__": value.__cause__}
         return Kind(BaseException, cls, tuple(attributes), raised_at(value)), (*attributes.values(), *value.args)
-    if is_record(value) or (objects and _is_plain_class(cls)):
+    if is_record(value) or (objects and is_plain_class(cls)):
+        flush(value)
         attributes = {name: object.__getattribute__(value, name) for name in attribute_names(value)}
         return Kind(object, cls, tuple(attributes)), tuple(attributes.values())
     return None
 
 
-def _is_plain_class(cls: type) -> bool:
+def is_plain_class(cls: type) -> bool:
     bases = cls.__mro__[:-1]
     is_users = all(not is_library(base.__module__) or base.__module__ in ("abc", "typing") for base in bases)
     return cls is types.SimpleNamespace or (bool(bases) and is_users)

@@ -15,12 +15,14 @@ from ..base.libraries import is_converted_code, is_generated, is_marked, is_user
 from ..base.prelude import UnsureDict, drawn
 from ..base.pure import is_unknown_container
 from ..base.tf_private import Graph, Operation, default_graph, random_seeding, summary_settings
-from ..base.values import LARGE_ARRAY, has_unsure_keys
+from ..base.values import LARGE_ARRAY, UNBOUND, has_unsure_keys
 from . import interception
 from .arguments import Arguments
 from .ledger import Ledger
 from .lessons import Lessons
-from .slots import Position, Slot
+from .slots import Attribute, Position, Slot
+from .threads import STATE_LOCK, Reach, other_threads
+from .write_buffer import WriteBuffer, buffering, flush
 
 _BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
 _OTHERS = "neg pos invert abs lt le gt ge call array float int index tf_tensor post_init".split()
@@ -37,6 +39,7 @@ class Tracer(Ledger):
         super().__init__(lessons)
         self.graph = graph
         self.arguments = Arguments()
+        self.buffer: WriteBuffer | None = None
         #: The ids of the structures that the trace was given in place of the caller's own.
         self.copies: set[int] = set()
         #: Only converted code, TensorFlow, Keras and pure functions may run. With `can_break`, Python runs the rest.
@@ -45,8 +48,8 @@ class Tracer(Ledger):
         self.is_trusting = False
         self.expects_cache_hit = False
         self.checks_rare_arms = True
-        #: Another thread is in the Python part of a converted function, and may look at any outside object.
-        self.has_company = False
+        #: What other threads can see, once the trace has had to put a value of its own in an outside object.
+        self._exposed: Reach | None = None
         #: What the watcher has raised, until it is handled.
         self.stopped_by: BaseException | None = None
         #: In a region, the step that is being traced, and how many slots and ops there were when each began.
@@ -64,6 +67,7 @@ class Tracer(Ledger):
         #: The graph in which each gradient tape last began to record.
         self.tapes: dict[Any, Graph] = {}
         self.cleanups: list[Callable[[], None]] = []
+        self.held = contextlib.ExitStack()
         self._classes: set[type] = set()
 
         #: The errors that the graph's checks stand for, by tag, and the ops whose errors a handler would catch.
@@ -133,6 +137,9 @@ class Tracer(Ledger):
         # The first two journals are the trace's own.
         return len(self.journals) > 2
 
+    def is_in_branch(self) -> bool:
+        return any(subgraph.role in ("true", "false") for subgraph in self.subgraphs)
+
     def advance(self, iterator: object) -> None:
         """Note that a Python iterator is about to move on."""
         self.identities.check_current(iterator)
@@ -156,15 +163,30 @@ class Tracer(Ledger):
         super().read_contents(container)
 
     def will_touch(self, slot: Slot) -> None:
-        if self.can_break and self.has_company:
+        if not self.is_ours:
+            return
+        if self._exposed is None:
+            self.held.enter_context(STATE_LOCK)
+            with unwatched():
+                self._exposed = other_threads() if self.is_closed else Reach()
+        if self._exposed.includes(slot):
             refusal = ConversionError(
-                f"Tracing would change `{self.path(slot)}` while another thread runs a converted function in Python.",
+                f"Tracing would have to change `{self.path(slot)}`, which another thread can see.",
                 "unstageable-state",
-                "call this function once before the threads start.",
+                "keep it in an attribute of a plain object, or call this function twice before the threads start.",
                 is_final=True,
             )
             refusal.is_first_use = True
             raise refusal
+
+    def flush_for(self, frames: list[types.FrameType], roots: list[object]) -> None:
+        """Code that is not converted is about to run, and must find what the trace has assigned."""
+        buffer = buffering.buffer
+        if buffer and (written := [slot for slot in self.written if id(slot.owner) in buffer.values]):
+            with unwatched():
+                reach = Reach(frames, roots)
+            for slot in filter(reach.includes, written):
+                buffer.flush(slot.owner)
 
     def will_guard_array(self, array: np.ndarray) -> None:
         if self.can_break and array.nbytes > LARGE_ARRAY:
@@ -192,12 +214,21 @@ class Tracer(Ledger):
         """What to call in place of `function`, as the running function would."""
         return self.scopes[-1].call(function)
 
+    def read_method(self, cls: type, name: str) -> None:
+        """Python finds a special method itself, and it may be patched between calls."""
+        for base in filter(is_users, cls.__mro__):
+            if self.read(Attribute(base, name)) is not UNBOUND:
+                return
+
     def special_method(self, value: Any, name: str) -> Any:
         """The converted method to call in place of Python's own, if the user's class or the prelude has one."""
         method = getattr(type(value), name, None)
         if isinstance(method, types.FunctionType) and is_users(method):
+            self.read_method(type(value), name)
             is_static = type(inspect.getattr_static(type(value), name)) is staticmethod
             return self.call(method if is_static else types.MethodType(method, value))
+        if name in vars(UnsureDict) and isinstance(value, dict):
+            flush(value)
         if name in vars(UnsureDict) and has_unsure_keys(value):
             self.read_contents(value)
             return self.call(types.MethodType(vars(UnsureDict)[name], value))
