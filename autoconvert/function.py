@@ -22,6 +22,7 @@ from .operators.base.tf_private import BaseFunction, executing_eagerly, function
 from .operators.boundary.library_calls import call_library
 from .operators.state.threads import STATE_LOCK
 from .operators.state.tracer import Tracer, current
+from .optimiser import compiling_at_once
 from .runtime.dispatch import Dispatcher
 from .runtime.parameters import Parameters
 from .runtime.results import as_tensors
@@ -90,6 +91,24 @@ class Function(BaseFunction, Generic[P, R]):
             return self.fallback.call(self.original(), *self.checked(args, kwargs)[:2], refusal)
         except Exception as error:
             raise hide_our_frames(error)  # noqa: B904
+
+    def warm_up(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Trace and compile for arguments like these now, so that no later call with them has to.
+
+        A function that is one graph is not run. One that has breaks is called three times, which shows its regions.
+        """
+        try:
+            call, entry = self.dispatcher.trace(
+                self, self.parameters.positional(args, keywords := dict(kwargs)), keywords
+            )
+            if isinstance(entry.trace, Trace):
+                return entry.trace.warm_up(call, entry.inputs(call))
+        except ConversionError:
+            if not self.dispatcher.settings.can_break:
+                raise
+        with compiling_at_once():
+            for _ in range(3):
+                self(*args, **kwargs)
 
     def checked(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any]]:
         return self.parameters.checked(args, kwargs)

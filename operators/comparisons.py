@@ -37,6 +37,7 @@ from .items import with_python_key
 from .iteration import Stream
 from .staging.branches import branch
 from .staging.choices import on_each_option, on_options
+from .state.hidden_state import read_compared
 from .state.slots import Item, Membership
 from .state.structures import compares_in_graph
 from .state.tracer import active, current
@@ -79,8 +80,9 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
         left, right = _compared_fields(left), _compared_fields(right)
     elif (method := tracer.special_method(left, name)) and (result := method(right)) is not NotImplemented:
         return result
-    tracer.read_whole(left)
-    tracer.read_whole(right)
+    for operand in (left, right):
+        tracer.read_whole(operand)
+        read_compared(tracer, operand)
     if Shape in (type(left), type(right)) and isinstance(left, _SHAPES) and isinstance(right, _SHAPES):
         if any(getattr(shape, "rank", 0) is None for shape in (left, right)):
             return function is operator.ne
@@ -155,6 +157,7 @@ def contains(container: Any, item: Any) -> Any:
         tracer.read_fact(Membership(container, item))
         return item in container
     tracer.read_contents(container)
+    read_compared(tracer, [container, item])
     is_unknown = isinstance(item, Staged) or is_tensor(item)
     if isinstance(container, str) and is_unknown or type(container) is Weak:
         raise needs_value("a string")

@@ -1,16 +1,19 @@
 """The lazy iterators of converted code: generators, generator expressions, `map`, `filter`, `zip` and their like."""
 
 import dataclasses
+import dis
 import functools
 import itertools
 import operator
+import traceback
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from .base.errors import ConversionError, user_location
 from .base.jumps import Escape
-from .base.values import Choice, map_options
+from .base.libraries import is_converted_code, is_users_frame
+from .base.values import Choice, map_options, options_of
 from .conditionals import not_
 from .datatypes import lists
 from .datatypes.cursors import Counting, Cursor, OverPython, Zipped, cursor_for
@@ -24,6 +27,8 @@ from .state import heap
 from .state.heap import Machinery
 from .state.slots import box
 from .state.tracer import active, current
+
+_HANDLERS = ("PUSH_EXC_INFO", "SETUP_FINALLY", "SETUP_WITH")
 
 
 def collect(source: Any) -> list:
@@ -227,13 +232,27 @@ class Generator(Lazy):
         self, code: types.CodeType, pushing_form: Callable[[Body], Any], pulling: Callable[[], Iterator[Any]]
     ) -> None:
         super().__init__(self._push, pulling, code)
-        self._pushing_form = pushing_form
+        self._pushing_form, self._code = pushing_form, code
         #: What its `return` gave, once it has been run.
         self.result: Any = None
 
     def _push(self, body: Body, variables: Variables, unroll: int) -> Any:
         token = Token()
-        return token.land(self.run(lambda item: resume(token.wrap(run_body(lambda: body(item), variables))), variables))
+        jump = self.run(lambda item: resume(token.wrap(run_body(lambda: body(item), variables))), variables)
+        if Escape in map(type, options_of(jump)) and self._cleans_up_later():
+            cause = "A loop may leave this generator early, which then runs its handlers only when it is dropped."
+            raise ConversionError(cause, "unstageable-state", "loop over the call itself.", is_final=True)
+        return token.land(jump)
+
+    def _cleans_up_later(self) -> bool:
+        """A generator that a loop leaves early runs its `finally` only once no variable holds it."""
+        has_handlers = any(step.opname in _HANDLERS for step in dis.get_instructions(self._code))
+        frames = (
+            frame
+            for frame, _ in traceback.walk_stack(None)
+            if is_converted_code(frame.f_code) and is_users_frame(frame)
+        )
+        return has_handlers and any(value is self for frame in frames for value in frame.f_locals.values())
 
     def run(self, consume: Body, variables: Variables) -> Any:
         """Run the body as a block, with `consume` in its consumer's scope, and return the block's jump."""

@@ -81,10 +81,12 @@ def same(want, got, numbers_merge=False):
 
 def assert_same(want, got, numbers_merge=False):
     want, got = plain(want), plain(got)
-    if os.environ.get("SURVEY") and not same(want, got) and same(want, got, True):
-        print(os.environ["PYTEST_CURRENT_TEST"], file=open("/tmp/merge.txt", "a"))
-        return
     assert same(want, got, numbers_merge), f"eagerly:   {want}\nconverted: {got}"
+
+
+def assert_values(got, want):
+    """Compare with values that are written out, where a tensor counts as its contents."""
+    assert_same(*(tf.nest.map_structure(lambda leaf: getattr(leaf, "contents", leaf), plain(it)) for it in (want, got)))
 
 
 def breaks_met(function):
@@ -92,7 +94,7 @@ def breaks_met(function):
     return [f"{refusal.lineno}: {refusal.cause}" for refusal in function.fallback.splitter.tally.breaks.values()]
 
 
-def agrees(program):
+def agrees(program, numbers_merge=False):
     """A test of `program(jit)`, which decorates its functions with `jit` and returns what it observed.
 
     Each function has to run as one graph.
@@ -105,12 +107,17 @@ def agrees(program):
             converted.append(autoconvert.convert(function))
             return converted[-1]
 
-        assert_same(program(lambda function: function), program(jit))
+        assert_same(program(lambda function: function), program(jit), numbers_merge)
         breaks = [met for function in converted if hasattr(function, "fallback") for met in breaks_met(function)]
         assert not breaks, breaks
 
     test.__name__, test.__doc__ = program.__name__, program.__doc__
     return test
+
+
+def agrees_merging(program):
+    """As `agrees`, for a program in which a number is a tensor on another path."""
+    return agrees(program, numbers_merge=True)
 
 
 def agrees_with_breaks(program):
@@ -123,11 +130,11 @@ def agrees_with_breaks(program):
     return test
 
 
-def assert_agrees(function, *calls, may_break=False, **options):
+def assert_agrees(function, *calls, may_break=False, numbers_merge=False, **options):
     """Call `function` on each tuple of arguments, eagerly and converted."""
     converted = autoconvert.convert(function, **options)
     for args in calls:
-        assert_same(raised_or_returned(function, *args), raised_or_returned(converted, *args))
+        assert_same(raised_or_returned(function, *args), raised_or_returned(converted, *args), numbers_merge)
     assert may_break or not breaks_met(converted), breaks_met(converted)
     return converted
 

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, assert_agrees, assert_same, c
+from oracle import agrees, agrees_with_breaks, assert_agrees, assert_same, assert_values, c
 
 from autoconvert import convert
 
@@ -164,7 +164,7 @@ def test_view_of_an_argument_is_a_view():
 
 def test_array_that_is_used_as_only_a_tensor_can_be():
     f = convert(lambda a: tf.zeros((a * 2).shape.as_list()) + a.shape.rank, fullgraph=True)
-    assert_same([f(np.ones(2) * step) for step in range(3)], [[1.0, 1.0]] * 3)
+    assert_values([f(np.ones(2) * step) for step in range(3)], [[1.0, 1.0]] * 3)
 
 
 def test_frozen_record_costs_one_trace():

@@ -11,7 +11,7 @@ import statistics
 
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, assert_agrees, c
+from oracle import agrees, agrees_merging, agrees_with_breaks, assert_agrees, c
 
 import autoconvert
 
@@ -64,7 +64,7 @@ def test_min_max_keep_first_argument_on_nan(jit):
     return [f(c(1.0), c(2.0)), f(c(1.0), c(nan)), f(c(nan), c(1.0))]
 
 
-@agrees
+@agrees_merging
 def test_any_all_map_filter(jit):
     @jit
     def f(xs):
@@ -152,7 +152,7 @@ def test_generator_around_dataset(jit):
     return [total(c([1, -2, 3])), total(c([-1, 5, -3]))]
 
 
-@agrees
+@agrees_merging
 def test_min_max_of_scalars(jit):
     """The min and max builtins compare scalar tensors with each other and with literals."""
 
@@ -353,7 +353,7 @@ def rest_after_break(it):
     [rest_after_break, lambda it: (next(it), list(it)), lambda it: list(zip(it, it)), lambda it: (sum(it), sum(it))],
 )
 def test_iterator_over_a_tensor_keeps_its_position(use):
-    assert_agrees(lambda xs: use(iter(xs)), (c([1, 3, 2, 5]),), (c([4, 1, 1, 1]),))
+    assert_agrees(lambda xs: use(iter(xs)), (c([1, 3, 2, 5]),), (c([4, 1, 1, 1]),), numbers_merge=True)
 
 
 @agrees_with_breaks

@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, assert_same, c, outcome
+from oracle import agrees, agrees_with_breaks, assert_values, c, outcome
 
 from autoconvert import convert
 
@@ -102,7 +102,7 @@ def test_change_in_what_a_callback_reads_is_seen(make):
     read = make(scaled)
     f = convert(lambda x: x * read())
     for settings["gain"] in (2, 0):
-        assert_same(read(), f(c(1)))
+        assert_values(read(), f(c(1)))
 
 
 @agrees
@@ -247,5 +247,5 @@ def test_activation_is_converted_for_keras_and_unchanged_for_the_user():
     layer = keras.layers.Activation(flipped)
     layer(c([1.0]))
     f = convert(lambda x: (layer(x), layer.activation is flipped))
-    assert_same([f(c([n])) for n in (1.0, -2.0)], [([1.0], True), ([2.0], True)])
+    assert_values([f(c([n])) for n in (1.0, -2.0)], [([1.0], True), ([2.0], True)])
     assert layer.activation is flipped and f.experimental_get_tracing_count() == 1

@@ -9,7 +9,7 @@ import random
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import assert_same, c
+from oracle import assert_values, c
 
 from autoconvert import Computation, convert, run_tensorflow
 
@@ -34,7 +34,7 @@ def accumulate(n):
             "struct_with_variable",
             "(<a=float32[?],b=int32> -> <y=float32[?],n=int32>)",
             {"a": [1, 2], "b": 3},
-            {"y": [2, 4], "n": 4},
+            {"y": [2.0, 4.0], "n": 4},
         ),
         ("no_parameter", "( -> <int32,str>)", None, (7, b"seven")),
     ],
@@ -42,7 +42,7 @@ def accumulate(n):
 def test_files_of_tensorflow_federated(name, signature, arg, result):
     computation = Computation.from_bytes(Computation.from_bytes(saved(name)).to_bytes())
     assert str(computation.type_signature) == signature
-    assert_same([run_tensorflow(computation, arg), run_tensorflow(computation, arg)], [result, result])
+    assert_values([run_tensorflow(computation, arg), run_tensorflow(computation, arg)], [result, result])
 
 
 def test_round_trip_with_fresh_variables():

@@ -313,7 +313,7 @@ def test_inner_loop_replaces_a_list_that_an_outer_loop_is_retraced_for():
                     items = [len(items)]
         return x + len(items)
 
-    assert_agrees(f, (c(0), c(5)), (c(1), c(5)), (c(3), c(5)))
+    assert_agrees(f, (c(0), c(5)), (c(1), c(5)), (c(3), c(5)), numbers_merge=True)
 
 
 def test_sorted_items_keep_their_own_lists():

@@ -4,7 +4,16 @@ import dataclasses
 
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, assert_agrees, assert_same, c, define, outcome
+from oracle import (
+    agrees,
+    agrees_merging,
+    agrees_with_breaks,
+    assert_agrees,
+    assert_same,
+    c,
+    define,
+    outcome,
+)
 
 import autoconvert
 
@@ -26,7 +35,7 @@ def test_elif_chain_with_early_returns(jit):
     return [f(c(v)) for v in (-4, 0, 3, 50)]
 
 
-@agrees
+@agrees_merging
 def test_nested_break_continue_return(jit):
     @jit
     def f(n, limit):
@@ -108,7 +117,7 @@ def test_python_loop_with_tensor_break(jit):
     return [f(c(60)), f(c(0)), f(c(-5000))]
 
 
-@agrees
+@agrees_merging
 def test_loop_variable_after_loop(jit):
     @jit
     def f(n):

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import assert_agrees, assert_same, c
+from oracle import assert_agrees, assert_same, assert_values, c
 
 import autoconvert
 from autoconvert import ConversionError, convert
@@ -171,7 +171,7 @@ def test_staged_raise_in_a_graph_that_others_run():
     with pytest.raises(ValueError, match="^got -3$"):
         f(c(-3))
     for other in (f.get_concrete_function(c(0)), tf.function(lambda x: f(x))):
-        assert_same(other(c(1)), 1)
+        assert_values(other(c(1)), 1)
         with pytest.raises(tf.errors.InvalidArgumentError, match="got -3"):
             other(c(-3))
 

@@ -10,7 +10,7 @@ import types
 import pytest
 import tensorflow as tf
 from distributed_training import train
-from oracle import agrees, assert_same, c
+from oracle import agrees, assert_agrees, assert_same, c
 
 from autoconvert import convert, explain
 
@@ -106,3 +106,16 @@ def test_each_replica_and_each_strategy_has_its_own_trace(jit):
     f = jit(lambda x: x + tf.distribute.get_replica_context().replica_id_in_sync_group)
     strategies = (tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"][:count]) for count in (2, 1))
     return [strategy.experimental_local_results(strategy.run(lambda: f(c(10)))) for strategy in strategies]
+
+
+def test_variables_on_two_devices(compile_at_once):
+    with tf.device(other_device()):
+        far = tf.Variable(1.0)
+    near = tf.Variable(2.0)
+
+    def f(x):
+        for _ in range(45):
+            x = tf.sin(x) + 0.5
+        return x * far + near
+
+    assert explain(assert_agrees(f, (c(1.0),), (c(2.0),)), c(1.0)).compiled == "parts"

@@ -6,7 +6,7 @@ import re
 import runpy
 
 import pytest
-from oracle import assert_same, define
+from oracle import assert_same, assert_values, define
 
 import autoconvert
 
@@ -72,4 +72,4 @@ def test_digits(tmp_path):
 
 def test_stablehlo_in_jax():
     pytest.importorskip("jax")
-    assert_same(*example("stablehlo_in_jax")())
+    assert_values(*example("stablehlo_in_jax")())

@@ -3,7 +3,7 @@
 import contextlib
 
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, c, outcome, raised_or_returned
+from oracle import agrees, agrees_merging, agrees_with_breaks, c, outcome, raised_or_returned
 
 
 @agrees
@@ -46,7 +46,7 @@ def test_finally_runs_on_continue_and_break(jit):
     return [f(c(3)), f(c(9))]
 
 
-@agrees
+@agrees_merging
 def test_try_else_skipped_by_continue(jit):
     @jit
     def f(xs):

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import assert_same, c
+from oracle import assert_values, c
 
 from autoconvert import ConversionError, WrappedGraph, convert, to_stablehlo
 
@@ -128,4 +128,4 @@ def test_stablehlo_refuses_to_lose_an_update():
 
 def test_list_of_run_time_length_is_stacked_for_others():
     concrete = convert(lambda xs: [x for x in xs if x > 0]).get_concrete_function(tf.TensorSpec([None]))
-    assert_same(concrete(c([1.0, -1.0, 2.0])), [1.0, 2.0])
+    assert_values(concrete(c([1.0, -1.0, 2.0])), [1.0, 2.0])

@@ -2,10 +2,10 @@
 
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, assert_agrees, c, outcome, printed
+from oracle import agrees, agrees_merging, agrees_with_breaks, assert_agrees, c, outcome, printed
 
 
-@agrees
+@agrees_merging
 def test_walrus_in_while_test(jit):
     @jit
     def f(n):

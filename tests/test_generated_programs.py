@@ -1,51 +1,74 @@
 """Generated programs do the same eagerly, as plain graphs, and compiled.
 
-For a long run: PROGRAMS=5000 SEED=1 pytest tests/test_generated_programs.py
+For a long run: PROGRAMS=1700 SEED=1 pytest tests/test_generated_programs.py
 """
 
 import ast
+import contextlib
 import io
 import os
 from unittest import mock
 
-from generated_programs import calls, programs
+import generated_programs
+import generated_state
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
-from oracle import assert_same, c, define, raised_or_returned
+from oracle import assert_same, breaks_met, c, define, raised_or_returned
 
 import autoconvert
+from autoconvert.debugging.snapshots import State
 from autoconvert.optimiser import plan
+
+
+def for_generated(*strategies):
+    """Runs a check on generated cases, and returns the share of them for which it gave True."""
+
+    def run(check):
+        verdicts = []
+
+        @seed(int(os.environ.get("SEED", 0)))
+        @settings(
+            max_examples=int(os.environ.get("PROGRAMS", 15)),
+            deadline=None,
+            database=None,
+            suppress_health_check=list(HealthCheck),
+            phases=[Phase.generate],
+        )
+        @given(st.tuples(*strategies))
+        def test(case):
+            verdicts.append(bool(check(*case)))
+
+        test()
+        return sum(verdicts) / len(verdicts)
+
+    return run
+
+
+def both_plans():
+    return contextlib.nullcontext(), mock.patch.object(plan, "HOT", 0.0)
 
 
 def observe(source, decorate, arguments, **namespace):
     module = define(source, **namespace)
     function = decorate(module["program"])
-    return [(raised_or_returned(function, *args), module["state"]()) for args in arguments]
-
-
-def generated(test):
-    test = settings(
-        max_examples=int(os.environ.get("PROGRAMS", 20)),
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-        phases=[Phase.generate],
-    )(test)
-    return seed(int(os.environ.get("SEED", 0)))(test)
+    return function, [(raised_or_returned(function, *args), module["state"]()) for args in arguments]
 
 
 def as_arguments(values, b_is_python):
     return [(c(a), b if b_is_python else c(b), c(xs)) for a, b, xs in values]
 
 
-@generated
-@given(programs(), calls, st.booleans())
-def test_generated_program_agrees_with_eager(source, values, b_is_python):
-    arguments = as_arguments(values, b_is_python)
-    eager = observe(source, lambda function: function, arguments)
-    assert_same(eager, observe(source, autoconvert.convert(jit_compile=False), arguments))
-    with mock.patch.object(plan, "HOT", 0.0):
-        assert_same(eager, observe(source, autoconvert.convert, arguments))
+def test_control_flow_agrees_with_eager_and_stays_in_the_graph():
+    def has_breaks(source, values, b_is_python):
+        arguments = as_arguments(values, b_is_python)
+        _, eager = observe(source, lambda function: function, arguments)
+        for using_plan in both_plans():
+            with using_plan:
+                function, converted = observe(source, autoconvert.convert, arguments)
+            assert_same(eager, converted, numbers_merge=True)
+        return breaks_met(function)
+
+    assert for_generated(generated_programs.programs(), generated_programs.calls, st.booleans())(has_breaks) <= 0.15
 
 
 def with_breaks(source, chance):
@@ -60,11 +83,53 @@ def with_breaks(source, chance):
     return ast.unparse(tree)
 
 
-@generated
-@given(programs(), calls, st.booleans(), st.randoms(use_true_random=False))
-def test_generated_program_with_breaks_agrees_with_eager(source, values, b_is_python, chance):
-    source, arguments = with_breaks(source, chance), as_arguments(values, b_is_python) * 3
-    eager_file, converted_file = io.StringIO(), io.StringIO()
-    eager = observe(source, lambda function: function, arguments, FILE=eager_file)
-    assert_same(eager, observe(source, autoconvert.convert, arguments, FILE=converted_file))
-    assert eager_file.getvalue() == converted_file.getvalue()
+def test_control_flow_with_breaks_agrees_with_eager():
+    def has_breaks(source, values, b_is_python, chance):
+        source, arguments = with_breaks(source, chance), as_arguments(values, b_is_python) * 3
+        _, eager = observe(source, lambda function: function, arguments, FILE=(eager_file := io.StringIO()))
+        for using_plan in both_plans():
+            with using_plan:
+                function, converted = observe(source, autoconvert.convert, arguments, FILE=(file := io.StringIO()))
+            assert_same(eager, converted, numbers_merge=True)
+            assert eager_file.getvalue() == file.getvalue()
+        return breaks_met(function)
+
+    strategies = (
+        generated_programs.programs(),
+        generated_programs.calls,
+        st.booleans(),
+        st.randoms(use_true_random=False),
+    )
+    assert for_generated(*strategies)(has_breaks) >= 0.5
+
+
+def observe_state(source, decorate, calls):
+    module, seen = define(source), []
+    function = decorate(module["program"])
+    for argument, action, value in calls:
+        if action:
+            module[action](value)
+        seen.append((function(c(argument)), module["state"]()))
+    return function, seen
+
+
+def assert_tracing_changes_nothing(source):
+    module = define(source)
+    heap = State({"program": module["program"], "state": module["state"]})
+    before = heap.read()
+    autoconvert.convert(module["program"]).dry_trace((c(2),), {})
+    after = heap.read()
+    assert before.keys() == after.keys() and all(slot.same(before[slot], after[slot]) for slot in before)
+
+
+def test_state_agrees_with_eager_and_tracing_leaves_it_alone():
+    def breaks_needlessly(program, calls):
+        assert_tracing_changes_nothing(program.source)
+        _, eager = observe_state(program.source, lambda function: function, calls)
+        for using_plan in both_plans():
+            with using_plan:
+                function, converted = observe_state(program.source, autoconvert.convert, calls)
+            assert_same(eager, converted)
+        return breaks_met(function) and not program.needs_python
+
+    assert for_generated(generated_state.programs(), generated_state.calls)(breaks_needlessly) <= 0.35

@@ -16,7 +16,7 @@ import weakref
 import keras
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, assert_same, c
+from oracle import agrees, agrees_merging, agrees_with_breaks, assert_values, c
 
 from autoconvert import convert
 
@@ -247,9 +247,9 @@ def test_change_between_calls_is_seen(make):
     read, change = make()
     f = convert(lambda x: x * read())
     for n in range(2, 7):
-        assert_same(f(c(1)), read())
+        assert_values(f(c(1)), read())
         change(n)
-    assert_same(f(c(1)), read())
+    assert_values(f(c(1)), read())
 
 
 @agrees_with_breaks
@@ -299,8 +299,8 @@ def test_cached_method_keeps_no_tensor_of_the_graph():
             return tf.ones(size)
 
     masks = Masks()
-    assert_same(convert(lambda x: x + masks.ones(2))(c(1.0)), [2.0, 2.0])
-    assert_same(masks.ones(2), [1.0, 1.0])
+    assert_values(convert(lambda x: x + masks.ones(2))(c(1.0)), [2.0, 2.0])
+    assert_values(masks.ones(2), [1.0, 1.0])
 
 
 def test_library_property_that_makes_a_new_string_is_traced_once():
@@ -357,7 +357,7 @@ def test_change_that_does_not_matter_is_not_traced_again(make):
     read, change = make()
     f = convert(lambda x: x * read())
     for n in range(12):
-        assert_same(f(c(1)), read())
+        assert_values(f(c(1)), read())
         change(n)
     assert f.experimental_get_tracing_count() <= 3
 
@@ -374,7 +374,7 @@ def test_guard_on_a_cache_neither_calls_it_nor_keeps_its_arguments():
     assert reference() is None
 
 
-@agrees
+@agrees_merging
 def test_union_of_a_dict_whose_keys_differ_by_path(jit):
     @jit
     def f(x):

@@ -14,7 +14,7 @@ import weakref
 import keras
 import pytest
 import tensorflow as tf
-from oracle import assert_same, c
+from oracle import assert_values, c
 
 import autoconvert
 from autoconvert import convert
@@ -205,7 +205,7 @@ def test_copies_of_the_owner_are_independent(clone):
     tally.helper, tally.own = peak, tally.add
     tally.add(c([1]))
     other = clone(tally)
-    assert_same([other.own(c([5])), other.helper(c([1, 3])), other.log, tally.log], [2, 3, [1, 5], [1]])
+    assert_values([other.own(c([5])), other.helper(c([1, 3])), other.log, tally.log], [2, 3, [1, 5], [1]])
 
 
 def test_spawned_process():

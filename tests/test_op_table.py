@@ -378,3 +378,26 @@ def test_every_structural_op_is_tested():
     tested = {op.type for graph in graphs for op in graph.get_operations()}
     assert set(table.STRUCTURAL) <= tested
     assert all(op_definition(name) for name in {*emitter.RULES, *table.FOLDED, *table.ALIASES})
+
+
+def test_mean_of_ones_is_one():
+    f = convert(lambda x: [tf.reduce_mean(x[:, :count], 1) for count in (41, 47, 49, 55)])
+    assert np.all(np.array(f(tf.ones([3, 55]))) == 1) and not f.dispatcher.fallbacks()
+
+
+def test_triangular_solve_is_as_good_as_substitution():
+    steep = c(2 * np.eye(40) - np.tril(np.ones((40, 40))), tf.float32)
+    agree_when_compiled(tf.linalg.triangular_solve, [(it, it @ tf.ones([40, 1])) for it in (steep, tf.abs(steep))])
+
+
+@pytest.mark.parametrize("name", sorted(OTHERS.keys() - {"list", "padded", "array", "mask", "rows"}))
+def test_iterations_that_may_be_vectorised(name, caplog):
+    def f(xs):
+        results = tf.TensorArray(tf.float32, 2)
+        for at in tf.range(2):
+            parts = filter(tf.is_tensor, tf.nest.flatten(OTHERS[name](xs[at], at)))
+            results = results.write(at, tf.concat([tf.reshape(tf.cast(it, tf.float32), [-1]) for it in parts], 0))
+        return results.stack()
+
+    assert_agrees(f, (c([ORDINARY, ORDINARY @ ORDINARY]),), may_break=True)
+    assert not caplog.records

@@ -1,12 +1,19 @@
 """What the optimiser compiles, and when."""
 
 import contextlib
+import pathlib
+import subprocess
+import sys
+import threading
+import time
 
 import pytest
 import tensorflow as tf
-from oracle import assert_agrees, assert_same, c
+from oracle import assert_agrees, assert_same, assert_values, c, eager_ops
 
 from autoconvert import convert, explain
+from autoconvert.operators.state.threads import OwnThread
+from autoconvert.optimiser import compiling, plan
 
 
 def regions(function):
@@ -20,12 +27,86 @@ def smooth(xs):
     return level
 
 
-def test_hot_loop_is_compiled_but_not_on_its_first_call():
-    f, xs = convert(smooth), tf.ones(5000)
-    f(xs)
-    assert not regions(f)
-    assert_same(f(xs), 10.0)
-    assert regions(f)
+def calls_until_compiled(f, *args):
+    return next(count for count in range(1, 10_000) if (f(*args), regions(f))[1])
+
+
+def test_plan_changes_at_the_same_call_however_long_the_compile_takes(monkeypatch):
+    prompt = calls_until_compiled(convert(smooth), tf.ones(200))
+    compile_program, threads = plan.compile_program, []
+
+    def slowly(*args):
+        threads.append(threading.current_thread())
+        time.sleep(0.5)
+        return compile_program(*args)
+
+    monkeypatch.setattr(plan, "compile_program", slowly)
+    assert calls_until_compiled(f := convert(smooth), tf.ones(200)) == prompt > 2
+    assert threads != [threading.current_thread()]
+    assert_values(f(tf.ones(200)), 10.0)
+
+
+def test_shapes_that_are_seldom_used_are_not_compiled():
+    f = convert(lambda x: tf.tanh(x) * 2, reduce_retracing=True)
+    for size in list(range(1, 40)) * 20:
+        f(tf.ones(size))
+    assert not regions(f) and not any(type(thread) is OwnThread for thread in threading.enumerate())
+
+
+@pytest.mark.parametrize("jit_compile", [None, True, False])
+def test_warm_up_changes_no_variable(jit_compile):
+    total = tf.Variable(0.0)
+    f = convert(lambda xs: total.assign_add(smooth(xs)) + 0, jit_compile=jit_compile)
+    f.warm_up(xs=tf.ones(2))
+    assert total == 0 and bool(regions(f)) == (jit_compile is None)
+    assert f(tf.ones(2)) == 1.9 and f.experimental_get_tracing_count() == 1
+
+
+def test_warm_up_of_a_function_with_a_break():
+    f = convert(lambda x: tf.tanh(tf.tanh(x) * 2 + 1).numpy().sum())
+    f.warm_up(tf.ones(2))
+    assert "Tanh" not in eager_ops(f, tf.ones(2))
+
+
+@pytest.mark.parametrize("stage", ["_rewrite", "run"])
+def test_failure_of_the_optimiser_is_reported_and_the_plain_graph_answers(stage, monkeypatch):
+    def fail(*args):
+        raise tf.errors.ResourceExhaustedError(None, None, "out of memory")
+
+    monkeypatch.undo()
+    monkeypatch.setattr(plan, "HOT", 0.0)
+    monkeypatch.setattr(compiling if stage == "_rewrite" else compiling.Whole, stage, fail)
+    f = assert_agrees(smooth, (tf.ones(3),), (tf.ones(3),))
+    assert "out of memory" in explain(f, tf.ones(3)).failures[0] and not regions(f)
+
+
+def test_each_buffer_is_sized_by_its_own_loop(compile_at_once):
+    def f(frame, steps, shots):
+        phase, frames = 0.0, []
+        for _ in tf.range(steps):
+            phase = tf.cos(phase)
+        for _ in tf.range(shots):
+            frames.append(frame * phase)
+        return tf.stack(frames)
+
+    (region,) = regions(assert_agrees(f, (tf.ones([256, 256]), c(5000), c(3))))
+    assert list(region.emitter.rooms.values()) == [4]
+
+
+def test_counted_loop_without_checks_has_no_flag(compile_at_once):
+    def f(x):
+        for _ in tf.range(50):
+            x = tf.sin(x)
+        return x
+
+    (region,) = regions(assert_agrees(f, (c(1.0),)))
+    assert not region.has_flag and '"known_trip_count":{"n":"50"}' in region.function.lower([c(1.0)], "optimized_hlo")
+
+
+def test_process_exits_with_its_status_while_it_compiles():
+    script = pathlib.Path(__file__).with_name("exit_while_compiling.py")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (7, "compiling\n")
 
 
 def test_jit_compile_false_turns_xla_off(compile_at_once):
@@ -33,7 +114,7 @@ def test_jit_compile_false_turns_xla_off(compile_at_once):
 
 
 def test_many_lengths_share_one_compile(compile_at_once):
-    f = assert_agrees(smooth, *[(tf.sin(tf.range(float(length))),) for length in range(1, 40)])
+    f = assert_agrees(smooth, *[(tf.sin(tf.range(float(length))),) for length in range(1, 40)], numbers_merge=True)
     assert len(regions(f)) == 3
 
 
@@ -78,6 +159,21 @@ def test_buffer_grows_with_the_list(compile_at_once):
 def test_speculation_that_keeps_failing_stops(compile_at_once):
     f = assert_agrees(tf.reduce_max, *[(c([1.0, float("nan")]),)] * 20)
     assert f.dispatcher.fallbacks() == 5
+
+
+def test_speculation_starts_again_when_the_inputs_recover(compile_at_once):
+    f = assert_agrees(tf.reduce_max, *[(c([1.0, float("nan")]),)] * 20, *[(c([1.0, 2.0]),)] * 40)
+    assert ["compiled" in name for name in eager_ops(f, c([1.0, 2.0]), with_graphs=True)] == [True]
+
+
+def test_part_that_keeps_failing_rests(compile_at_once):
+    def f(x):
+        for _ in range(40):
+            x = tf.sin(x) + tf.reduce_max(x)
+        return tf.strings.as_string(x)
+
+    converted = assert_agrees(f, *[(c([1.0, float("nan")]),)] * 30)
+    assert regions(converted) and converted.dispatcher.fallbacks() == 8
 
 
 def test_independent_iterations_are_vectorised_with_their_checks(compile_at_once):

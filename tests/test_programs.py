@@ -6,7 +6,7 @@ import dataclasses
 import keras
 import numpy as np
 import tensorflow as tf
-from oracle import agrees
+from oracle import agrees, agrees_merging
 
 
 def normal(rng, *shape, scale=1.0):
@@ -153,7 +153,7 @@ def test_adaptive_rk45(jit):
     return [solve(y0, tf.constant(mu, tf.float64), t_end) for mu in (0.2, 3.0)]
 
 
-@agrees
+@agrees_merging
 def test_newton_backtracking(jit):
     """Ridge logistic regression by Newton's method with an Armijo backtracking line search."""
     rng = np.random.default_rng(3)

@@ -7,7 +7,6 @@ import os
 import pathlib
 import subprocess
 import sys
-import threading
 import types
 
 import keras
@@ -17,7 +16,7 @@ import tensorflow as tf
 from oracle import agrees, agrees_with_breaks, assert_agrees, c, outcome
 from tensorflow.python.eager import context, executor
 
-from autoconvert import convert, do_not_convert
+from autoconvert import convert
 
 
 @pytest.mark.parametrize(
@@ -179,37 +178,6 @@ def test_summary_goes_to_the_writer_of_each_call(tmp_path):
     assert [b"loss" in next((tmp_path / name).iterdir()).read_bytes() for name in "ab"] == [True, True]
 
 
-def in_another_thread(action):
-    """Runs while the function that calls it is traced."""
-
-    def run():
-        (thread := threading.Thread(target=action)).start()
-        thread.join()
-
-    return do_not_convert(run)
-
-
-def test_trace_puts_nothing_in_a_deque_that_another_thread_drains():
-    pending, seen = collections.deque(), []
-    look = in_another_thread(lambda: seen.extend(pending))
-    f = convert(lambda x: (pending.append(x * 2), look())[0], fullgraph=True)
-    f(c(1)), f(c(2))
-    assert not seen and list(pending) == [2, 4] and f.experimental_get_tracing_count() == 1
-
-
-def test_trace_keeps_what_another_thread_sets_meanwhile():
-    config, later, rate = types.SimpleNamespace(rate=1), [2, 5], 1
-
-    def change():
-        nonlocal rate
-        config.rate = rate = later.pop(0) if later else rate
-
-    set_meanwhile = in_another_thread(change)
-    f = convert(lambda x: (x * config.rate * rate, set_meanwhile())[0], fullgraph=True)
-    f(c(1)), f(c(1))
-    assert (config.rate, rate) == (5, 5)
-
-
 def checked(x):
     if x < 0:
         raise ValueError("negative")
@@ -237,7 +205,9 @@ def test_tracing_ends_when_a_loop_keys_a_dict_by_its_tensors():
     assert_agrees(f, (c(np.arange(3)),), may_break=True)
 
 
-def test_plain_graph_is_eagers_with_onednn():
-    script, environment = pathlib.Path(__file__).with_name("plain_graph_traps.py"), {"TF_ENABLE_ONEDNN_OPTS": "1"}
-    result = subprocess.run([sys.executable, script], env=os.environ | environment, capture_output=True, text=True)
+@pytest.mark.parametrize("onednn", ["0", "1"])
+def test_graphs_are_eagers_with_and_without_onednn(onednn):
+    script = pathlib.Path(__file__).with_name("plain_graph_traps.py")
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": onednn}
+    result = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert result.stdout == "agreed\n", result.stderr

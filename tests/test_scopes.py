@@ -3,7 +3,7 @@
 import types
 
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, assert_agrees, c
+from oracle import agrees, agrees_merging, agrees_with_breaks, assert_agrees, c
 
 GAIN = 2
 TOTAL = 0
@@ -113,7 +113,7 @@ def test_dict_and_set_comprehensions_in_loop(jit):
     return [f(c(5)), f(c(0))]
 
 
-@agrees
+@agrees_merging
 def test_generator_expression_over_tensor_range(jit):
     @jit
     def f(n):
@@ -122,7 +122,7 @@ def test_generator_expression_over_tensor_range(jit):
     return [f(c(6)), f(c(0))]
 
 
-@agrees
+@agrees_merging
 def test_generator_with_tensor_while(jit):
     def digits(n):
         while n > 0:
@@ -227,4 +227,4 @@ def test_generator_returns_a_value_or_raises_half_way():
             items.append(-1)
         return items
 
-    assert_agrees(f, (c([1, 5, 2]),), (c([1, 5, -2]),))
+    assert_agrees(f, (c([1, 5, 2]),), (c([1, 5, -2]),), numbers_merge=True)

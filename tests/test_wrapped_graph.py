@@ -2,7 +2,7 @@
 
 import pytest
 import tensorflow as tf
-from oracle import assert_same, c
+from oracle import assert_values, c
 
 from autoconvert import WrappedGraph
 
@@ -23,9 +23,9 @@ def test_functions_share_the_graph_and_its_variables():
     adder = graph.wrap_function(add, [SCALAR])
     reader = graph.wrap_function(lambda: (shared(), tf.Variable(tf.ones(2)) * 2), [], name="read")
     assert [adder(c(2)), adder(-1), adder(4)] == [5, -1, 9]
-    assert_same(reader(), (9, [2.0, 2.0]))
+    assert_values(reader(), (9, [2.0, 2.0]))
     assert graph.functions == {"add": adder, "read": reader}
-    assert_same(graph.variables, [9, [1.0, 1.0]])
+    assert_values(graph.variables, [9, [1.0, 1.0]])
 
 
 def test_stateful_op_runs_only_if_needed_and_before_variables_are_read():
@@ -35,7 +35,7 @@ def test_stateful_op_runs_only_if_needed_and_before_variables_are_read():
         return {"value": total, "op": total.assign_add(x).op, "nested": [None, x + 1]}
 
     function = WrappedGraph().wrap_function(f, [SCALAR])
-    assert_same([function(1), function(1)], [{"value": value, "op": None, "nested": [None, 2]} for value in (4, 5)])
+    assert_values([function(1), function(1)], [{"value": value, "op": None, "nested": [None, 2]} for value in (4, 5)])
 
 
 def test_nested_signature_without_variables():

@@ -87,6 +87,8 @@ class Report(Printable):
     #: Why each trace so far was made, and how often compiled code had to leave a call to the plain graph.
     retraces: list[str]
     fallbacks: int
+    #: What went wrong in the optimiser itself, so that the plain graph runs.
+    failures: list[str]
 
     def __rich__(self) -> Any:
         table = Table("Line", "Statement", "Treatment", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
@@ -106,6 +108,7 @@ class Report(Printable):
             "Written back": ", ".join(self.written),
             "Compiled": self.compiled,
             "Not compiled": "\n".join(reasons),
+            "Optimiser failed": "\n".join(failure.strip().splitlines()[-1] for failure in self.failures),
             "Traces": "\n".join(f"{number}. {reason}" for number, reason in enumerate(self.retraces, 1)),
             "Fallbacks": str(self.fallbacks) if self.retraces else "",
         }
@@ -126,7 +129,8 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     function = as_function(fn)
     dispatcher = function.dispatcher
     name = str(getattr(function, "__qualname__", function.name))
-    report = Report(name, [], [], [], [], "nothing", [], list(dispatcher.history.reasons), dispatcher.fallbacks())
+    retraces, failures = list(dispatcher.history.reasons), [it for plan in dispatcher.plans() for it in plan.failures]
+    report = Report(name, [], [], [], [], "nothing", [], retraces, dispatcher.fallbacks(), failures)
     traced = function.dry_trace(args, kwargs)
     if isinstance(traced, ConversionError):
         refusals = [traced]
@@ -153,8 +157,10 @@ def _breaks(refusals: list[ConversionError]) -> list[Break]:
 
 
 def _describe(report: Report, trace: Trace, inputs: list[Any]) -> None:
-    regions, is_whole = trace.plan.preview(inputs)
-    reasons = {(op.type, made_at(op)): reason for op, reason in trace.plan.refusals}
+    compiled = trace.plan.preview(inputs)
+    regions, is_whole = compiled.regions, compiled.is_whole
+    reasons = {(op.type, made_at(op)): reason for op, reason in compiled.refusals}
+    report.failures += filter(None, [compiled.failure])
     report.statements = _statements(trace.notes or [], *_loops_in(trace, regions))
     report.guarded = list(dict.fromkeys(guard.path for guard in trace.guards if getattr(guard, "is_notable", True)))
     report.written = [write.path for write in trace.writes]

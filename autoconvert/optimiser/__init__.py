@@ -1,7 +1,7 @@
 """Runs a traced graph as fast as it can be run with the same answers and the same errors."""
 
 from . import rules
-from .plan import Plan
+from .plan import NeedsExecutor, Plan, compiling_at_once
 from .program import Program
 
-__all__ = ["Plan", "Program", "rules"]
+__all__ = ["NeedsExecutor", "Plan", "Program", "compiling_at_once", "rules"]

@@ -34,6 +34,15 @@ def opaque(value: Any) -> Tensor:
     return tf_private.optimisation_barrier(tensor) if is_known(value) and tensor.dtype.is_floating else tensor
 
 
+def _divisor(dividend: Tensor, divisor: Tensor) -> Tensor:
+    """This gives the same quotients, and is never a broadcast."""
+    return tf.where(tf.math.is_nan(dividend), -divisor, divisor)
+
+
+def quotient(dividend: Tensor, divisor: Tensor) -> Tensor:
+    return dividend / _divisor(dividend, divisor)
+
+
 def operands(op: Operation, values: Sequence[Any]) -> list[Tensor]:
     if op.type == "Pow" and is_known(values[1]) and np.all(values[1] % 1 == 0):
         # A whole power may well become a product.
@@ -44,8 +53,7 @@ def operands(op: Operation, values: Sequence[Any]) -> list[Tensor]:
     needed = STRUCTURAL.get(op.type, ())
     tensors = [dense(value) if at in needed else opaque(value) for at, value in enumerate(values)]
     if op.type in _DIVISIONS and tensors[1].dtype.is_floating:
-        # This divisor gives the same quotients, and is never a broadcast.
-        tensors[1] = tf.where(tf.math.is_nan(tensors[0]), -tensors[1], tensors[1])
+        tensors[1] = _divisor(*tensors)
     if op.type == "TopKV2" and tensors[0].dtype.is_floating:
         # XLA sorts -0.0 below 0.0.
         tensors[0] = tf.where(tf.equal(tensors[0], 0), tf.zeros([], tensors[0].dtype), tensors[0])

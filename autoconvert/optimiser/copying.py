@@ -22,6 +22,8 @@ class Copier:
         graph = tf_private.new_graph(program.graph.name)
         with graph.as_default():
             inputs = [tf_private.placeholder(tf.TensorSpec(value.shape, value.dtype), value) for value in examples]
+            for tensor, value in zip(inputs, examples, strict=True):
+                tensor.lives_on = value.device
             values = [
                 tensor if constant is None else tf.constant(constant, tensor.dtype)
                 for tensor, constant in zip(inputs, map(constant_of, program.inputs), strict=True)

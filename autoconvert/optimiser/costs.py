@@ -15,12 +15,13 @@ from .table import ALIASES, PRODUCTS
 #: What TensorFlow's executor spends on a call, and on an op, beside the kernels' own work.
 CALL, OP = 20.0, 1.0
 #: What a compile takes, and takes more for each op.
-COMPILE, COMPILE_OP = 150_000.0, 2_000.0
+COMPILE, COMPILE_OP = 60_000.0, 3_000.0
 #: To make one random number, one of a normal distribution, and to add one element at an index.
 DRAW, NORMAL_DRAW, SCATTER = 0.01, 0.03, 0.01
 _ELEMENT, _MULTIPLY_ADD = 0.0002, 0.00005
 #: The iterations of a loop that has not been counted.
 GUESSED_TRIPS = 16
+_FREE = ALIASES | {"Const", "Placeholder", "NoOp"}
 
 
 @dataclasses.dataclass
@@ -77,6 +78,10 @@ def trips(loop: Operation, value_of: Callable[[Tensor], Any] = tf.get_static_val
     return max(math.ceil(count), 0) if math.isfinite(count) else None
 
 
+def compile_time(program: Program) -> float:
+    return COMPILE + COMPILE_OP * sum(op.type not in _FREE for op in program.all_operations())
+
+
 def executor_time(ops: list[Operation], per_element: float = _ELEMENT) -> float:
     """The time that compiling might save. `per_element` is the part that fusing large tensors would."""
     total = 0.0
@@ -95,3 +100,8 @@ def iteration_time(loop: Operation) -> float:
     return OP * len(loop.inputs) + sum(
         executor_time(Program.of(graph).live_operations()) for graph in inner_graphs(loop)
     )
+
+
+def is_bounded(loop: Operation) -> bool:
+    """Whether it ends whatever the program's inputs are."""
+    return trips(loop) is not None

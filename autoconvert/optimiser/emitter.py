@@ -14,6 +14,7 @@ from . import algebra, table
 from .costs import GUESSED_TRIPS, Cost
 from .kernels import check_accepted, folded
 from .program import Program, always_fails, inner_graphs, names, needed
+from .target import Target
 from .values import Handle, Unsupported, dense, is_known
 
 #: A rule takes the emitter, an op and its operands. It returns the outputs, or `NotImplemented` to pass.
@@ -59,9 +60,14 @@ def obstacle_in(program: Program) -> Operation | None:
 
 
 class Emitter:
-    def __init__(self, room: int) -> None:
-        self._room = room
-        self.uses_room = False
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        #: The room that each buffer has been given, by its op and the bytes of an item.
+        self.rooms: dict[tuple[Operation, int], int] = {}
+        #: The length of the longest padded input.
+        self.least_room = 0
+        #: An input that stops the loops whose end depends on values, for a run that only makes XLA compile.
+        self.is_dry: Tensor | None = None
         #: Whether XLA may have differed from TensorFlow's kernels so far. False if no check is needed yet.
         self.flag: Any = False
         self.variables: dict[Handle, Tensor] = {}
@@ -71,10 +77,9 @@ class Emitter:
         self.selects_arms = False
         self.vectorised: list[Graph] = []
 
-    def room(self) -> int:
+    def room(self, op: Operation, item_bytes: int) -> int:
         """How many items to allow for, where a tensor decides."""
-        self.uses_room = True
-        return self._room
+        return max(self.rooms.setdefault((op, item_bytes), self.target.room(op, item_bytes)), self.least_room)
 
     @property
     def repeats(self) -> int:

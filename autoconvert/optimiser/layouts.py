@@ -4,6 +4,7 @@ The value None is one that no path uses. It fits any layout, and crosses as zero
 """
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -57,6 +58,10 @@ class Block(Layout):
     def build(self, tensors: Iterator[Tensor]) -> Any:
         return next(tensors) if self.axis is None else Padded(next(tensors), self.axis, next(tensors))
 
+    @property
+    def item_bytes(self) -> int:
+        return self.dtype.size * math.prod(size for axis, size in enumerate(self.shape) if axis != self.axis)
+
     def with_room(self, room: int) -> "Block":
         shape = tuple(size + room * (axis == self.axis) for axis, size in enumerate(self.shape))
         return dataclasses.replace(self, shape=shape)
@@ -83,6 +88,10 @@ class Items(Layout):
     def build(self, tensors: Iterator[Tensor]) -> Any:
         length = next(tensors) if self.length is None else self.length
         return Buffer(self.dtype, self.capacity, length, None if self.shape is None else next(tensors))
+
+    @property
+    def item_bytes(self) -> int:
+        return self.dtype.size * math.prod(self.shape or ())
 
     def with_room(self, room: int) -> "Items":
         return dataclasses.replace(self, capacity=self.capacity + room)

@@ -7,8 +7,10 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from . import costs
 from .batches import BatchShapes, reads_batch
@@ -17,6 +19,7 @@ from .emitter import obstacle
 from .kernels import folded
 from .program import Program, constant_of, inner_graphs, names
 from .regions import KernelBound, Region, can_enter
+from .target import Target
 from .values import Unsupported
 
 #: A region must save the executor at least this many microseconds, to pay for the call and the branch after it.
@@ -39,9 +42,23 @@ class Specialiser(Copier):
         return [tf.constant(value, output.dtype) for value, output in zip(values, op.outputs, strict=True)]
 
 
+class Tally:
+    """Counts in a variable the runs of regions that have fallen back, less those that have not."""
+
+    def __init__(self) -> None:
+        self._handle, self._seen = tf_private.hidden_variable(np.zeros([], np.int64)), 0
+
+    def count(self, flag: Tensor) -> None:
+        tf.raw_ops.AssignAddVariableOp(resource=self._handle, value=tf.where(flag, np.int64(1), np.int64(-1)))
+
+    def keeps_failing(self) -> bool:
+        before, self._seen = self._seen, int(tf.raw_ops.ReadVariableOp(resource=self._handle, dtype=tf.int64))
+        return self._seen > before
+
+
 class Partition(Specialiser):
-    def __init__(self, room: int, batches: BatchShapes) -> None:
-        self._room, self._batches, self._attempts = room, batches, 0
+    def __init__(self, target: Target, batches: BatchShapes) -> None:
+        self._target, self._batches, self._attempts, self.tally = target, batches, 0, Tally()
         self._plain = Specialiser()
         self.regions: list[Region] = []
         #: Why ops were left out: the op that is the cause, and the reason.
@@ -74,7 +91,9 @@ class Partition(Specialiser):
         refused = {op for op in pending if self._is_obstacle(op)}
 
         def is_fit(op: Operation) -> bool:
-            return op not in refused and all(can_enter(bound[name]) for name in names(op.inputs) if name in bound)
+            return op not in refused and all(
+                can_enter(bound[name], self._target) for name in names(op.inputs) if name in bound
+            )
 
         while pending:
             wave = order.ready(pending, is_fit)
@@ -108,10 +127,13 @@ class Partition(Specialiser):
         examples = {
             name: tensor if (value := constant_of(tensor)) is None else value for name, tensor in sources.items()
         }
-        region = Region(ops, examples, outputs, self._room, is_part=True)
-        region.check_compiles()
+        region = Region(ops, examples, outputs, self._target, is_part=True)
+        if self._target.is_real:
+            # Inside a graph that has effects, it would be too late to find out that XLA cannot run it.
+            region.warm_up()
         self.regions.append(region)
-        results = region.function.call_in_graph([tensor for key, tensor in sources.items() if examples[key] is tensor])
+        passed = [tensor for key, tensor in sources.items() if examples[key] is tensor]
+        results = region.function.call_in_graph(passed + list(map(tf.constant, region.extras)))
 
         def plainly() -> list[Tensor]:
             local = dict(bound)
@@ -119,6 +141,8 @@ class Partition(Specialiser):
             return [local[tensor.name] for tensor in region.outputs]
 
         decode = functools.partial(region.decode, results)
+        if region.has_flag:
+            self.tally.count(results[-1])
         decoded = unless(results[-1], plainly, decode) if region.has_flag else decode()
         bound.update(zip(names(region.outputs), decoded, strict=True))
         bound.update({tensor.name: tf.constant(value, tensor.dtype) for tensor, value in region.constants})

@@ -1,245 +1,259 @@
-"""Decides, call by call, whether a program runs plain or compiled: it is compiled once that is likely to pay."""
+"""Decides, call by call, whether a program runs plain or compiled. It reads no clock, so reruns give the same bits."""
 
+import contextlib
 import dataclasses
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.interpreter import compiler_settings
-from ..operators.base.tf_private import FlatFunction, Operation, Tensor, device_name, peek
-from ..operators.graphs.ordering import LOOPS
+from ..operators.base.tf_private import Tensor, device_name
 from . import costs
+from .background import Job
 from .batches import BatchShapes
-from .partition import Partition
-from .program import Program, names
-from .random_state import RandomState
-from .regions import KernelBound, Region
-from .values import Unsupported
-from .whole import DECLINED, Whole, padded_shape, varying_axes
+from .compiling import Compiled, compile_program
+from .plain import Plain
+from .program import Program
+from .regions import Region
+from .target import Target, compiles_everything, has_gpu
+from .whole import padded_shape, varying_axes
 
-#: Microseconds of the executor's overhead, after which a program is compiled.
-HOT = 0.0 if os.environ.get("AUTOCONVERT_COMPILE") == "always" else 10_000.0
+#: A compile starts once the time that it would have saved is this share of the time that it takes.
+HOT = 0.0 if os.environ.get("AUTOCONVERT_COMPILE") == "always" else 0.2
+#: Its result is used once calls have taken this many times as long as it should. Past the first, they wait a little.
+_UNDISTURBED, _DUE = 0.5, 2.5
+#: What one call may wait, in microseconds.
+_PAUSE = 20_000
 #: One program has at most so many compiled versions, for its shapes and devices.
 _MOST_VERSIONS = 32
-#: Buffers are this long at first, and grow at most to that.
-_LEAST_ROOM, _MOST_ROOM = 16, 2**16
 #: Speculation stops when about so many calls in a row have fallen back.
 MOST_DEBT = 4
-#: The inputs and the device, to the outputs, or to None if the plain graph has to be run instead.
-Runner = Callable[[list[Tensor], str], list[Tensor] | None]
+#: It is tried again after so many calls, and after twice as many each time that it still fails, up to a limit.
+_FIRST_REST, _LONGEST_REST = 32, 1024
+#: Compiled parts are asked how they fare after so many calls.
+_REVIEW = 8
+
+
+class NeedsExecutor(Exception):
+    """The device cannot run the plain graph, and compiled code cannot do this call."""
+
+
+class _Warming(threading.local):
+    is_on = False
+
+
+_warming = _Warming()
+
+
+@contextlib.contextmanager
+def compiling_at_once() -> Iterator[None]:
+    saved, _warming.is_on = _warming.is_on, True
+    try:
+        yield
+    finally:
+        _warming.is_on = saved
 
 
 @dataclasses.dataclass
 class Version:
-    """How the calls with certain shapes, on one device, are run."""
+    """How the calls with certain shapes, on one device, are run. Times are estimates, in microseconds."""
 
-    heat: float = 0.0
-    runner: Runner | None = None
-    regions: list[Region] = dataclasses.field(default_factory=list)
+    target: Target
+    compiled: Compiled = dataclasses.field(default_factory=Compiled)
+    #: There is nothing more to compile.
     is_settled: bool = False
-    is_whole: bool = False
+    #: The time that compiling would have saved, and what the latest call added to it.
+    heat: float = 0.0
+    latest: float = 0.0
+    job: Job[Compiled] | None = None
+    job_time: float = 0.0
     #: Fallbacks, less a share of the calls that needed none.
     debt: float = 0.0
+    calls: int = 0
+    #: The call at which speculation goes on, and how long its next rest would be.
+    resumes_at: int = 0
+    rest: int = _FIRST_REST
     batches: BatchShapes = dataclasses.field(default_factory=BatchShapes)
+
+    def pause(self) -> None:
+        self.resumes_at, self.rest = self.calls + self.rest, min(2 * self.rest, _LONGEST_REST)
 
 
 class Plan:
     def __init__(self, program: Program, attributes: dict[str, Any], jit_compile: bool | None) -> None:
-        self.program, self._streams, self._states = program, [], []
-        if not jit_compile and any(not op.device for op in program.random_ops):
-            state = RandomState()
-            self.program, self._streams = state.whole(program, program.inputs), list(state.streams.values())
-            self._states = tf_private.captured_inputs(self.program.graph)
-        self._attributes = attributes
+        self.plain = Plain(program, attributes, jit_compile)
+        self.program = self.plain.program
         # A copy of such an op would start its stream again.
         self.refusals = [(op, "its stream of numbers belongs to its kernel") for op in self.program.random_ops]
         self._optimises = jit_compile is None and not (attributes or self.refusals)
+        self._is_exact = not jit_compile
         self._versions: dict[Any, Version] = {}
         self._lock = threading.Lock()
-        self._room = _LEAST_ROOM
         #: For each input, the axis whose size varies from call to call, as long as padding it works.
         self._padded = varying_axes(self.program)
+        self._has_gpu = has_gpu()
         self.fallbacks = 0
+        self.failures: list[str] = []
 
-    def _function(self, outputs: list[Tensor]) -> FlatFunction:
-        with tf_private.with_signature(self.program.graph, self.program.inputs, outputs) as graph:
-            return FlatFunction(graph, self._attributes)
-
-    @functools.cached_property
-    def _recorded(self) -> FlatFunction:
-        return self._function(self.program.outputs)
-
-    @functools.cached_property
-    def _size(self) -> int:
-        return sum(1 for _ in self.program.all_operations())
-
-    @functools.cached_property
-    @compiler_settings()
-    def _ops(self) -> list[Operation]:
-        return self.program.live_operations() if self._optimises else []
-
-    @functools.cached_property
-    @compiler_settings()
-    def _loops(self) -> dict[Operation, float]:
-        """The outermost loops that have a counter, with the overhead of one iteration."""
-        loops = (op for op in self._ops if op.type in LOOPS)
-        return {
-            op: costs.iteration_time(op)
-            for op in loops
-            if op.outputs[0].dtype == tf.int32 and op.outputs[0].shape.rank == 0
-        }
-
-    @functools.cached_property
-    @compiler_settings()
-    def _plain(self) -> tuple[FlatFunction, float]:
-        """The plain graph, which also returns the counters of those loops, and the overhead outside them."""
-        counters = [loop.outputs[0] for loop in self._loops]
-        function = self._function(self.program.outputs + counters) if counters else self._recorded
-        return function, costs.CALL + costs.executor_time([op for op in self._ops if op not in self._loops])
-
-    def _with_streams(self, inputs: list[Tensor]) -> list[Tensor]:
-        for stream in self._streams:
-            stream.rewind_if_seeded()
-        return inputs + self._states
-
-    def run_recorded(self, inputs: list[Tensor]) -> tuple[list[Tensor], list[int]]:
-        """Gradient tapes see the plain graph. Returns its outputs, and the iterations of its outermost loops."""
-        outputs, count = self._plain[0].call_recorded(self._with_streams(inputs)), len(self.program.outputs)
-        return outputs[:count], [int(peek(counter)) for counter in outputs[count:]]
+    def _key(self, device: str, shapes: list[Any]) -> tuple:
+        if self._padded:
+            shapes = [padded_shape(it, self._padded[at]) if at in self._padded else it for at, it in enumerate(shapes)]
+        # XLA fixes the precision of products when it compiles.
+        return device, self._has_gpu and tf.config.experimental.tensor_float_32_execution_enabled(), *shapes
 
     def run(self, inputs: list[Tensor], shapes: list[Any], prepare: Callable[[], None] | None = None) -> list[Tensor]:
         """`prepare` is called before any code that could fail after it has had an effect."""
-        if self._streams:
-            inputs = self._with_streams(inputs)
-        device = device_name()
-        key = device, *(self._buckets(shapes) if self._padded else shapes)
-        version = self._versions.get(key)
+        inputs, device = self.plain.with_streams(inputs), device_name()
+        version = self._versions.get(key := self._key(device, shapes))
         if version is None or not version.is_settled:
-            version = self._prepare(key, inputs)
-        runner = version.runner
-        if prepare and not (runner and version.is_whole):
-            prepare()
-        if runner is None:
-            return self._run_plainly(version, inputs)
-        try:
-            outputs = runner(inputs, device)
-        except DECLINED as error:
-            if not version.is_whole:
-                raise
-            self.refusals.append((version.regions[0].ops[0], error.message))
-            version.runner = outputs = None
-        if outputs is not None:
-            version.debt *= 0.9
-            return outputs
-        self.fallbacks += 1
+            version = self._advance(key, inputs)
+        version.calls += 1
+        compiled = version.compiled
+        runner = compiled.runner if version.calls > version.resumes_at else None
+        if runner and compiled.is_whole:
+            try:
+                outputs = runner(inputs, device)
+            except tf.errors.OpError as error:
+                # Compiled code has had no effect yet.
+                self._adopt(version, Compiled(failure=error.message))
+                outputs = runner = None
+            if outputs is not None:
+                if version.debt:
+                    version.debt, version.rest = version.debt * 0.9 * (version.debt > 0.1), _FIRST_REST
+                return outputs
         if prepare:
             prepare()
-        outputs = self._run_plainly(version, inputs)
-        self._reconsider(key, version)
+        if runner and not compiled.is_whole:
+            if (outputs := self._run_parts(version, inputs)) is not None:
+                return outputs
+            runner = None
+        self.fallbacks += runner is not None
+        if device and self._is_exact and compiles_everything(device):
+            if runner:
+                self._reconsider(version)
+            raise NeedsExecutor
+        outputs, version.latest = self.plain.run(inputs)
+        version.heat += version.latest
+        if runner:
+            self._reconsider(version)
         return outputs
 
-    def _run_plainly(self, version: Version, inputs: list[Tensor]) -> list[Tensor]:
-        function, overhead = self._plain
-        outputs = function(inputs, device_name())
-        for iteration in reversed(self._loops.values()):
-            trips = int(peek(outputs.pop()))
-            overhead += trips * iteration
-            self._make_room(trips)
-        version.heat += overhead
+    def _run_parts(self, version: Version, inputs: list[Tensor]) -> list[Tensor] | None:
+        compiled = version.compiled
+        assert compiled.runner and compiled.keeps_failing
+        try:
+            outputs = compiled.runner(inputs, version.target.device)
+        except tf.errors.ResourceExhaustedError as error:
+            # Each part has run once already, but the memory that was free then may be taken now.
+            self._adopt(version, Compiled(failure=error.message))
+            if self.program.has_effects():
+                raise
+            return None
+        if version.calls % _REVIEW == 0 and compiled.keeps_failing():
+            self.fallbacks += _REVIEW
+            if not self._make_room(version):
+                version.pause()
         return outputs
 
-    def _reconsider(self, key: Any, version: Version) -> None:
+    def _reconsider(self, version: Version) -> None:
         """The plain graph has succeeded where the compiled one gave up."""
         version.debt += 1
-        (region,) = version.regions
-        may_be_full = region.emitter.uses_room and region.room < _MOST_ROOM
-        if may_be_full and (self._room > region.room or version.debt > 1.5):
-            # If the loops' counters do not show how much room is needed, guess.
-            self._room = self._room if self._room > region.room else min(4 * region.room, _MOST_ROOM)
-            self._versions[key] = Version()
-        elif version.debt > MOST_DEBT:
-            version.runner = None
+        if not self._make_room(version, may_guess=version.debt > 1.5) and version.debt > MOST_DEBT:
+            version.pause()
 
-    def _buckets(self, shapes: list[Any]) -> list[Any]:
-        """Lengths of one order share a compiled version."""
-        buckets = list(shapes)
-        for position, axis in self._padded.items():
-            buckets[position] = padded_shape(shapes[position], axis)
-        return buckets
+    def _make_room(self, version: Version, may_guess: bool = True) -> bool:
+        """If a buffer may have been full, have the version compiled again with larger ones."""
+        counted = dataclasses.replace(version.target, trips=dict(self.plain.trips))
+        guessed = dataclasses.replace(counted, growth=4 * counted.growth)
+        for target in (counted, guessed) if may_guess else (counted,):
+            if any(region.has_less_room_than(target) for region in version.compiled.regions):
+                # The failed compile is paid for again, so that growing stays a share of what it saves.
+                version.target, version.compiled, version.is_settled = target, Compiled(), False
+                version.heat = version.debt = 0.0
+                return True
+        return False
 
-    def _prepare(self, key: Any, inputs: list[Tensor]) -> Version:
+    def _advance(self, key: tuple, inputs: list[Tensor]) -> Version:
         with self._lock:
             if key not in self._versions and len(self._versions) >= 8 * _MOST_VERSIONS:
-                self._versions = {key: version for key, version in self._versions.items() if version.is_settled}
-            version = self._versions.setdefault(key, Version())
-            # The few buckets warm up together, but each exact shape has to earn its own compile.
-            heat = sum(other.heat for other in self._versions.values()) if self._padded else version.heat
-            is_allowed = self._optimises and sum(other.is_settled for other in self._versions.values()) < _MOST_VERSIONS
-            if is_allowed and not version.is_settled:
-                # A larger program takes longer to compile.
-                if version.runner or heat >= HOT * max(1, self._size / 1000) or self._is_long(inputs):
-                    self._compile(version, inputs)
+                self._versions = {key: it for key, it in self._versions.items() if it.is_settled or it.job}
+            version = self._versions.setdefault(key, Version(Target(key[0])))
+            if version.job:
+                self._await(version)
+            elif not self._optimises:
+                version.is_settled = True
+            elif not version.is_settled and sum(it.is_settled for it in self._versions.values()) < _MOST_VERSIONS:
+                self._start_if_hot(version, inputs)
             return version
 
-    def _is_long(self, inputs: list[Tensor]) -> bool:
-        """Whether the loops of this one call will outlast a compile."""
-        given = dict(zip(names(self.program.inputs), inputs, strict=True))
-
-        def value_of(tensor: Tensor) -> Any:
-            while tensor.op.type in ("Cast", "Identity"):
-                tensor = tensor.op.inputs[0]
-            return peek(given[tensor.name]) if tensor.name in given else tf.get_static_value(tensor)
-
-        counts = {loop: costs.trips(loop, value_of) or 0 for loop in self._loops}
-        self._make_room(max(counts.values(), default=0))
-        time = sum(counts[loop] * iteration for loop, iteration in self._loops.items())
-        return time > costs.COMPILE + costs.COMPILE_OP * self._size
-
-    def _make_room(self, trips: int) -> None:
-        self._room = max(self._room, min(1 << max(trips - 1, 0).bit_length(), _MOST_ROOM))
-
-    @compiler_settings()
-    def _compile(self, version: Version, inputs: list[Tensor]) -> None:
-        version.is_settled = True
-        try:
-            whole = Whole(self.program, inputs, self._padded, self._room)
-            version.runner, version.regions, version.is_whole = whole.run, [whole.region], True
-        except KernelBound as refusal:
-            self.refusals = [(refusal.op, str(refusal))]
-        except Unsupported as refusal:
-            self.refusals = [(refusal.cause, str(refusal))] if refusal.cause else []
-            if self._padded:
-                self._padded, self._versions, version.is_settled = {}, {}, False
-            else:
-                self._compile_parts(version, inputs)
-
-    def _compile_parts(self, version: Version, inputs: list[Tensor]) -> None:
-        version.batches.is_watching = False
-        partition = Partition(4 * self._room, version.batches)
-        try:
-            graph = partition.whole(self.program, inputs).graph
-        except ValueError:
-            # These shapes are wrong for some op, which the plain graph will report if it gets there.
-            version.runner = None
+    def _start_if_hot(self, version: Version, inputs: list[Tensor]) -> None:
+        is_long = self.plain.loop_time(inputs) > self._compile_time
+        is_urgent = is_long or not HOT or _warming.is_on or version.target.compiles_everything
+        if not (is_urgent or version.heat >= HOT * self._compile_time):
             return
-        version.runner, version.regions = None, partition.regions
-        if partition.regions or version.batches.is_watching:
-            function, captures = FlatFunction(graph, {}), tf_private.captured_inputs(graph)
-            version.runner = lambda inputs, device: function(inputs + captures, device)
-        version.is_settled = not version.batches.is_watching
-        self.refusals += partition.refusals
+        version.target = dataclasses.replace(version.target, trips=dict(self.plain.trips))
+        work = functools.partial(compile_program, self.program, inputs, self._padded, version.target, version.batches)
+        if is_urgent:
+            self._adopt(version, work())
+        else:
+            version.job, version.job_time = Job(work), 0.0
 
-    def preview(self, inputs: list[Tensor]) -> tuple[list[Region], bool]:
-        """The regions that frequent calls on these inputs would get, and whether one of them is the whole program."""
-        version = Version()
-        while self._optimises and not version.is_settled:
-            self._compile(version, inputs + self._states)
-        return version.regions, version.is_whole
+    def _await(self, version: Version) -> None:
+        """The call at which the plan changes is fixed. If the compile is late, the calls before it share the wait."""
+        assert version.job
+        version.job_time += version.latest
+        if version.job_time > _DUE * self._compile_time or _warming.is_on:
+            self._adopt(version, version.job.wait() or Compiled())
+        elif version.job_time > _UNDISTURBED * self._compile_time:
+            version.job_time += _PAUSE
+            version.job.wait(_PAUSE / 1e6)
+
+    def _adopt(self, version: Version, compiled: Compiled) -> None:
+        version.compiled, version.job, self.refusals = compiled, None, compiled.refusals
+        version.is_settled = not (compiled.runner and version.batches.is_watching)
+        if compiled.failure:
+            self.note_failure(compiled.failure)
+        if compiled.cannot_pad:
+            self._padded, self._versions = {}, {}
+
+    def note_failure(self, failure: str) -> None:
+        self.failures.append(failure)
+
+    @functools.cached_property
+    def _compile_time(self) -> float:
+        return costs.compile_time(self.program)
+
+    def warm_up(self, inputs: list[Tensor], shapes: list[Any]) -> None:
+        """Do now all that would otherwise make a later call with these shapes slow. No variable changes."""
+        inputs, device = inputs + self.plain.states, device_name()
+        if not self._is_exact:
+            self.plain.function(list(map(_scratch_copy, inputs)), device)
+        elif not compiles_everything(device):
+            self.plain.function.instantiate(inputs, device)
+        with compiling_at_once():
+            # The second is for a program that turns out not to take padding.
+            for _ in range(2):
+                self._advance(self._key(device, shapes), inputs)
+
+    def preview(self, inputs: list[Tensor]) -> Compiled:
+        """What frequent calls on these inputs would get."""
+        compiled, batches = Compiled(refusals=self.refusals), BatchShapes()
+        target, axes = Target(device_name(), is_real=False), self._padded
+        while self._optimises:
+            compiled = compile_program(self.program, inputs + self.plain.states, axes, target, batches)
+            if not (compiled.cannot_pad or (compiled.runner and batches.is_watching)):
+                break
+            axes = {}
+        return compiled
 
     def regions(self) -> list[Region]:
-        return [region for version in self._versions.values() if version.runner for region in version.regions]
+        return [region for version in self._versions.values() for region in version.compiled.regions]
+
+
+def _scratch_copy(tensor: Tensor) -> Tensor:
+    spec = tf_private.variable_spec(tensor) if tensor.dtype == tf.resource else None
+    return tf_private.hidden_variable(tf.raw_ops.ReadVariableOp(resource=tensor, dtype=spec.dtype)) if spec else tensor

@@ -51,6 +51,10 @@ class Program:
     def random_ops(self) -> list[Operation]:
         return list(filter(draws_random_numbers, self.all_operations()))
 
+    def has_effects(self) -> bool:
+        """Whether a run that fails may already have changed something."""
+        return any(map(has_effect, self.all_operations()))
+
     def live_operations(self) -> list[Operation]:
         """The ops that the outputs or an effect need, in program order."""
         ops = program_order(self.graph)
@@ -64,6 +68,10 @@ def all_operations(ops: Iterable[Operation]) -> Iterator[Operation]:
         yield op
         for inner in inner_graphs(op):
             yield from all_operations(inner.get_operations())
+
+
+def has_effect(op: Operation) -> bool:
+    return changes_state(op) and op.type not in ("Assert", *BRANCHES, *LOOPS)
 
 
 def needed(

@@ -10,9 +10,13 @@ import tensorflow as tf
 from ..operators.base import tensor_lists, tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs import subgraphs
+from ..operators.graphs.ordering import LOOPS
 from . import table
+from .costs import is_bounded
 from .emitter import Emitter
 from .layouts import Block, Items, Layout, layout_of
+from .program import all_operations
+from .target import Target
 from .values import Buffer, Handle, Padded, Unsupported, dense, is_known, sizes_of
 
 
@@ -26,22 +30,27 @@ class Padding:
 
 class Region:
     def __init__(
-        self, ops: list[Operation], inputs: dict[str, Any], outputs: list[Tensor], room: int, is_part: bool = False
+        self, ops: list[Operation], inputs: dict[str, Any], outputs: list[Tensor], target: Target, is_part: bool = False
     ) -> None:
         """`inputs` gives each tensor that the ops read, by its name, as a constant, a `Padding` or an example.
 
         In a part of a graph, the outputs that are known while compiling are `constants`, and not the function's.
         """
-        self.emitter = emitter = Emitter(room)
-        self.ops, self.room = ops, room
+        self.emitter = emitter = Emitter(target)
+        self.ops = ops
         graph = tf_private.FuncGraph("compiled")
         with graph.as_default():
             self._placeholders: list[Tensor] = []
             self._handles: dict[Handle, Tensor] = {}
             bound = {name: self._input(example) for name, example in inputs.items()}
+            #: What to pass after the inputs.
+            self.extras: list[bool] = []
+            if not all(is_bounded(op) for op in all_operations(ops) if op.type in LOOPS):
+                emitter.is_dry = self._input(tf.TensorSpec([], tf.bool))
+                self.extras = [False]
             before = dict(emitter.variables)
             values = emitter.run_ops(ops, bound, outputs)
-            if emitter.cost.is_kernel_bound(is_part):
+            if target.is_cpu and emitter.cost.is_kernel_bound(is_part):
                 raise KernelBound(emitter.cost.heaviest)
             results = list(zip(outputs, values, strict=True))
             self.constants = [(output, value) for output, value in results if is_part and is_known(value)]
@@ -61,8 +70,11 @@ class Region:
         if isinstance(example, Padding):
             data, length = map(tf_private.placeholder, (example.spec, tf.TensorSpec([], tf.int32)))
             self._placeholders += [data, length]
+            self.emitter.least_room = max(self.emitter.least_room, data.shape[example.axis])
             return Padded(data, example.axis, length)
-        tensor = tf_private.placeholder(tf.TensorSpec(example.shape, example.dtype), example)
+        tensor = tf_private.placeholder(
+            tf.TensorSpec(example.shape, example.dtype), example if example.dtype == tf.resource else None
+        )
         self._placeholders.append(tensor)
         if example.dtype != tf.resource:
             return tensor
@@ -86,14 +98,17 @@ class Region:
         remaining = iter(tensors)
         return [_plain(layout.build(remaining)) for layout in self._layouts]
 
-    def check_compiles(self) -> None:
-        """Inside a graph that has effects, it would be too late to find out by running."""
-        with tf.init_scope():
+    def warm_up(self) -> None:
+        """Run it on zeros and on variables of its own. That fills XLA's cache, or shows that XLA cannot run it."""
+        with tf.init_scope(), tf.device(self.emitter.target.device or None):
             examples = list(map(_example, self._placeholders))
-            try:
-                self.function.lower(examples)
-            except ValueError as error:
-                raise Unsupported(str(error)) from error
+            examples[len(examples) - len(self.extras) :] = [tf.constant(True) for _ in self.extras]
+            self.function(examples, self.emitter.target.device)
+            tf_private.wait_if_asynchronous()
+
+    def has_less_room_than(self, target: Target) -> bool:
+        least = self.emitter.least_room
+        return any(target.room(*buffer) > max(room, least) for buffer, room in self.emitter.rooms.items())
 
 
 class KernelBound(Unsupported):
@@ -115,12 +130,12 @@ def _leaving_layout(output: Tensor, value: Any) -> Layout:
     return layout
 
 
-def can_enter(example: Any) -> bool:
+def can_enter(example: Any, target: Target) -> bool:
     """Whether a region can take this tensor as an input."""
     if example.dtype == tf.resource:
         # A variable that the graph itself creates has no value yet.
-        is_input = type(example) is tf_private.EagerTensor or example.op.type == "Placeholder"
-        example = tf_private.variable_spec(example) if is_input else None
+        home = tf_private.home_of(example)
+        example = tf_private.variable_spec(example) if home and target.holds(home) else None
     return example is not None and example.dtype in table.STORED_DTYPES and example.shape.is_fully_defined()
 
 

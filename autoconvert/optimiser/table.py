@@ -214,10 +214,12 @@ LIMITS: dict[str, Callable[..., bool]] = {
     "OneHot": lambda op, indices, *others: indices.dtype != tf.uint8,
     **dict.fromkeys(_PIVOTING, _is_small),
 }
-#: Batched, these would count an axis from the wrong end, or let a stray index reach another iteration's result.
-UNBATCHED = frozenset(
-    "DenseBincount Roll SparseTensorDenseMatMul UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentSum".split()
-)
+#: The ops that a vectorised loop may have. TensorFlow's batched forms of some others mix up axes or iterations.
+BATCHED = ELEMENTWISE | ALIASES | REDUCTIONS | PRODUCTS | FOLDED | frozenset(
+    """Assert BroadcastTo ConcatV2 Const Cumsum Einsum ExpandDims Fill GatherV2 If LogSoftmax NoOp OneHot Pack Pad
+    Placeholder Range Rank ReadVariableOp Reshape ResourceGather ReverseV2 Shape Size Slice Softmax Split Squeeze
+    StatelessIf StridedSlice TensorListGetItem TensorListLength TensorListSetItem Tile Transpose Unpack""".split()
+)  # fmt: skip
 
 
 def moves_bits(op: Operation) -> bool:

@@ -1,6 +1,7 @@
 """Compiles a program as one region. Inputs of ever-new lengths are padded, so that they share a few compiles."""
 
 import functools
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -11,31 +12,27 @@ from ..operators.graphs.ordering import LOOPS
 from .emitter import obstacle_in
 from .program import Program, constant_of, names
 from .regions import Padding, Region, can_enter
+from .target import Target
 from .values import Unsupported
 
-#: Compiled code cannot fail, so with these XLA has declined to compile it, or to use a variable on another device.
-DECLINED = (
-    tf.errors.InvalidArgumentError,
-    tf.errors.UnimplementedError,
-    tf.errors.InternalError,
-    tf.errors.NotFoundError,
-)
+#: An axis is padded generously only while the whole tensor has at most so many elements.
+_SMALL = 2**16
 
 
 class Whole:
-    def __init__(self, program: Program, inputs: list[Tensor], axes: dict[int, int], room: int) -> None:
+    def __init__(self, program: Program, inputs: list[Tensor], axes: dict[int, int], target: Target) -> None:
         """`axes` has the axis to pad, by the input's position. Raises `Unsupported`."""
-        if obstacle_in(program) or not all(map(can_enter, inputs)):
+        if obstacle_in(program) or not all(can_enter(tensor, target) for tensor in inputs):
             raise Unsupported
         examples: list[Any] = list(inputs)
         self._paddings = {}
         for at, axis in axes.items():
             shape = padded_shape(tuple(inputs[at].shape), axis)
             examples[at] = self._paddings[at] = Padding(tf.TensorSpec(shape, inputs[at].dtype), axis)
-            room = max(room, shape[axis])
         constants = {at: value for at, value in enumerate(map(constant_of, program.inputs)) if value is not None}
         bound = {name: constants.get(at, examples[at]) for at, name in enumerate(names(program.inputs))}
-        self.region = Region(program.live_operations(), bound, program.outputs, room)
+        self.region = Region(program.live_operations(), bound, program.outputs, target)
+        self._extras = list(map(tf_private.eager_tensor, self.region.extras))
         self._passed = [at for at in range(len(inputs)) if at not in constants] if constants or axes else None
 
     def run(self, inputs: list[Tensor], device: str) -> list[Tensor] | None:
@@ -45,7 +42,7 @@ class Whole:
             inputs = [part for at in self._passed or () for part in _padded(inputs[at], paddings.get(at))]
         elif self._passed is not None:
             inputs = [inputs[at] for at in self._passed]
-        outputs = region.function(inputs, device)
+        outputs = region.function(inputs + self._extras if self._extras else inputs, device)
         if region.has_flag and peek(outputs.pop()):
             return None
         return outputs if region.is_dense else region.decode(outputs)
@@ -60,14 +57,18 @@ def varying_axes(program: Program) -> dict[int, int]:
     }
     if any(len(axes) > 1 for axes in unknown.values()) or not any(op.type in LOOPS for op in program.all_operations()):
         return {}
-    return {at: axes[0] for at, axes in unknown.items() if axes}
+    rows = (math.prod(filter(None, program.inputs[at].shape)) for at, axes in unknown.items() if axes)
+    return {} if any(row > _SMALL // 4 for row in rows) else {at: axes[0] for at, axes in unknown.items() if axes}
 
 
+@functools.lru_cache(maxsize=4096)
 def padded_shape(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
-    """The axis grows to 128, or 512, 2048 and so on."""
+    """The axis grows to 128, or 512, 2048 and so on. Where that would be large, it grows only to a power of two."""
     capacity = 128
     while capacity < shape[axis]:
         capacity *= 4
+    if capacity * math.prod(shape[:axis] + shape[axis + 1 :]) > _SMALL:
+        capacity = 1 << max(shape[axis] - 1, 0).bit_length()
     return (*shape[:axis], capacity, *shape[axis + 1 :])
 
 

@@ -54,6 +54,7 @@ class Loaders:
         self._next = 0
         self._first_places: dict[int, int] = {}
         self._containers = containers
+        self._arrays: list[np.ndarray] = []
         #: Further outputs, counted from the end.
         self.logits: list[Tensor] = []
 
@@ -155,7 +156,10 @@ class Loaders:
             if isinstance(value, np.ndarray):
                 if value.base is not None and self._tracer.is_outside(value.base):
                     raise _unrepresentable("A view of a NumPy array")
-                return lambda outputs, call: value.copy()
+                if any(other is not value and np.may_share_memory(other, value) for other in self._arrays):
+                    raise _unrepresentable("A view of a NumPy array")
+                self._arrays.append(value)
+                return lambda outputs, call: call.seen.setdefault(("array", id(value)), value.copy())
             self._check_holds_no_graph(value)
             if self._tracer.can_break and not self._can_be_shared(value):
                 raise _unrepresentable(f"A new {type(value).__name__}")

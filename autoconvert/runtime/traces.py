@@ -13,14 +13,14 @@ from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError, Location, made_at, raised_at, uninterrupted, with_traceback_at
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.libraries import is_users
-from ..operators.base.tf_private import Operation, Tensor, could_record, device_name
-from ..operators.graphs.dataflow import certainly_upstream, upstream
-from ..operators.graphs.ordering import BRANCHES, LOOPS, changes_state, program_order, source
+from ..operators.base.tf_private import Operation, Tensor, could_record
+from ..operators.graphs.dataflow import certainly_upstream, is_gathered_in_block, upstream
+from ..operators.graphs.ordering import BRANCHES, LOOPS, program_order, source
 from ..operators.staging import checks
 from ..operators.state.slots import Attribute, Slot
 from ..operators.state.threads import STATE_LOCK
-from ..optimiser import Plan, Program
-from ..optimiser.program import all_operations
+from ..optimiser import NeedsExecutor, Plan, Program
+from ..optimiser.program import all_operations, has_effect
 from ..optimiser.recording import Recorded, can_record
 from .guards import SlotReference, seed_guard
 from .results import Loader
@@ -29,8 +29,6 @@ from .turns import Clock, turns_for
 from .undo import Undo
 
 _FEWEST_RECORDED = 12
-_COMPILING_DEVICES = ("XLA_", "TPU")
-_WITHOUT_EFFECT = ("Assert", *BRANCHES, *LOOPS)
 _RUNTIME_DETAIL = re.compile(r"\{\{.*?\}\}|\[\[.*", re.DOTALL)
 
 
@@ -93,16 +91,13 @@ class Trace:
         self.captures = tf_private.captured_inputs(self.program.graph)
         self._defers = bool(self.program.graph.deferred_external_captures)
         self.plan = Plan(self.program, attributes, jit_compile)
-        kinds = (op.type for op in self.program.all_operations())
-        self._needs_executor = self.is_closed and any(kind in ("Assert", "EmptyTensorList") for kind in kinds)
         self._is_optimised = jit_compile is None and not attributes or self.is_region
         self.guards += [seed_guard()] if self.program.random_ops else []
         self.turns = turns_for([write.place or self.program.graph.name for write in self.writes if not write.is_tail])
         self._tests: list[Callable[[], bool]] = [guard.holds for guard in self.guards]
 
     def has_effects(self) -> bool:
-        """Whether a run that fails may already have changed something."""
-        return any(map(_has_effect, self.program.all_operations()))
+        return self.program.has_effects()
 
     def holds(self, call: Call) -> bool:
         for test in self._tests:
@@ -119,24 +114,19 @@ class Trace:
         save = self._saving(self.undo, saved) if self.undo else None
         try:
             inputs = inputs + (tf_private.captured_inputs(self.program.graph) if self._defers else self.captures)
-            if self._needs_executor and device_name().partition("device:")[2].startswith(_COMPILING_DEVICES):
-                raise _rare(
-                    ConversionError(
-                        "This device compiles every graph, and so drops its checks.",
-                        "eager-only",
-                        "use another device.",
-                    )
-                )
             if could_record():
                 outputs = self._run_recorded(inputs, call, save)
             else:
                 outputs = self.plan.run(inputs, call.shapes, save)
             if self.failures:
                 tf_private.wait_if_asynchronous()
+        except NeedsExecutor:
+            cause = "This device compiles every graph, and XLA cannot give eager's answer for this call."
+            failure: Any = _rare(ConversionError(cause, "eager-only", "use another device."))
         except tf.errors.OpError as error:
             # With asynchronous execution, an error that is kept would fail all later ops.
             tf.experimental.async_clear_error()
-            failure: Any = self._explain(error)
+            failure = self._explain(error)
             if self.is_protected or isinstance(failure, ConversionError):
                 failure = self._take_back(failure, saved)
         else:
@@ -155,6 +145,9 @@ class Trace:
                 failure = self.error
         raise failure
 
+    def warm_up(self, call: Call, inputs: list[Tensor]) -> None:
+        self.plan.warm_up(inputs + tf_private.captured_inputs(self.program.graph), call.shapes)
+
     def _saving(self, undo: Undo, saved: list[Tensor]) -> Callable[[], None] | None:
         """What to call before code that may fail after it has updated variables."""
         if not (self.is_protected and self.load_jump):
@@ -165,6 +158,10 @@ class Trace:
 
     def _run_recorded(self, inputs: list[Tensor], call: Call, save: Callable[[], None] | None) -> list[Tensor]:
         """The caller's tape has to see the graph."""
+        unsure = self._used_on_some_paths if self.is_closed and self._watched and not self._can_record else ()
+        if any(inputs[at].dtype == tf.resource for at in unsure):
+            # The tape must not even come to watch such a variable.
+            raise _hidden_gradient()
         for variable in self._watched:
             tf_private.variable_accessed(variable())
         is_first_order = tf_private.takes_first_derivatives_only(inputs)
@@ -174,7 +171,7 @@ class Trace:
             raise _hidden_gradient()
         if save:
             save()
-        outputs, trips = self.plan.run_recorded(inputs)
+        outputs, trips = self.plan.plain.run_recorded(inputs)
         if self.is_closed and 0 in trips and not self.has_effects():
             raise _hidden_gradient()
         return outputs
@@ -211,12 +208,13 @@ class Trace:
 
     @functools.cached_property
     def _used_on_some_paths(self) -> list[int]:
-        """The positions of the inputs that could get zeros, where eagerly they get None."""
+        """The positions of the inputs that could get zeros where eagerly they get None, or a dense gradient."""
         targets = list(filter(tf_private.has_gradient, self.program.outputs))
         # Where Python can still take over, the run shows whether a loop had an iteration.
         running = {} if self.has_effects() else dict.fromkeys(self._loops, True)
-        unsure = set().union(*(upstream([it]) - certainly_upstream([it], running) for it in targets))
-        return [at for at, tensor in enumerate(self.program.inputs) if tensor.name in unsure]
+        used = upstream(targets)
+        unsure = set().union(*(used - certainly_upstream([target], running) for target in targets))
+        return [at for at, it in enumerate(self.program.inputs) if it.name in unsure or is_gathered_in_block(it)]
 
     @functools.cached_property
     def _has_dependent_outputs(self) -> bool:
@@ -281,11 +279,7 @@ class Trace:
             return False
         ops = program_order(self.program.graph)
         last = next(at for at, outer in enumerate(ops) if op in all_operations([outer]))
-        return not any(map(_has_effect, all_operations(ops[: last + 1])))
-
-
-def _has_effect(op: Operation) -> bool:
-    return changes_state(op) and op.type not in _WITHOUT_EFFECT
+        return not any(map(has_effect, all_operations(ops[: last + 1])))
 
 
 def _hidden_gradient() -> ConversionError:

@@ -46,7 +46,6 @@ _PURE = {
         _GeneratorContextManagerBase closing contextmanager helper nullcontext suppress""",
     "contextvars": "ContextVar",
     "datetime": "date datetime time timedelta timezone",
-    "decimal": "Decimal",
     "functools": """KeyWrapper cached_property cmp_to_key partial partialmethod reduce singledispatch
         singledispatchmethod total_ordering update_wrapper wraps""",
     "inspect": """BoundArguments Parameter Signature cleandoc getattr_static getcallargs getdoc getfullargspec

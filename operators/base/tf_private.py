@@ -12,7 +12,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import context, core, wrap_function
+from tensorflow.python.eager import cancellation, context, core, wrap_function
 from tensorflow.python.eager import record as recording
 from tensorflow.python.eager.polymorphic_function import (
     atomic_function,
@@ -377,6 +377,14 @@ class FlatFunction:
         except core._NotOkStatusException as status:
             raise core._status_to_exception(status) from None
 
+    def instantiate(self, inputs: list[Tensor], device: str) -> None:
+        """Have Grappler do now what it would at the first call. A call that is cancelled beforehand runs no op."""
+        manager = cancellation.CancellationManager()
+        manager.start_cancel()
+        with contextlib.suppress(tf.errors.CancelledError):
+            handle, options = self._context._handle, self._options
+            pywrap_tfe.TFE_Py_ExecuteCancelable(handle, device, self._name, inputs, options, manager._impl, self._count)
+
     def call_in_graph(self, inputs: list[Tensor]) -> list[Tensor]:
         """An op of the function's own name goes straight to XLA, where a `PartitionedCall` changes threads."""
         graph = default_graph()
@@ -391,7 +399,7 @@ class FlatFunction:
             copy_handle_data(original, output)
         return outputs
 
-    def lower(self, inputs: list[Tensor], stage: str = "hlo") -> str:
+    def lower(self, inputs: list[Tensor], stage: str) -> str:
         """What XLA makes of the graph. Raises `ValueError` if it cannot compile it."""
         device = eager_tensor(0.0).device
         return self._context.get_compiler_ir(device, None, self._name, inputs, [], stage).decode()
@@ -499,6 +507,13 @@ def captured_from(tensor: Tensor) -> Tensor | None:
     """The tensor of an enclosing graph that `tensor` stands for."""
     is_input = tensor.op.type in ("Placeholder", "Const") and tensor.graph.building_function
     return next((outer for outer, inner in tensor.graph.captures if inner is tensor), None) if is_input else None
+
+
+def home_of(handle: Tensor) -> str | None:
+    """The device of the variable that an input stands for. None if it is not an input."""
+    while type(handle) is SymbolicTensor and not hasattr(handle, "lives_on"):
+        handle = captured_from(handle)
+    return None if handle is None else getattr(handle, "lives_on", handle.device)
 
 
 def eager_tensor(value: Any, dtype: tf.DType | None = None) -> Tensor:

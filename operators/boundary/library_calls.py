@@ -22,7 +22,7 @@ from ..base.values import Choice, Rows, Staged, StagedArray, narrowed, scalar_ki
 from ..datatypes import lists
 from ..staging.choices import on_options
 from ..staging.roots import barrier
-from ..state import keras_objects, structures
+from ..state import heap, keras_objects, structures
 from ..state.hidden_state import read_deeply
 from ..state.slots import Position, Slot, contents_slot
 from ..state.structures import map_leaves
@@ -81,9 +81,8 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         args, kwargs = map_leaves(functools.partial(_as_callback, tracer, takes_tensors), (args, kwargs))
     try:
         if takes_tensors:
-            # A plain function of TensorFlow's that gets only tensors and constants can reach no code of the user's.
-            is_inert = not leaves and package == "tensorflow" and type(function) is types.FunctionType
-            with unwatched() if is_inert else keras_calls.checked(tracer, function):
+            watching = unwatched() if _is_self_contained(function, leaves, package) else contextlib.nullcontext()
+            with watching, keras_calls.checked(tracer, function):
                 return call_with_tensors(tracer, function, args, kwargs, bool(staged))
         with barrier(tracer), keras_calls.checked(tracer, function), _noting_changes(tracer, [*args, *kwargs.values()]):
             result = function(*args, **kwargs)
@@ -94,6 +93,16 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
             # Eagerly the argument is a plain value, which the function may well accept.
             raise needs_value(staged[0].description) from error
         raise
+
+
+def _is_self_contained(function: Any, leaves: list[Any], package: str) -> bool:
+    """Whether the call can reach no code of the user's, so that it need not be watched, which is slow."""
+    if type(function) is types.FunctionType and not leaves:
+        return package == "tensorflow"
+    if not (package.endswith("keras") and hasattr(type(getattr(function, "__self__", function)), "get_config")):
+        return False
+    with unwatched():
+        return not any(map(is_users, heap.explore([function, *leaves], {}).values()))
 
 
 def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: Any) -> Any:
@@ -130,7 +139,7 @@ def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], package: st
         keras_objects.read_configuration(tracer, package)
     leaves = list(_leaves(tracer, arguments))
     if getattr(function, "__name__", "") not in _BLIND:
-        for value in (*arguments, *leaves, None if takes_tensors or isinstance(owner, (list, dict)) else owner):
+        for value in (*arguments, None if takes_tensors or isinstance(owner, (list, dict)) else owner):
             if type(value) not in _INERT:
                 read_deeply(tracer, value)
     if isinstance(owner, tf.GradientTape):

@@ -23,7 +23,7 @@ from ..base.options import Options
 from ..base.values import Choice, Rows
 from ..items import with_python_key
 from ..models import ambient, builtins, numeric, tensorflow_functions  # noqa: F401  Importing these registers their replacements.
-from ..models.gradients import tape_gradient, tape_jacobian
+from ..models.gradients import TAPE_METHODS
 from ..models.methods import staged_method, tensor_array_method
 from ..models.replacements import REPLACEMENTS
 from ..staging.choices import on_each_option, on_options
@@ -155,6 +155,7 @@ def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
     for name in ("__defaults__", "__kwdefaults__"):
         if getattr(function, name) and tracer.is_outside(function) and is_users(function):
             tracer.read_private(Computed(function, name))
+            tracer.read_contents(getattr(function, name) if name == "__kwdefaults__" else None)
     function = without_interception(function)
     is_prelude = function.__module__ == prelude.__name__
     if not (is_users(function) or is_marked(function) or is_prelude):
@@ -202,10 +203,8 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
     if isinstance(function, _METHODS) and not isinstance(owner := function.__self__, types.ModuleType):
         if isinstance(owner, tf.TensorArray) and tf_private.is_graph_array(owner):
             return tensor_array_method(owner, function.__name__, call)
-        if isinstance(owner, tf.GradientTape) and function.__name__ == "gradient":
-            return functools.partial(tape_gradient, call)
-        if isinstance(owner, tf.GradientTape) and function.__name__ in ("jacobian", "batch_jacobian"):
-            return functools.partial(tape_jacobian, call)
+        if isinstance(owner, tf.GradientTape) and function.__name__ in TAPE_METHODS:
+            return functools.partial(TAPE_METHODS[function.__name__], call)
         if function == itertools.chain.from_iterable:
             return streams.flattened
         if isinstance(owner, types.GeneratorType) or function.__name__ == "__next__":

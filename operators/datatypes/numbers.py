@@ -34,6 +34,8 @@ def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     kind: type = float if float in kinds else int
     if kinds == {bool} and function in (*_BITWISE, operator.eq, operator.ne):
         kind = bool
+    if (function in COMPARISONS and kind is float) or (function is operator.truediv and kind is int):
+        _check_exact_as_floats(left, right)
     if function in COMPARISONS:
         return Weak(COMPARISONS[function](_as(left, kind), _as(right, kind)), bool)
     if function in (*_BITWISE, operator.lshift, operator.rshift) and kind is float or function is operator.matmul:
@@ -50,11 +52,20 @@ def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     if function is operator.floordiv and kind is float:
         # Python divides what is left once the remainder is taken off, so `1.0 // 0.1` is 9.
         dividend, divisor = _as(left, float), _as(right, float)
-        return Weak(tf.round((dividend - dividend % divisor) / divisor), float)
+        quotient = tf.round((dividend - dividend % divisor) / divisor)
+        fail_unless(tf.math.is_finite(quotient), needs_value("a float, to divide it with no finite result,"))
+        return Weak(quotient, float)
     if function is operator.truediv or kind is not int:
         kind = float if function is operator.truediv else kind
         return Weak(function(_as(left, kind), _as(right, kind)), kind)
     return _on_integers(function, left, right)
+
+
+def _check_exact_as_floats(*numbers: Any) -> None:
+    """Python compares and divides ints without rounding them first."""
+    for number in numbers:
+        if scalar_kind(number) is int and not (is_narrow(number) or (type(number) is int and abs(number) <= 2**53)):
+            fail_unless(tf.abs(_as(number, int)) <= 2**53, overflow("53"))
 
 
 def _on_integers(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Weak:

@@ -6,6 +6,7 @@ import string
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..base.errors import needs_value
@@ -30,6 +31,8 @@ def _read_all(values: Iterable[Any]) -> None:
     """Formatting may look at any part of a value."""
     for value in values:
         read_deeply(active(), value)
+        if isinstance(value, (np.ndarray, list, tuple, dict)):
+            active().observe("NumPy's print options", np.get_printoptions)
 
 
 def join(*parts: Any) -> Any:
@@ -47,7 +50,7 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
     tracer = current.tracer
     if tracer:
         tracer.read_whole(value)
-        read_deeply(tracer, value)
+        _read_all([value])
         if not conversion and (method := tracer.special_method(value, "__format__")):
             return method(specification)
         name = "__repr__" if conversion == "r" else "__str__"

@@ -91,10 +91,11 @@ class LoopGraph(Subgraph):
         counter, limit = self._inputs[:2]
         finish(self.graph, self._inputs, [counter + 1, limit, go_on, *outputs])
 
-    def emit(self, condition: Tensor, parallel_iterations: int) -> list[Tensor]:
+    def emit(self, condition: Tensor, parallel_iterations: int, trips: int | None = None) -> list[Tensor]:
+        """With `trips`, it runs so many iterations, whatever the condition says."""
         cond = tf_private.new_subgraph("cond")
         with cond.as_default():
             inputs = [tf_private.placeholder(tf.TensorSpec(tensor.shape, tensor.dtype)) for tensor in self._inputs]
-            tf_private.finish_graph(cond, inputs, [identity(inputs[2])])
+            tf_private.finish_graph(cond, inputs, [identity(inputs[2]) if trips is None else inputs[0] < trips])
         initial = [tf.constant(0), tf.constant(-1), condition, *self._initial]
         return tf_private.build_while(initial, cond, self.graph, parallel_iterations)[3:]

@@ -1,5 +1,6 @@
 """Python's builtins, and a few functions of the standard library, for arguments that the graph decides."""
 
+import abc
 import bisect
 import collections
 import copy
@@ -17,6 +18,7 @@ import tensorflow as tf
 from .. import attributes, streams
 from ..base import prelude
 from ..base.errors import needs_numpy, needs_value
+from ..base.libraries import is_users
 from ..base.tf_private import EagerTensor, SymbolicTensor
 from ..base.values import (
     UNBOUND,
@@ -104,6 +106,12 @@ def _len(value: Any) -> Any:
 def _isinstance(value: Any, kinds: Any) -> bool:
     if isinstance(value, (Staged, SymbolicTensor)):
         return issubclass(type_(value), kinds)
+    for kind in kinds if type(kinds) is tuple else [kinds]:
+        if type(kind) is abc.ABCMeta and is_users(kind):
+            # A class may be registered with it later.
+            active().observe(
+                f"the subclasses of {kind} at {id(type(value))}", functools.partial(issubclass, type(value), kind)
+            )
     return isinstance(active().arguments.original(value), kinds)
 
 

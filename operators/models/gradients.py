@@ -94,7 +94,7 @@ def _require_one_input(source: Any) -> None:
         (tracer.lessons.captured if is_captured else tracer.lessons.shared).learn(id(value))
 
 
-def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
+def _gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
     """Call `gradient`, and give None for a source on the paths where the target does not depend on it."""
     graph = tf_private.default_graph()
     if Choice in map(type, tf.nest.flatten(sources)):
@@ -102,7 +102,7 @@ def tape_gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args
     for source in tf.nest.flatten(sources):
         _require_one_input(source)
     targets = [tensor for tensor in tf.nest.flatten(target) if type(tensor) is SymbolicTensor and tensor.graph is graph]
-    if not (targets and any(map(tf_private.subgraphs, graph.get_operations()))):
+    if not (targets and _has_blocks()):
         return gradient(target, sources, *args, **kwargs)
     reached = upstream(targets)
     for source in tf.nest.flatten(sources):
@@ -156,12 +156,12 @@ def _check_connected(gradient: Tensor, is_expected: Tensor | None) -> None:
     fail_unless(is_used if is_expected is None else is_used | ~is_expected, _none_gradient())
 
 
-def tape_jacobian(jacobian: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _jacobian(jacobian: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """TensorFlow cannot vectorise the gradient of some branches and loops."""
     try:
         return jacobian(*args, **kwargs)
     except ValueError as error:
-        if active().is_closed and any(map(tf_private.subgraphs, tf_private.default_graph().get_operations())):
+        if active().is_closed and _has_blocks():
             raise rejected(error) from error
         raise
 
@@ -179,3 +179,22 @@ def _holds(paths: Paths) -> Tensor:
     return tf.reduce_any(
         [tf.reduce_all([op.inputs[0] if arm else ~op.inputs[0] for op, arm in path]) for path in paths]
     )
+
+
+def _watched_variables(watched: Callable[[], Any]) -> Any:
+    if active().is_closed and _has_blocks():
+        cause = "The variables that this tape has watched depend on a tensor condition."
+        raise ConversionError(cause, "hidden-gradient", "list the variables yourself.", is_final=True)
+    return watched()
+
+
+def _has_blocks() -> bool:
+    return any(map(tf_private.subgraphs, tf_private.default_graph().get_operations()))
+
+
+TAPE_METHODS: dict[str, Callable[..., Any]] = {
+    "gradient": _gradient,
+    "jacobian": _jacobian,
+    "batch_jacobian": _jacobian,
+    "watched_variables": _watched_variables,
+}

@@ -19,6 +19,7 @@ from ..datatypes.truth import truth
 from ..items import get_item, look_up, set_item, with_python_key
 from ..iteration import each_item
 from ..staging.branches import branch, distribute, raise_if
+from ..state.hidden_state import read_compared
 from ..state.slots import Contents, ContextValue, Flow, Item, Position, contents_slot
 from ..state.structures import compares_in_graph, is_staged
 from ..state.tracer import Tracer, active
@@ -88,11 +89,13 @@ def _pop(items: Any, index: Any = -1) -> Any:
 
 
 def _index(items: Any, wanted: Any, *bounds: Any) -> Any:
+    read_compared(active(), [items, wanted])
     is_plain = bounds or not compares_in_graph((items, wanted)) or (items and items[0] is wanted)
     return items.index(wanted, *bounds) if is_plain else active().call(prelude.index)(items, wanted)
 
 
 def _count(items: Any, wanted: Any) -> Any:
+    read_compared(active(), [items, wanted])
     return active().call(prelude.count)(items, wanted) if compares_in_graph((items, wanted)) else items.count(wanted)
 
 

@@ -11,6 +11,7 @@ from ..base.values import StagedArray, Weak, is_symbolic, weak
 from ..datatypes import numbers
 from ..datatypes.cursors import StagedRange
 from ..staging.branches import raise_if
+from ..staging.checks import fail_unless
 from ..state.tracer import active
 from .replacements import replaces
 
@@ -90,11 +91,29 @@ def _log(value: Any, base: Any = None) -> Any:
     return tf.math.log(value) if base is None else tf.math.log(value) / tf.math.log(base)
 
 
+def _exact_log(base: int) -> Callable[[Any], Any]:
+    """A power of the base has a whole logarithm, which a quotient may just miss."""
+
+    def log(value: Any) -> Any:
+        quotient = tf.math.log(value) / math.log(base)
+        return tf.where(
+            tf.equal(tf.constant(base, tf.float64) ** tf.round(quotient), value), tf.round(quotient), quotient
+        )
+
+    return log
+
+
+def _power(base: Any, exponent: Any, mod: Any = None) -> Any:
+    if mod is not None and not is_symbolic(exponent):
+        fail_unless(weak(exponent >= 0).tensor, needs_value("an int, to find its modular inverse,"))
+    return base**exponent if mod is None else base**exponent % mod
+
+
 _on_numbers(int, _int, "__int__")
 _on_numbers(float, numbers.to_float, "__float__")
 _on_numbers(round, _round, "__round__")
 _on_numbers(abs, abs, "__abs__")
-_on_numbers(pow, lambda base, exponent, mod=None: base**exponent if mod is None else base**exponent % mod)
+_on_numbers(pow, _power)
 _on_numbers(divmod, lambda a, b: (a // b, a % b))
 _on_numbers(range, StagedRange)
 _on_numbers(math.floor, lambda value: numbers.to_int(value, tf.floor))
@@ -102,8 +121,8 @@ _on_numbers(math.ceil, lambda value: numbers.to_int(value, tf.math.ceil))
 _on_numbers(math.trunc, numbers.to_int)
 _on_numbers(math.sqrt, _math(tf.sqrt, outside=lambda value: value < 0))
 _on_numbers(math.log, _math(_log, outside=lambda value: value <= 0))
-_on_numbers(math.log2, _math(lambda x: _log(x) / math.log(2), outside=lambda value: value <= 0))
-_on_numbers(math.log10, _math(lambda x: _log(x) / math.log(10), outside=lambda value: value <= 0))
+_on_numbers(math.log2, _math(_exact_log(2), outside=lambda value: value <= 0))
+_on_numbers(math.log10, _math(_exact_log(10), outside=lambda value: value <= 0))
 for _name in ("exp", "expm1", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "atan2", "erf", "lgamma", "pow"):
     _on_numbers(getattr(math, _name), _math(getattr(tf.math, _name)))
 for _name in ("nan", "inf", "finite"):

@@ -293,6 +293,7 @@ class Branch:
             arm.dead = set(variables.live)
         arm.outcome = jump, value
         if self._tracer.is_closed and self._tracer.is_ours and arm.transaction.initialisation():
+            arm.transaction.forget_variables()
             raise built_once("A tensor decides whether this variable is created.", "create it beforehand.")
         # A region can reach all that its block had made before it, some of it only through the jump that skips it.
         arm.end([*self._roots, *(other.outcome for other in self._arms[:-1])], variables.live)

@@ -2,17 +2,20 @@
 
 import collections
 import dataclasses
+import signal
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from ..base.errors import ConversionError, too_deep
+from ..base.frame_hooks import unwatched
 from ..base.tf_private import Tensor, is_graph_array
 from ..base.values import DEAD, Weak, holds, weak
 from ..graphs.subgraphs import LoopGraph
 from ..state.notes import note_carries
 from ..state.slots import Computed, Contents, Flow, Slot
+from ..state.threads import has_other_threads, other_threads
 from ..state.tracer import Tracer, active, current
 from .blocks import Variables
 from .branches import MAX_DEPTH, attempt, branch
@@ -61,9 +64,24 @@ def stage_loop(
     loop = _Loop(tracer, iteration, variables, memory, state)
     for _ in range(MAX_TRACES):
         if loop.trace():
+            _check_flags(tracer)
             return loop.emit(weak(go_on).tensor, jump)
     slot, form = loop.forms.popitem()
     raise _unstable(tracer.path(slot), form)
+
+
+def _check_flags(tracer: Tracer) -> None:
+    """A staged loop reads outside state once, and writes it at the end, so no flag gets through while it runs."""
+    flags = [slot for slot, value in tracer.reads.items() if type(value) is bool and slot not in tracer.written]
+    signs = [slot for slot in tracer.written if type(slot.get()) is bool]
+    if not ((flags or signs) and tracer.is_closed and tracer.is_ours):
+        return
+    tracer.observe("the presence of other threads", has_other_threads)
+    with unwatched():
+        reach = other_threads([signal.getsignal(number) for number in signal.valid_signals()])
+    for slot in (*filter(reach.may_assign, flags), *filter(reach.includes, signs)):
+        cause = f"Another thread or a signal handler may use `{tracer.path(slot)}` while this loop runs."
+        raise ConversionError(cause, "unstageable-state", "test it outside the converted function.", is_final=True)
 
 
 def _unstable(name: str, form: Form) -> ConversionError:

@@ -144,6 +144,9 @@ class Transaction:
         owners = {id(slot.owner) for slot in kept}
         return kept + [slot for slot, old, new in writes if id(slot.owner) in owners and _is_first(old, new)]
 
+    def forget_variables(self) -> None:
+        del self._tracer.variables_created[self._variables_before :]
+
     def keep_initialisation(self) -> None:
         tracer, kept = self._tracer, self.initialisation()
         for slot in kept:

@@ -1,6 +1,7 @@
 """Unconverted code may read any part of an object that it is given, so the trace depends on all of it."""
 
 import collections
+import dataclasses
 import functools
 import gc
 import io
@@ -14,16 +15,17 @@ import tensorflow as tf
 
 from ..base.libraries import is_users
 from ..base.pure import is_unknown_container
-from ..base.tf_private import unwrapped
+from ..base.tf_private import EagerTensor, SymbolicTensor, unwrapped
 from ..base.values import StagedArray, Weak, is_composite
 from . import heap, keras_objects
-from .slots import AttributeNames, Referent, attribute_names, attribute_slot
+from .slots import AttributeNames, Listing, Referent, attribute_names, attribute_slot
 from .tracer import Tracer
 from .write_buffer import flush
 
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType)
 #: The attributes in which `tf.Module` keeps its own records.
 _BOOKKEEPING = re.compile(r"_self_.*|_name|_name_scope|_scope_name|_tf_api_names.*")
+_INERT = frozenset([int, float, bool, str, type(None), EagerTensor, SymbolicTensor])
 _UNSEEN = (*heap.LEAVES, io.IOBase, Weak, StagedArray, types.FunctionType, types.MethodType)
 
 
@@ -41,13 +43,22 @@ def _attributes(owner: Any) -> list[str]:
     return [name for name in names if not (isinstance(owner, tf.Module) and _BOOKKEEPING.fullmatch(name))]
 
 
-def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
+def read_deeply(tracer: Tracer, value: Any, is_private: bool = False, within: tuple[int, ...] = ()) -> None:
     """`is_private` says that `value` is inside a library's object, where no stand-in may be put."""
+    if type(value) in _INERT:
+        return
     value = unwrapped(value)
     flush(value)
     if issubclass(type(value), weakref.ref):
         tracer.read_private(Referent(value))
+    if issubclass(type(value), type) and tracer.is_outside(value):
+        for base in filter(is_users, value.__mro__):
+            tracer.read_private(Listing(base, "__dict__"))
     is_unread = id(value) in tracer.outside and id(value) not in tracer.deeply_read and id(value) not in tracer.tails
+    if type(value) in (list, tuple, dict) and id(value) not in tracer.outside and id(value) not in within:
+        # The call has made it, and may have put outside objects in it.
+        for child in value.values() if type(value) is dict else value:
+            read_deeply(tracer, child, is_private, (*within, id(value)))
     if not is_unread or isinstance(value, _UNSEEN) or is_composite(value) or is_unknown_container(value):
         return
     tracer.deeply_read.add(id(value))
@@ -74,6 +85,16 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False) -> None:
         tracer.private.update(itertools.islice(tracer.reads, known, None))
     for child in children:
         read_deeply(tracer, child, is_private)
+
+
+def read_compared(tracer: Tracer, value: Any, within: tuple[int, ...] = ()) -> None:
+    """`==` looks into containers and records, and at no other object's attributes."""
+    if isinstance(value := unwrapped(value), (list, tuple, dict, collections.deque)) and id(value) not in within:
+        tracer.read_contents(value)
+        for child in list(value.values() if isinstance(value, dict) else value):
+            read_compared(tracer, child, (*within, id(value)))
+    elif type(value) is types.SimpleNamespace or (within and dataclasses.is_dataclass(value)):
+        read_deeply(tracer, value)
 
 
 def read_named(tracer: Tracer, value: Any, attributes: tuple[str | int, ...], seen: dict[int, Any]) -> None:

@@ -1,5 +1,6 @@
 """Keras calls the user's layers itself, and reads their settings where we cannot see it."""
 
+import functools
 import operator
 import sys
 import types
@@ -15,6 +16,8 @@ from .slots import Attribute, Contents
 from .tracer import Tracer
 
 _SETTING_TYPES = (bool, int, float, str, type(None))
+_PARTS = ("_trainable", "_dtype_policy", "_regularizer", "_constraint", "activity_regularizer")
+_LONGEST_SETTING = 256
 
 
 def read_configuration(tracer: Tracer, package: str) -> None:
@@ -47,6 +50,8 @@ def watch(tracer: Tracer, value: Any) -> bool:
             tracer.settings[id(member)] = member, _settings_of(member)
             tracer.meet(type(member))
             _read_replaceable_parts(tracer, member)
+            if tracer.is_ours and isinstance(losses := vars(member).get("_losses"), list):
+                tracer.cleanups.append(functools.partial(list.__setitem__, losses, slice(None), list(losses)))
     return True
 
 
@@ -66,11 +71,16 @@ def _read_replaceable_parts(tracer: Tracer, member: Any) -> None:
 
 def _settings_of(member: Any) -> dict[str, Any]:
     return {
-        name: value
+        name: list(value) if isinstance(value, list) else value
         for name, value in vars(member).items()
-        if name in ("_trainable", "_dtype_policy")
-        or (type(value) in _SETTING_TYPES and not name.startswith("_") and name != "name")
+        if name in _PARTS or (not name.startswith("_") and name != "name" and _is_setting(value))
     }
+
+
+def _is_setting(value: object) -> bool:
+    if isinstance(value, (list, tuple)):
+        return 0 < len(value) <= _LONGEST_SETTING and all(type(item) in _SETTING_TYPES for item in value)
+    return type(value) in _SETTING_TYPES
 
 
 def has_changed_settings(tracer: Tracer) -> bool:
@@ -102,7 +112,6 @@ def write_back_losses(tracer: Tracer) -> None:
         losses = vars(member).get("_losses")
         if isinstance(losses, list) and losses and all(type(loss) is SymbolicTensor for loss in losses):
             if any(loss.graph is not tracer.graph for loss in losses):
-                losses.clear()
                 raise ConversionError(
                     f"`{member.name}` adds a loss under a tensor condition, which the layer would have to keep.",
                     "unstageable-state",

@@ -13,12 +13,13 @@ import numpy as np
 from ..base.errors import Location, needs_value, user_location
 from ..base.libraries import is_users
 from ..base.tf_private import is_wrapper, unwrapped
-from ..base.values import UNBOUND, Staged, has_unsure_keys
+from ..base.values import LARGE_ARRAY, UNBOUND, Staged, has_unsure_keys
 from . import heap
 from .identities import Identities
 from .lessons import Lessons
 from .slots import (
     Attribute,
+    Class,
     Computed,
     Contents,
     Item,
@@ -123,6 +124,9 @@ class Ledger(heap.Machinery):
             self.explore(value)
         if not in_part:
             self._load(value)
+        if is_plain_class(type(value)) and is_users(type(value)) and id(value) in self.outside:
+            self.reads.setdefault(kind := Class(value), type(value))
+            self.private.add(kind)
 
     def _load(self, value: Any) -> None:
         if id(value) not in self.loaded and isinstance(value, _OPERANDS):
@@ -278,7 +282,7 @@ class Ledger(heap.Machinery):
         elif id(container) in self.tails:
             self.lessons.read_lists.learn(id(container))
         elif (slot := contents_slot(container)) and slot not in self.reads:
-            if not isinstance(container, np.ndarray) or container.flags.writeable or container.base is not None:
+            if not _is_frozen(container):
                 if isinstance(container, np.ndarray):
                     self.will_guard_array(container)
                 self.read(slot)
@@ -422,6 +426,12 @@ class Ledger(heap.Machinery):
 
 def real_owner(slot: Slot) -> Any:
     return slot.owner.queue if type(slot.owner) is Pending else slot.owner
+
+
+def _is_frozen(container: Any) -> bool:
+    """Whether it is a large array that its owner has declared constant."""
+    is_large = isinstance(container, np.ndarray) and container.nbytes > LARGE_ARRAY
+    return is_large and not container.flags.writeable and container.base is None
 
 
 def _size(container: Any) -> int:

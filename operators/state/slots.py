@@ -282,6 +282,19 @@ class Membership(Slot):
         return key in owner
 
 
+class Class(Slot):
+    """An object's class, which a program may replace. It is only read."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def read(owner: Any, key: Any) -> Any:
+        return type(owner)
+
+    def path(self, owner: str) -> str:
+        return f"type({owner})"
+
+
 class Listing(Slot):
     """What `dir` gives for an object, or the `__dict__` or `__subclasses__` of a class. It is only read."""
 

@@ -91,6 +91,10 @@ def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None
         return Kind(BaseException, cls, (), carried), value.args
     if issubclass(cls, BaseException):
         attributes = {**vars(value), "__cause__": value.__cause__}
+        if not isinstance(value.__context__, (Jump, type(None))):
+            attributes |= {"__context__": value.__context__, "__suppress_context__": value.__suppress_context__}
+        if isinstance(value, OSError):
+            attributes |= {name: path for name in ("filename", "filename2") if (path := getattr(value, name))}
         return Kind(BaseException, cls, tuple(attributes), raised_at(value)), (*attributes.values(), *value.args)
     if is_record(value) or (objects and is_plain_class(cls)):
         flush(value)

@@ -1,5 +1,6 @@
 """What code that we do not follow could see: that of other threads, and that which is trusted to run while tracing."""
 
+import dis
 import sys
 import threading
 import traceback
@@ -8,12 +9,17 @@ from collections.abc import Iterable
 
 from ..base.libraries import is_installed, is_library, is_users, is_users_frame, nested_codes
 from . import heap
-from .slots import Slot
+from .slots import Attribute, Slot
 
 #: Held to read or write outside state for a call, and by a trace for as long as it has stand-ins in that state.
 STATE_LOCK = threading.RLock()
 #: The threads of test runners, shells and debuggers hold all of the user's code, and run none of it.
 _TOOLS = frozenset(["_pytest", "xdist", "execnet", "IPython", "ipykernel", "debugpy", "_pydevd_bundle"])
+_STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF")
+
+
+class OwnThread(threading.Thread):
+    """A thread of ours, which runs none of the user's code."""
 
 
 class Reach:
@@ -22,6 +28,7 @@ class Reach:
     def __init__(self, frames: Iterable[types.FrameType] = (), roots: Iterable[object] = ()) -> None:
         self.objects: dict[int, object] = {}
         self._names: set[str] = set()
+        self._codes: set[types.CodeType] = set()
         pending = [*roots, *(value for frame in frames for value in self._of_frame(frame))]
         while pending:
             known = len(self.objects)
@@ -31,6 +38,14 @@ class Reach:
     def includes(self, slot: Slot) -> bool:
         return slot.name in self._names or (not slot.is_global and id(slot.owner) in self.objects)
 
+    def may_assign(self, slot: Slot) -> bool:
+        codes = (code for code in self._codes if code.co_name not in ("__init__", "<module>"))
+        stored = {step.argval for code in codes for step in dis.get_instructions(code) if step.opname in _STORES}
+        is_indirect = (
+            id(setattr) in self.objects or "setattr" in self._names or not (slot.name or isinstance(slot, Attribute))
+        )
+        return self.includes(slot) and (is_indirect or (slot.name or slot.key) in stored)
+
     def _of_frame(self, frame: types.FrameType) -> list[object]:
         variables = [] if frame.f_code.co_name == "<module>" else list(frame.f_locals.values())
         if not is_users_frame(frame) or is_installed(frame.f_code.co_filename):
@@ -39,6 +54,7 @@ class Reach:
         return variables + self._globals(frame.f_code, frame.f_globals)
 
     def _globals(self, code: types.CodeType, namespace: dict[str, object]) -> list[object]:
+        self._codes.update(nested_codes(code))
         names = {name for inner in nested_codes(code) for name in inner.co_names}
         self._names.update(names)
         return [namespace.get(name) for name in names]
@@ -58,6 +74,11 @@ def _is_own(module: types.ModuleType | None) -> bool:
     return module is None or not (is_library(module.__name__) or is_installed(vars(module).get("__file__") or ""))
 
 
-def other_threads() -> Reach:
-    stacks = [frame for thread, frame in sys._current_frames().items() if thread != threading.get_ident()]
-    return Reach(frame for innermost in stacks for frame, _ in traceback.walk_stack(innermost))
+def has_other_threads() -> bool:
+    return threading.active_count() > 1 and sum(type(it) is not OwnThread for it in threading.enumerate()) > 1
+
+
+def other_threads(roots: Iterable[object] = ()) -> Reach:
+    ours = {threading.get_ident(), *(thread.ident for thread in threading.enumerate() if type(thread) is OwnThread)}
+    stacks = [frame for thread, frame in sys._current_frames().items() if thread not in ours]
+    return Reach((frame for innermost in stacks for frame, _ in traceback.walk_stack(innermost)), roots)

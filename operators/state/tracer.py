@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
@@ -104,6 +105,8 @@ class Tracer(Ledger):
 
     def meet(self, cls: type) -> None:
         """Python may call the class's special methods."""
+        if cls.__module__ == "decimal":
+            self.observe("the decimal context", _decimal_settings)
         if cls in self._classes or not is_users(cls):
             return
         self._classes.add(cls)
@@ -223,6 +226,8 @@ class Tracer(Ledger):
     def special_method(self, value: Any, name: str) -> Any:
         """The converted method to call in place of Python's own, if the user's class or the prelude has one."""
         method = getattr(type(value), name, None)
+        if id(value) in self.outside and is_users(type(value)):
+            self.read_method(type(value), name)
         if isinstance(method, types.FunctionType) and is_users(method):
             self.read_method(type(value), name)
             is_static = type(inspect.getattr_static(type(value), name)) is staticmethod
@@ -239,6 +244,11 @@ class Tracer(Ledger):
         source = method() if method else source
         advance = self.special_method(source, "__next__")
         return self.call(drawn)(advance) if advance else source
+
+
+def _decimal_settings() -> tuple[int, str]:
+    context = sys.modules["decimal"].getcontext()
+    return context.prec, context.rounding
 
 
 def _converted_if_tracing(function: types.FunctionType) -> Callable[..., object]:

@@ -58,7 +58,8 @@ def empty(emitter: Emitter, op: Operation, shape: Any, limit: Any) -> Any:
 
 @rule("TensorListReserve")
 def reserve(emitter: Emitter, op: Operation, shape: Any, count: Any) -> Any:
-    capacity = int(count) if is_known(count) else emitter.room()
+    item_bytes = op.get_attr("element_dtype").size * (np.abs(shape).prod() if is_known(shape) else 1)
+    capacity = int(count) if is_known(count) else emitter.room(op, int(item_bytes))
     emitter.flag_if(outside(dense(int32(count)), capacity + 1))
     return [Buffer(op.get_attr("element_dtype"), max(capacity, 0), int32(count))]
 

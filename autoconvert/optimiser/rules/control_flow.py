@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,9 +11,21 @@ import tensorflow as tf
 from ...operators.base.tf_private import Graph, Operation, Tensor
 from ...operators.graphs import subgraphs
 from ...operators.graphs.ordering import BRANCHES, CALLS, LOOPS
+from .. import costs
+from ..costs import is_bounded
 from ..emitter import Emitter, rule
 from ..layouts import Items, Layout, is_padded, join, layout_of
-from ..program import Program, always_fails, bodies, is_invariant
+from ..program import (
+    CONDITION,
+    Program,
+    always_fails,
+    bodies,
+    constant_of,
+    counter_of,
+    inner_graphs,
+    is_invariant,
+    names,
+)
 from ..table import ALIASES, ELEMENTWISE
 from ..values import Unsupported, dense, is_known
 from .vectorising import vectorised
@@ -100,37 +113,48 @@ def loop(emitter: Emitter, op: Operation, *values: Any) -> Any:
     if (outputs := vectorised(emitter, cond, body, values)) is not None:
         return outputs
     count, start = len(values), [*values, *emitter.state]
-    # The flag is carried, and so are the loop's own variables. The user's variables are added if they change.
-    carried = {at: layout_of(start[at]) for at in range(count + 1) if at == count or not is_invariant(body.graph, at)}
+    # The loop's own variables are carried. The flag and the user's variables are added if they change.
+    carried = {at: layout_of(start[at]) for at in range(count) if not is_invariant(body.graph, at)}
     has_room: set[int] = set()
+    trips = _known_trips(op, values)
     while True:
         cost = dataclasses.replace(emitter.cost)
         emitter.state = start[count:]
-        go_on, graph, initial = _goes_on(emitter, cond, values), subgraphs.LoopGraph(), _tensors(carried, start)
+        go_on, graph, initial = _goes_on(emitter, op, cond, values), subgraphs.LoopGraph(), _tensors(carried, start)
         specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in initial]
         entry = _built(carried, start, iter(graph.carry(specs, initial)))
         with graph.graph.as_default(), emitter.looping():
             emitter.state = entry[count:]
             outputs = emitter.run(body, entry[:count])
-            again, end = _goes_on(emitter, cond, outputs), outputs + emitter.state
-            changed = [at for at in range(len(end)) if at in carried or (at > count and entry[at] is not end[at])]
-            widened = {at: _widened(emitter, entry[at], end[at], at, has_room) for at in changed}
+            again, end = _goes_on(emitter, op, cond, outputs), outputs + emitter.state
+            changed = [at for at in range(len(end)) if at in carried or (at >= count and entry[at] is not end[at])]
+            widened = {at: _widened(emitter, op, entry[at], end[at], at, has_room) for at in changed}
             if widened == carried:
                 graph.finish(again, _tensors(carried, end))
                 break
         carried, emitter.cost = widened, cost
-    final = _built(carried, start, iter(graph.emit(go_on, parallel_iterations=1)))
+    final = _built(carried, start, iter(graph.emit(go_on, parallel_iterations=1, trips=trips)))
     emitter.state = final[count:]
     return final[:count]
 
 
-def _goes_on(emitter: Emitter, cond: Program, values: Any) -> Any:
-    """Once the flag is set the values are junk, and might keep the loop going for ever."""
+def _known_trips(op: Operation, values: Any) -> int | None:
+    """XLA can unroll and pipeline a loop whose test compares its counter with a constant."""
+    given = {name: value for name, value in zip(names(op.inputs), values, strict=True) if is_known(value)}
+    trips = costs.trips(op, lambda tensor: given.get(tensor.name) if tensor.graph is op.graph else constant_of(tensor))
+    is_plain = trips is not None and trips < 2**31 and is_known(values[CONDITION]) and values[CONDITION]
+    return trips if is_plain and counter_of(inner_graphs(op)[1]).index.dtype.is_integer and trips else None  # type: ignore[union-attr]
+
+
+def _goes_on(emitter: Emitter, op: Operation, cond: Program, values: Any) -> Any:
+    """Once the flag is set the values are junk, and might keep the loop going for ever. So they are in a dry run."""
     (condition,) = emitter.run(cond, values)
-    return dense(condition) & ~dense(emitter.flag)
+    stops = [] if emitter.flag is False else [dense(emitter.flag)]
+    stops += [] if emitter.is_dry is None or is_bounded(op) else [emitter.is_dry]
+    return functools.reduce(lambda going, stop: going & ~stop, stops, dense(condition))
 
 
-def _widened(emitter: Emitter, before: Any, after: Any, position: int, has_room: set[int]) -> Layout:
+def _widened(emitter: Emitter, op: Operation, before: Any, after: Any, position: int, has_room: set[int]) -> Layout:
     """The layout of a loop variable. One that grows gets room once, in the outermost loop."""
     old: Any = layout_of(before)
     new: Any = join(old, layout_of(after))
@@ -142,7 +166,8 @@ def _widened(emitter: Emitter, before: Any, after: Any, position: int, has_room:
         is_growing = is_padded(new) or new.length is None
     if is_growing and position not in has_room and emitter.loop_depth == 1:
         has_room.add(position)
-        return (old if is_padded(old) else new).with_room(emitter.room())
+        layout = old if is_padded(old) else new
+        return layout.with_room(emitter.room(op, layout.item_bytes))
     if new != old and is_padded(old):
         raise Unsupported("a value in it outgrows every buffer")
     return new

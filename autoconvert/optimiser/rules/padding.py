@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation
+from ..algebra import quotient
 from ..emitter import Emitter, rule
 from ..table import CHECKS, ELEMENTWISE, PRODUCTS, REDUCTIONS, outside
 from ..values import MIXED_AXES, Padded, Unsupported, dense, grown, int32, is_known, known, sizes_of
@@ -135,7 +136,7 @@ def reduction(emitter: Emitter, op: Operation, value: Any, axes: Any) -> Any:
     if not dtype.is_floating:
         raise Unsupported("it is a mean of integers over an axis of varying size")
     count = value.length * int(np.prod([value.data.shape[axis] for axis in reduced - {value.axis}]))
-    return [tf.reduce_sum(value.masked(0), sorted(reduced), op.get_attr("keep_dims")) / tf.cast(count, dtype)]
+    return [quotient(tf.reduce_sum(value.masked(0), sorted(reduced), op.get_attr("keep_dims")), tf.cast(count, dtype))]
 
 
 @rule("Transpose", "ExpandDims")
@@ -171,6 +172,6 @@ def range_(emitter: Emitter, op: Operation, start: Any, stop: Any, step: Any) ->
     dtype = op.outputs[0].dtype
     if all(map(is_known, (start, stop, step))) or not dtype.is_integer or known(step) != 1:
         return NotImplemented
-    capacity, length = emitter.room(), int32(dense(stop) - dense(start))
+    capacity, length = emitter.room(op, dtype.size), int32(dense(stop) - dense(start))
     emitter.flag_if(outside(length, capacity + 1) | (dense(stop) < dense(start)))
     return [Padded(dense(start) + tf.range(capacity, dtype=dtype), 0, length)]

@@ -94,6 +94,8 @@ def draw(emitter: Emitter, op: Operation, shape: Any, key: Any, counter: Any, al
     ]
     _check_agrees(op, [shape, np.array([5], "uint64"), np.array([7, 9], "uint64"), algorithm, *limits], make)
     emitter.cost.add_kernel(op, emitter.repeats * math.prod(sizes) * (NORMAL_DRAW if "Normal" in op.type else DRAW))
+    if bounds and all(map(is_known, bounds)) and np.any(bounds[0] >= bounds[1]):
+        raise Unsupported("its range is empty")
     if bounds:
         emitter.flag_if(dense(bounds[0]) >= dense(bounds[1]))
     return [make(shape, *state, algorithm, *map(dense, bounds))]
@@ -109,14 +111,14 @@ def key_and_counter(emitter: Emitter, op: Operation, seed: Any) -> Any:
 @rule("StatelessMultinomial")
 def categorical(emitter: Emitter, op: Operation, logits: Any, count: Any, seed: Any) -> Any:
     logits, seed, dtype = dense(logits), dense(seed), op.outputs[0].dtype
+    if not emitter.target.is_cpu:
+        raise Unsupported("its kernel draws by another method on this device")
     if not 0 < known(count) <= 64:
         raise Unsupported("each of its many samples would scan all the classes")
-    samples = [
-        np.zeros(logits.shape, logits.dtype.as_numpy_dtype),
-        count,
-        np.full(seed.shape, 7, seed.dtype.as_numpy_dtype),
-    ]
-    _check_agrees(op, samples, lambda logits, _, seed: _categorical(logits, known(count), seed, dtype))
+    for value in range(4):
+        uneven = np.random.default_rng(value).normal(size=logits.shape).astype(logits.dtype.as_numpy_dtype)
+        samples = [uneven, count, np.full(seed.shape, 7 * value, seed.dtype.as_numpy_dtype)]
+        _check_agrees(op, samples, lambda logits, _, seed: _categorical(logits, known(count), seed, dtype))
     emitter.flag_if(tf.reduce_any(tf.math.is_nan(logits)) | ~tf.reduce_all(tf.math.is_finite(tf.reduce_max(logits, 1))))
     return [_categorical(logits, known(count), seed, dtype)]
 

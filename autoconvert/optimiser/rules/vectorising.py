@@ -4,17 +4,20 @@ That is so if the loop counts through a known range, and its only other variable
 each iteration sets the item at its own index, and which it never reads.
 """
 
-from collections.abc import Sequence
+import contextlib
+import logging
+import threading
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from ...operators.base.tf_private import Operation, Tensor
-from ...operators.graphs.ordering import LOOPS, changes_state, source
+from ...operators.graphs.ordering import source
 from ..emitter import Emitter
 from ..program import CONDITION, Program, counter_of, is_invariant, names
-from ..table import UNBATCHED
+from ..table import BATCHED
 from ..values import Buffer, Unsupported, dense, is_known
 
 #: All iterations' intermediate values exist at once, so together they may have at most this many elements.
@@ -32,7 +35,22 @@ def _counted(cond: Program, body: Program, values: Sequence[Any]) -> tuple[int, 
 
 
 def _cannot_batch(op: Operation) -> bool:
-    return op.type in LOOPS or op.type in UNBATCHED or (changes_state(op) and op.type not in ("Assert", "If"))
+    return op.type not in BATCHED and not (op.type == "BiasAdd" and op.get_attr("data_format") == b"NHWC")
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """TensorFlow logs errors for an op that it cannot batch, which to us only means that the loop stays one."""
+    thread = threading.get_ident()
+
+    def is_from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    tf.get_logger().addFilter(is_from_elsewhere)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(is_from_elsewhere)
 
 
 def vectorised(emitter: Emitter, cond: Program, body: Program, values: Sequence[Any]) -> list[Any] | None:
@@ -60,12 +78,12 @@ def vectorised(emitter: Emitter, cond: Program, body: Program, values: Sequence[
 
     flag, before = emitter.flag, emitter.cost.largest
     try:
-        with emitter.selecting_arms():
+        with emitter.selecting_arms(), _quietly():
             emitter.cost.largest = 0
             flags, *columns = tf.vectorized_map(
                 iteration, tf.range(count, dtype=body.inputs[position].dtype), False, False
             )
-    except (ValueError, Unsupported):
+    except (ValueError, TypeError, AssertionError, Unsupported):
         # An op has no batched form. What was emitted is unused, and is pruned.
         return None
     finally:
