@@ -13,10 +13,12 @@ from .operators.staging.loops import set_loop_options
 if TYPE_CHECKING:
     from .debugging import check, explain
     from .export import Computation, WrappedGraph, run_tensorflow, to_stablehlo
+    from .installed import install, uninstall
 
 #: Imported on first use, so that importing autoconvert stays quick.
 _LAZY = dict.fromkeys(["check", "explain"], "debugging")
 _LAZY |= dict.fromkeys(["Computation", "WrappedGraph", "run_tensorflow", "to_stablehlo"], "export")
+_LAZY |= dict.fromkeys(["install", "uninstall"], "installed")
 
 
 def __getattr__(name: str) -> Any:
@@ -37,10 +39,12 @@ __all__ = [
     "convert",
     "do_not_convert",
     "explain",
+    "install",
     "run_tensorflow",
     "set_loop_options",
     "to_code",
     "to_graph",
     "to_stablehlo",
+    "uninstall",
     "with_function_scope",
 ]

@@ -1,5 +1,5 @@
 import sys
 
-from .debugging.dumping import main
+from .command_line import main
 
 sys.exit(main())

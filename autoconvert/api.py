@@ -15,21 +15,18 @@ R = TypeVar("R")
 
 
 @overload
-def convert(func: Callable[P, R], input_signature: Any = None, **keywords: Any) -> Function[P, R]: ...
+def convert(func: Callable[P, R], input_signature: Any = None, *options: Any, **keywords: Any) -> Function[P, R]: ...
 
 
 @overload
 def convert(
-    func: None = None, input_signature: Any = None, **keywords: Any
+    func: None = None, input_signature: Any = None, *options: Any, **keywords: Any
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
 
 
 def convert(  # type: ignore[misc]
     func: Any = None,
     input_signature: Any = None,
-    *,
-    fullgraph: bool = False,
-    recursive: bool = True,
     autograph: bool = True,
     jit_compile: bool | None = None,
     reduce_retracing: bool = False,
@@ -39,8 +36,11 @@ def convert(  # type: ignore[misc]
     experimental_relax_shapes: bool | None = None,
     experimental_compile: bool | None = None,
     experimental_follow_type_hints: bool | None = None,
+    *,
+    fullgraph: bool = False,
+    recursive: bool = True,
 ) -> Any:
-    """Compile a function into a graph that does what it does eagerly. Takes the keywords of `tf.function`.
+    """Compile a function into a graph that does what it does eagerly. Takes the options of `tf.function`.
 
     What a graph cannot do runs in Python, or with `fullgraph=True` raises `ConversionError`.
     With `recursive=False` only the function itself is converted, and with `autograph=False` not even that.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import sys
 import threading
 import types
@@ -9,6 +10,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
+import numpy as np
 import tensorflow as tf
 
 from .breaks.fallback import Fallback, placed_in
@@ -20,6 +22,7 @@ from .operators.base.interpreter import compiler_settings
 from .operators.base.options import Options
 from .operators.base.tf_private import BaseFunction, executing_eagerly, functions_run_eagerly
 from .operators.boundary.library_calls import call_library
+from .operators.state import structures
 from .operators.state.threads import STATE_LOCK
 from .operators.state.tracer import Tracer, current
 from .optimiser import compiling_at_once
@@ -110,6 +113,16 @@ class Function(BaseFunction, Generic[P, R]):
             for _ in range(3):
                 self(*args, **kwargs)
 
+    def __getattr__(self, name: str) -> Any:
+        """After `model = convert(model)`, the model's attributes are still in reach."""
+        if name.startswith("_") or "_target" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self._target, name)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.__wrapped__)
+
     def checked(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any]]:
         return self.parameters.checked(args, kwargs)
 
@@ -152,10 +165,20 @@ class Function(BaseFunction, Generic[P, R]):
         if self._jit_compile or self._attributes:
             return call_library(super().__call__, args, kwargs)
         args, kwargs, _ = self.parameters.checked(args, kwargs)
-        target = self.converted()
-        if current.tracer and (self._owner or current.tracer.is_outside(self)):
-            current.tracer.explore(self._target)
-        return (current.tracer.call(target) if current.tracer else target)(*args, **kwargs)
+        tracer, target = current.tracer, self.converted()
+        if tracer is None or not tracer.is_ours or self.name in tracer.lessons.wants_tensors:
+            args, kwargs = structures.map_leaves(_array_as_tensor, (args, kwargs))
+        self.dispatcher.note_inlined(args, kwargs)
+        if tracer is None:
+            return target(*args, **kwargs)
+        if self._owner or tracer.is_outside(self):
+            tracer.explore(self._target)
+        try:
+            return tracer.call(target)(*args, **kwargs)
+        except AttributeError as error:
+            if isinstance(getattr(error, "obj", None), np.ndarray):
+                tracer.lessons.wants_tensors.learn(self.name)
+            raise
 
     def _trace_concretely(self, args: tuple, kwargs: dict[str, Any]) -> Any:
         self.dispatcher.history.count += 1
@@ -193,7 +216,7 @@ class Function(BaseFunction, Generic[P, R]):
 
     def _list_all_concrete_functions(self) -> list[Any]:
         if self.input_signature is None:
-            for args, kwargs in filter(None, list(self.dispatcher.signatures.values())):
+            for args, kwargs in self.dispatcher.saved_signatures():
                 self.get_concrete_function(*args, **kwargs)
         return super()._list_all_concrete_functions()
 
@@ -238,6 +261,10 @@ class Function(BaseFunction, Generic[P, R]):
         for name in getattr(self, "__qualname__", "").split("."):
             found = getattr(found, name, None)
         return self.__qualname__ if found is self else (Function, (self._target, self._options, self._keywords))
+
+
+def _array_as_tensor(value: object) -> object:
+    return tf.constant(value) if type(value) is np.ndarray and value.dtype.kind in "biufc" else value
 
 
 def _forwarder(function: Callable[[], Any]) -> Callable[..., Any]:

@@ -21,7 +21,7 @@ from .datatypes.shapes import shape_of, shape_of_composite
 from .items import get_item, set_item
 from .staging.branches import branch
 from .staging.choices import on_options, present
-from .state import keras_objects
+from .state import keras_objects, variable_arguments
 from .state.hidden_state import read_deeply, read_if_view
 from .state.slots import Attribute, Computed, Listing, Shadowing, attribute_slot, class_member
 from .state.tracer import Tracer, active
@@ -63,6 +63,7 @@ def get_attribute(owner: Any, name: str, in_part: bool = False) -> Any:
         return _get_static(tracer, owner, name)
     if kind is super:
         return _get_inherited(tracer, owner, name)
+    variable_arguments.note_attribute(owner, name)
     if is_tensor(owner) or isinstance(owner, (Staged, str, tuple)) and not is_users(owner):
         return getattr(owner, name)
     tracer.identities.check_current(owner)

@@ -41,6 +41,7 @@ from .state.hidden_state import read_compared
 from .state.slots import Item, Membership
 from .state.structures import compares_in_graph
 from .state.tracer import active, current
+from .state.variable_arguments import pin
 
 RICH = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
 _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
@@ -112,6 +113,9 @@ def _tensor_equality(function: Any, left: Any, right: Any) -> Any:
 
 
 def _is(left: Any, right: Any) -> Any:
+    if left is not None and right is not None:
+        pin(active(), left)
+        pin(active(), right)
     if left is right:
         return True
     if type(right) in (Choice, Weak) and type(left) is not Choice:

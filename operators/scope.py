@@ -78,7 +78,7 @@ class FunctionScope(Machinery):
             tracer.paths.setdefault(id(value), name)
             read_if_view(tracer, value)
         if not self._is_root and self._from_library and _is_staged_by_library(tracer.blocks[-1]):
-            stack.enter_context(changing_nothing(tracer, [self._uses, list(arguments.values())]))
+            stack.enter_context(changing_nothing(tracer, [self._uses]))
         self.observe(tracer)
         self._block = Block([list(arguments.values()), self.options.sink], Variables(self.shared), is_function=True)
         tracer.scopes.append(self)

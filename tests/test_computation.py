@@ -5,6 +5,8 @@ Release 0.1 wrote those in `release_0_1/`, and `malformed_recursive.pb` is damag
 
 import pathlib
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -137,3 +139,21 @@ def test_files_of_release_0_1_open():
 def test_function_that_calls_itself_is_malformed(trusted):
     with pytest.raises(ValueError, match="calls itself"):
         Computation.from_bytes(saved("malformed_recursive"), trusted)
+
+
+def test_wrong_graphs_load_or_raise_value_error():
+    script = pathlib.Path(__file__).with_name("wrong_graphs.py")
+    done = subprocess.run([sys.executable, script, "0", "400"], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0 and 0 < int(done.stdout.split()[1]) < 400, done.stderr[-500:]
+
+
+def test_computation_with_a_call_and_a_check_inside_a_converted_function():
+    def checked(x):
+        if x < 0:
+            raise ValueError("negative")
+        return tf.function(tf.square, autograph=False)(x)
+
+    data = Computation.from_function(checked, tf.float32).to_bytes()
+    computation = Computation.from_bytes(data)
+    assert str(pathlib.Path(__file__).parent).encode() not in data
+    assert convert(lambda x: computation(x) + 1, fullgraph=True)(c(3.0)) == 10

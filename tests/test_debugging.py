@@ -15,7 +15,7 @@ from oracle import c, define
 
 import autoconvert
 from autoconvert import check, convert, do_not_convert, explain
-from autoconvert.debugging.dumping import main
+from autoconvert.command_line import main
 
 SCRIPT = """\
 import tensorflow as tf, autoconvert

@@ -40,7 +40,9 @@ def test_layers():
         if layer in ("converters", "operators"):
             assert all(name.split(".")[1] == layer for name in used if name.startswith("autoconvert")), module
         assert layer != "converters" or not any(name.startswith("tensorflow") for name in used), module
-        assert module.endswith("tf_private") or not any(name.startswith("tensorflow.") for name in used), module
+        assert module.endswith(("tf_private", "tf_functions")) or not any(
+            name.startswith("tensorflow.") for name in used
+        ), module
 
 
 def test_folders_of_operators_import_only_those_before_them():

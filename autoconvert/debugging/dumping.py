@@ -21,17 +21,7 @@ from ..frontend.conversion import convert_tree, function_behind
 from ..frontend.source import SourceError
 
 
-def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="autoconvert")
-    dump = parser.add_subparsers(required=True, dest="command").add_parser(
-        "dump", help="print a function's generated source"
-    )
-    dump.add_argument("target", help="FILE.py:NAME or package.module:Class.method")
-    views = dump.add_mutually_exclusive_group()
-    views.add_argument("--beside", action="store_true", help="beside the original")
-    views.add_argument("--passes", action="store_true", help="after each pass that changes it")
-    views.add_argument("--tree", action="store_true", help="as a syntax tree")
-    arguments = parser.parse_args(argv)
+def dump(arguments: argparse.Namespace) -> int:
     stages: dict[str, str] = {}
     try:
         function = function_behind(_find(arguments.target))

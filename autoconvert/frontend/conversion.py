@@ -18,7 +18,7 @@ from .. import converters, operators
 from ..operators.base.errors import ConversionError, Location
 from ..operators.base.frame_hooks import unwatched
 from ..operators.base.interpreter import compiler_settings
-from ..operators.base.libraries import STATELESS_LIBRARIES, is_marked, is_users, mark_converted
+from ..operators.base.libraries import STATELESS_LIBRARIES, is_marked, is_users, mark_converted, package_of
 from ..operators.base.options import Options, features_of
 from ..operators.boundary.resolution import is_converted
 from ..operators.state.interception import without_interception
@@ -158,7 +158,10 @@ def convert_for_tracing(target: Any, options: Options) -> Any:
     """As `convert_callable`, but what is a library's, has no source or must not be converted stays as it is."""
 
     def convert(function: Any, options: Options) -> Any:
-        is_left_alone = not is_users(function) or is_marked(function) or inspect.isgeneratorfunction(function)
+        # A library makes a closure for `tf.function` as a user would, and counts on its being converted.
+        is_written_for_us = "<locals>" in function.__qualname__ and package_of(function).endswith("keras")
+        is_left_alone = not (is_users(function) or is_written_for_us) or is_marked(function)
+        is_left_alone = is_left_alone or inspect.isgeneratorfunction(function)
         return function if is_left_alone else convert_callee(function, options)
 
     return convert_callable(target, options, convert)

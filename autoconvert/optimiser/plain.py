@@ -1,7 +1,8 @@
 """The plain graph, which TensorFlow's executor runs op by op. It is the reference for compiled code."""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -11,14 +12,25 @@ from ..operators.base.tf_private import FlatFunction, Operation, Tensor, device_
 from ..operators.graphs.ordering import LOOPS
 from . import costs
 from .program import Program, names
-from .random_state import RandomState
+from .random_state import RandomState, keeps_its_numbers
+
+
+class Original(NamedTuple):
+    """For a graph that TensorFlow has traced, and whose plain run has to stay TensorFlow's."""
+
+    call: Callable[[list[Tensor], str], list[Tensor]]
+    #: None of its random ops has drawn yet.
+    is_new: bool
 
 
 class Plain:
-    def __init__(self, program: Program, attributes: dict[str, Any], jit_compile: bool | None) -> None:
-        self.program, self._streams, self.states = program, [], []
-        if not jit_compile and any(not op.device for op in program.random_ops):
-            state = RandomState()
+    def __init__(
+        self, program: Program, attributes: dict[str, Any], jit_compile: bool | None, original: Original | None
+    ) -> None:
+        self.program, self._streams, self.states, self._original = program, [], [], original
+        may_move = original is None or (original.is_new and all(map(keeps_its_numbers, program.random_ops)))
+        if not jit_compile and may_move and any(not op.device for op in program.random_ops):
+            state = RandomState(shares_seeds=original is None)
             self.program, self._streams = state.whole(program, program.inputs), list(state.streams.values())
             self.states = tf_private.captured_inputs(self.program.graph)
         self._attributes, self._is_measured = attributes, jit_compile is None and not attributes
@@ -45,11 +57,13 @@ class Plain:
         """It also returns the counters of those loops."""
         outputs = self.program.outputs + [loop.outputs[0] for loop in self._costs[1]]
         with tf_private.with_signature(self.program.graph, self.program.inputs, outputs) as graph:
-            return FlatFunction(graph, self._attributes)
+            return FlatFunction(graph, self._attributes, is_exact=self._original is None)
 
     def run(self, inputs: list[Tensor]) -> tuple[list[Tensor], float]:
         """The outputs, and an estimate of the executor's overhead."""
-        outputs, (overhead, loops) = self.function(inputs, device_name()), self._costs
+        overhead, loops = self._costs
+        function = self._original.call if self._original and not (loops or self._streams) else self.function
+        outputs = function(inputs, device_name())
         for loop in reversed(loops):
             count = int(peek(outputs.pop()))
             overhead += count * loops[loop]

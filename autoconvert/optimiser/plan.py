@@ -16,7 +16,7 @@ from . import costs
 from .background import Job
 from .batches import BatchShapes
 from .compiling import Compiled, compile_program
-from .plain import Plain
+from .plain import Original, Plain
 from .program import Program
 from .regions import Region
 from .target import Target, compiles_everything, has_gpu
@@ -84,8 +84,10 @@ class Version:
 
 
 class Plan:
-    def __init__(self, program: Program, attributes: dict[str, Any], jit_compile: bool | None) -> None:
-        self.plain = Plain(program, attributes, jit_compile)
+    def __init__(
+        self, program: Program, attributes: dict[str, Any], jit_compile: bool | None, original: Original | None = None
+    ) -> None:
+        self.plain = Plain(program, attributes, jit_compile, original)
         self.program = self.plain.program
         # A copy of such an op would start its stream again.
         self.refusals = [(op, "its stream of numbers belongs to its kernel") for op in self.program.random_ops]
@@ -98,6 +100,7 @@ class Plan:
         self._has_gpu = has_gpu()
         self.fallbacks = 0
         self.failures: list[str] = []
+        self.on_change: Callable[[Plan], None] = lambda plan: None
 
     def _key(self, device: str, shapes: list[Any]) -> tuple:
         if self._padded:
@@ -219,6 +222,7 @@ class Plan:
             self.note_failure(compiled.failure)
         if compiled.cannot_pad:
             self._padded, self._versions = {}, {}
+        self.on_change(self)
 
     def note_failure(self, failure: str) -> None:
         self.failures.append(failure)

@@ -55,6 +55,17 @@ class Program:
         """Whether a run that fails may already have changed something."""
         return any(map(has_effect, self.all_operations()))
 
+    def runs_every_effect(self) -> bool:
+        """TensorFlow runs only what the outputs need, and a graph that was pruned or imported may have more."""
+        reached: set[Operation] = set()
+        pending = [*(tensor.op for tensor in self.outputs), *self.graph.control_outputs]
+        while pending:
+            if (op := pending.pop()) not in reached:
+                reached.add(op)
+                pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+        unreached = (op for op in self.graph.get_operations() if op not in reached)
+        return not any(changes_state(op) and not draws_random_numbers(op) for op in unreached)
+
     def live_operations(self) -> list[Operation]:
         """The ops that the outputs or an effect need, in program order."""
         ops = program_order(self.graph)
@@ -93,7 +104,7 @@ def names(tensors: Iterable[Tensor]) -> list[str]:
 def inner_graphs(op: Operation) -> list[Graph]:
     if op.type in CALLS:
         return list(filter(None, [tf_private.called_graph(op)]))
-    return tf_private.subgraphs(op) if op.type in BRANCHES + LOOPS else []
+    return tf_private.subgraphs(op) or tf_private.import_subgraphs(op) if op.type in BRANCHES + LOOPS else []
 
 
 def bodies(op: Operation) -> list[Program]:

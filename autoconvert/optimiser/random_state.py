@@ -42,8 +42,14 @@ def _seeded_stream(kind: str, dtype: tf.DType, seed: int, second_seed: int) -> _
     return _Stream(seed, second_seed)
 
 
+def keeps_its_numbers(op: Operation) -> bool:
+    """Whether no program could tell the op's own stream from the one that replaces it."""
+    return op.type in (*_STATELESS, "RandomUniformInt") or not (op.get_attr("seed") or op.get_attr("seed2"))
+
+
 class RandomState(Copier):
-    def __init__(self) -> None:
+    def __init__(self, shares_seeds: bool) -> None:
+        self._shares_seeds = shares_seeds
         self.streams: dict[Operation, _Stream] = {}
 
     def looks_inside(self, op: Operation) -> bool:
@@ -76,7 +82,8 @@ class RandomState(Copier):
         if op not in self.streams:
             seeds = op.get_attr("seed"), op.get_attr("seed2")
             if any(seeds):
-                self.streams[op] = _seeded_stream(op.type, op.outputs[0].dtype, *seeds)
+                kind = op.type, op.outputs[0].dtype
+                self.streams[op] = _seeded_stream(*kind, *seeds) if self._shares_seeds else _Stream(*seeds)
             else:
                 self.streams[op] = _Stream(secrets.randbits(63), secrets.randbits(63))
         delta = tf.constant(count, tf.uint64) if isinstance(count, int) else tf.cast(count, tf.uint64)

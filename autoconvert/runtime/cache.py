@@ -7,6 +7,7 @@ like an argument, and each structure of it has a `Variant`. There, shapes and nu
 import dataclasses
 import functools
 import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..operators.state.slots import Shadowing
 from ..operators.state.structures import split
 from ..tracing.request import Needs, Request
 from .guards import Guard, SlotReference
-from .signatures import Call, identity_parts
+from .signatures import Call, Signature, identity_parts
 from .traces import Break, Trace
 
 #: A dimension or a number becomes an input when it takes this many different values.
@@ -42,6 +43,9 @@ class Entry:
     #: The numbers that are constants of the trace, by position. The others are inputs.
     fixed: dict[int, Any]
     loose: list[int]
+    #: A SavedModel needs a graph for each number that was passed.
+    numbers_seen: set[tuple] = dataclasses.field(default_factory=set)
+    signature_with: Callable[[Sequence[Any]], Signature | None] = lambda numbers: None
 
     @classmethod
     def of(cls, trace: Trace | Break, request: Request) -> "Entry":
@@ -50,7 +54,11 @@ class Entry:
         return cls(trace, request.shapes, fixed, loose)
 
     def run(self, call: Call) -> Any:
-        return self.trace.run(call, self.inputs(call) if self.loose else call.tensors)
+        if not self.loose:
+            return self.trace.run(call, call.tensors)
+        if len(self.numbers_seen) < CAPACITY and not call.state_key:
+            self.numbers_seen.add(tuple(call.numbers))
+        return self.trace.run(call, self.inputs(call))
 
     def accepts(self, call: Call) -> bool:
         for position, number in self.fixed.items():

@@ -5,8 +5,10 @@ import threading
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import tensorflow as tf
+
 from ..operators.base.errors import ConversionError
-from ..operators.base.tf_private import distribution_context
+from ..operators.base.tf_private import EagerTensor, SymbolicTensor, distribution_context
 from ..operators.state.threads import STATE_LOCK
 from ..operators.state.tracer import Tracer
 from ..optimiser import Plan
@@ -15,7 +17,7 @@ from ..tracing.recording import Aliased
 from ..tracing.request import Request, Settings
 from .cache import PATIENCE, Entry, Family, remember
 from .history import Change, History
-from .signatures import ArrayMode, Call, saved_signature
+from .signatures import ArrayMode, Call, saved_signature, signature_maker
 from .traces import Break, Trace
 from .turns import Clock, in_turn, is_callback, tracing_alone
 
@@ -160,6 +162,19 @@ class Dispatcher:
         if key not in self.signatures:
             remember(self.signatures, key, saved_signature(call, call.shapes))
 
+    def note_inlined(self, args: tuple, kwargs: dict[str, Any]) -> None:
+        """For a call that becomes part of another function's graph."""
+        leaves = tf.nest.flatten([args, kwargs])
+        if all(type(leaf) in (SymbolicTensor, EagerTensor, bool, int, float, str, type(None)) for leaf in leaves):
+            self.note_signature(args, kwargs)
+
+    def saved_signatures(self) -> list[tuple[list[Any], dict[str, Any]]]:
+        """The arguments of the calls so far, with specs for tensors."""
+        found = list(self.signatures.values())
+        for entry in self._entries():
+            found += [entry.signature_with(numbers) for numbers in list(entry.numbers_seen)]
+        return list(filter(None, found))
+
     def _keep(self, attempt: Attempt) -> None:
         """A call that fails teaches nothing, so one bad input does not slow down all later calls."""
         request, call = attempt.request, attempt.request.call
@@ -171,16 +186,19 @@ class Dispatcher:
         family.variant(request.keys[2]).needs = request.needs
         if attempt.later:
             family.add(entry := Entry.of(attempt.later, request), request.keys[2])
+            entry.signature_with = signature_maker(call, request.shapes)
             remember(
                 self.signatures,
                 (call.key, tuple(entry.shapes), *entry.fixed.values()),
                 saved_signature(call, request.shapes),
             )
 
-    def plans(self) -> list[Plan]:
+    def _entries(self) -> list[Entry]:
         variants = [variant for family in list(self._families.values()) for variant in family.variants.values()]
-        traces = [entry.trace for variant in variants for entry in variant.entries]
-        return [trace.plan for trace in traces if isinstance(trace, Trace)]
+        return [entry for variant in variants for entry in variant.entries]
+
+    def plans(self) -> list[Plan]:
+        return [entry.trace.plan for entry in self._entries() if isinstance(entry.trace, Trace)]
 
     def fallbacks(self) -> int:
         return sum(plan.fallbacks for plan in self.plans())

@@ -69,6 +69,8 @@ class History:
                 return Change(reason)
             culprit = owners[at] if at < len(owners) else paths[-1] if paths else "a keyword argument"
             return Change(reason, culprit, self._steps.get(str(culprit)))
+        if call.variables:
+            return Change("it was passed another variable, which it tells apart from the first", "a variable")
         return Change("a gradient tape needed it, or other arguments were one object", "the tape")
 
     def _other_arguments(self, call: Call) -> Change:
@@ -85,7 +87,7 @@ class History:
         excess = (
             -1 if change.culprit is None else self._causes[change.culprit] - _FREE_TRACES - self.hits // _HITS_PER_TRACE
         )
-        fingerprint = tuple(call.shapes), tuple(call.numbers)
+        fingerprint = tuple(call.shapes), tuple(call.numbers), tuple(map(id, call.variables))
         misses = family.missed.get(fingerprint, 0)
         if excess < 0 or (change.is_in_call and misses >= (1 if excess < _FREE_TRACES else _HITS_PER_TRACE)):
             return

@@ -33,6 +33,7 @@ from ..operators.staging.forms import (
 from ..operators.staging.rows import Sequential
 from ..operators.state import heap, structures
 from ..operators.state.tracer import Tracer
+from ..operators.state.variable_arguments import pin
 from .guards import reference
 
 #: From the outputs and the `Call`, to a value. The call's `seen` also keeps the objects that have been built.
@@ -150,6 +151,7 @@ class Loaders:
         return lambda outputs, call: outputs[at]
 
     def _constant(self, value: Any) -> Loader:
+        pin(self._tracer, value)
         if type(value) is Reading:
             value = value.freeze()
         if not self._tracer.is_outside(value):

@@ -4,7 +4,7 @@ import dataclasses
 import enum
 import functools
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from ..operators.base import tensor_lists, tf_private
 from ..operators.base.libraries import is_users, package_of
-from ..operators.base.tf_private import EagerTensor, SymbolicTensor, Tensor, dtype_number, shape_tuple
+from ..operators.base.tf_private import EagerTensor, PlainVariable, SymbolicTensor, Tensor, dtype_number, shape_tuple
 from ..operators.base.values import UNBOUND, StagedArray, is_composite
 from ..operators.state import structures
 
@@ -61,6 +61,16 @@ class Identity(NamedTuple):
     ids: tuple[int, ...]
 
 
+class Variable(NamedTuple):
+    """A plain variable, and the first position at which it comes up in the call's own."""
+
+    dtype: int
+    shape: tuple[int | None, ...] | None
+    is_trainable: bool
+    device: str
+    position: int
+
+
 class Alias(NamedTuple):
     """A container that has come up before in this call."""
 
@@ -94,6 +104,7 @@ class Call:
         "shapes",
         "state_key",
         "tensors",
+        "variables",
     )
     #: Equal for the calls of one `Family`.
     key: tuple
@@ -107,7 +118,9 @@ class Call:
         self.arrays: dict[int, Any] = {}
         self.array_mode = array_mode
         self.numbers: list[Any] = []
+        self.state_key = ()
         self.objects: list[Any] = []
+        self.variables: list[tf.Variable] = []
         #: The mutable containers, to which the function's changes are written back.
         self.containers: list[Any] = []
         self.seen: dict[int, Any] = dict.fromkeys(by_identity) if by_identity else {}
@@ -141,6 +154,8 @@ class Call:
                 keys.append((structures.TUPLE, self.flatten(value)))
             elif kind is np.ndarray and value.dtype.kind in "fiub" and self.array_mode is ArrayMode.INPUT:
                 keys.append(self._flatten_array(value))
+            elif kind is PlainVariable:
+                keys.append(self._flatten_variable(value))
             elif _goes_by_identity(kind):
                 self.objects.append(value)
                 keys.append(_new_key(Identity, ((id(value),),)))
@@ -151,6 +166,12 @@ class Call:
     def _flatten_attached(self, tensor: Tensor) -> Any:
         dtype, attached = dtype_number(tensor), tf_private.attachments(tensor)
         return Attached(tuple(attached), (dtype, *self.flatten(attached.values()))) if attached else dtype
+
+    def _flatten_variable(self, variable: tf.Variable) -> Variable:
+        position = self.seen.setdefault(id(variable), len(self.variables))
+        if position == len(self.variables):
+            self.variables.append(variable)
+        return _new_key(Variable, (*tf_private.variable_kind(variable), position))
 
     def _flatten_array(self, array: np.ndarray | np.generic) -> Any:
         self.arrays[len(self.tensors)] = array
@@ -231,9 +252,12 @@ def _is_hashable(value: Any) -> bool:
 class Rebuilder:
     """The reverse of `Call.flatten`, with stand-ins for the tensors and numbers."""
 
-    def __init__(self, call: Call, tensors: Iterator[Any], numbers: Iterator[Any], as_specs: bool = False) -> None:
+    def __init__(
+        self, call: Call | None, tensors: Iterator[Any], numbers: Iterator[Any], as_specs: bool = False
+    ) -> None:
         self._as_specs = as_specs
-        self._tensors, self._numbers, self._objects = tensors, numbers, iter(call.objects)
+        self._tensors, self._numbers, self._objects = tensors, numbers, iter(call.objects if call else ())
+        self._variables = call.variables if call else []
         #: The copies that can change, in the order of the call's own, and those that cannot.
         self.containers: list[Any] = []
         self.immutables: list[Any] = []
@@ -254,6 +278,8 @@ class Rebuilder:
             return tensor if self._as_specs else tf_private.attach(tensor, dict(zip(key.names, attached, strict=True)))
         if type(key) is Identity:
             return next(self._objects)
+        if type(key) is Variable:
+            return self._variables[key.position]
         if type(key) is Alias:
             return self.containers[key.position]
         if type(key) is Parts:
@@ -275,14 +301,24 @@ class Rebuilder:
         return value
 
 
-def saved_signature(call: Call, shapes: list[Any]) -> tuple[list[Any], dict[str, Any]] | None:
-    """The arguments with specs in place of tensors, unless one is an object that cannot be saved."""
-    if call.objects:
-        return None
-    specs = map(tf.TensorSpec, shapes, [tensor.dtype for tensor in call.tensors])
-    rebuilder = Rebuilder(call, specs, iter(call.numbers), as_specs=True)
-    args, kwargs = ([rebuilder.rebuild(key) for key in keys] for keys in call.key[:2])
-    return args, kwargs[0] if kwargs else {}
+Signature = tuple[list[Any], dict[str, Any]]
+
+
+def signature_maker(call: Call, shapes: list[Any]) -> Callable[[Sequence[Any]], Signature | None]:
+    """From numbers to the arguments with specs in place of tensors, unless one is an object that cannot be saved."""
+    specs = list(map(tf.TensorSpec, shapes, [tensor.dtype for tensor in call.tensors]))
+    keys, has_objects = call.key[:2], bool(call.objects or call.variables)
+
+    def make(numbers: Sequence[Any]) -> Signature | None:
+        rebuilder = Rebuilder(None, iter(specs), iter(numbers), as_specs=True)
+        args, kwargs = ([rebuilder.rebuild(key) for key in part] for part in keys)
+        return args, kwargs[0] if kwargs else {}
+
+    return (lambda numbers: None) if has_objects else make
+
+
+def saved_signature(call: Call, shapes: list[Any]) -> Signature | None:
+    return signature_maker(call, shapes)(call.numbers)
 
 
 def numbers_in(key: object) -> int:

@@ -13,7 +13,7 @@ from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError, Location, made_at, raised_at, uninterrupted, with_traceback_at
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.libraries import is_users
-from ..operators.base.tf_private import Operation, Tensor, could_record
+from ..operators.base.tf_private import Operation, Tensor, could_record, device_name
 from ..operators.graphs.dataflow import certainly_upstream, is_gathered_in_block, upstream
 from ..operators.graphs.ordering import BRANCHES, LOOPS, program_order, source
 from ..operators.staging import checks
@@ -22,11 +22,13 @@ from ..operators.state.threads import STATE_LOCK
 from ..optimiser import NeedsExecutor, Plan, Program
 from ..optimiser.program import all_operations, has_effect
 from ..optimiser.recording import Recorded, can_record
+from ..optimiser.target import compiles_everything
 from .guards import SlotReference, seed_guard
 from .results import Loader
 from .signatures import Call
 from .turns import Clock, turns_for
 from .undo import Undo
+from .variables import PassedVariables
 
 _FEWEST_RECORDED = 12
 _RUNTIME_DETAIL = re.compile(r"\{\{.*?\}\}|\[\[.*", re.DOTALL)
@@ -86,6 +88,7 @@ class Trace:
     is_closed: bool = False
     #: The ids of the outside objects that it uses, if it also changes any and is passed containers.
     reached: frozenset[int] = frozenset()
+    variables: PassedVariables | None = None
 
     def prepare(self, attributes: dict[str, Any], jit_compile: bool | None) -> None:
         self.captures = tf_private.captured_inputs(self.program.graph)
@@ -105,6 +108,8 @@ class Trace:
                 return False
         if self.reached and not self.reached.isdisjoint(call.seen):
             return False
+        if call.variables and not (self.variables and self.variables.suit(call.variables)):
+            return False
         if self.suits_arguments and not self.suits_arguments(call.tensors):
             return False
         return self.is_differentiable or not could_record()
@@ -113,7 +118,10 @@ class Trace:
         saved: list[Tensor] = []
         save = self._saving(self.undo, saved) if self.undo else None
         try:
-            inputs = inputs + (tf_private.captured_inputs(self.program.graph) if self._defers else self.captures)
+            captures = tf_private.captured_inputs(self.program.graph) if self._defers else self.captures
+            inputs = inputs + (
+                self.variables.put_in(captures, call.variables) if call.variables and self.variables else captures
+            )
             if could_record():
                 outputs = self._run_recorded(inputs, call, save)
             else:
@@ -158,6 +166,8 @@ class Trace:
 
     def _run_recorded(self, inputs: list[Tensor], call: Call, save: Callable[[], None] | None) -> list[Tensor]:
         """The caller's tape has to see the graph."""
+        if self.is_closed and compiles_everything(device_name()):
+            raise NeedsExecutor
         unsure = self._used_on_some_paths if self.is_closed and self._watched and not self._can_record else ()
         if any(inputs[at].dtype == tf.resource for at in unsure):
             # The tape must not even come to watch such a variable.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..operators.base.interpreter import compiler_settings
-from ..operators.state.lessons import Retrace
+from ..operators.state.lessons import Lessons, Retrace
 from ..operators.state.tracer import Tracer
 from ..runtime.signatures import ArrayMode
 from ..runtime.traces import Trace
@@ -46,6 +46,8 @@ def best_attempt(request_for: Callable[[ArrayMode | None], Request]) -> Attempt:
             failed = None
         except Refused as refused:
             failed = Failed(request, refused)
+            if plain := _with_plain_shapes(request, refused):
+                return plain
             if refused.refusal.is_final and (request.settings.can_break or modes):
                 break
         if failed and failed.refusal.kind != "eager-only" and ArrayMode.TENSOR in modes:
@@ -57,6 +59,19 @@ def best_attempt(request_for: Callable[[ArrayMode | None], Request]) -> Attempt:
     if failed:
         raise failed
     return attempts[-1]
+
+
+def _with_plain_shapes(request: Request, refused: Refused) -> Attempt | None:
+    """For a library that needs a size as a number, where `tf.function` too would not know it."""
+    if not refused.refusal.is_in_library or refused.refusal.is_final or request.shapes != request.exact_shapes:
+        return None
+    lessons = Lessons(can_retrace=True)
+    lessons.has_plain_shapes = True
+    try:
+        attempt = _attempt(dataclasses.replace(request, lessons=lessons))
+    except Refused:
+        return None
+    return None if attempt.doubts else attempt
 
 
 def _attempt(request: Request) -> Attempt:

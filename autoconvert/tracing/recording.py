@@ -34,6 +34,7 @@ from ..runtime.results import Loaders, constant_loader
 from ..runtime.signatures import Rebuilder
 from ..runtime.traces import Trace, Write
 from ..runtime.undo import undo_for
+from ..runtime.variables import PassedVariables
 from .request import Request
 from .variables import Creator
 
@@ -81,6 +82,7 @@ def trace_once(request: Request) -> tuple[Trace, Tracer]:
         subgraphs.finish(graph, inputs, trace.program.outputs)
     trace.program = Program.of(graph)
     trace.prepare(settings.attributes, settings.jit_compile)
+    trace.variables = PassedVariables(request.call.variables, trace.captures, tracer, is_fixed=trace.undo is not None)
     return trace, tracer
 
 

@@ -82,7 +82,8 @@ class ConversionError(Exception):
     ) -> None:
         super().__init__(cause)
         self.cause, self.kind, self.fix, self.variable = cause, kind, fix, variable
-        self.location = own_location(location or user_location())
+        self.location = own_location(place := location or user_location())
+        self.is_in_library = is_installed(place.filename)
         #: Tracing again, with constants in place of inputs or a loop unrolled, would not help.
         self.is_final = is_final
         #: The program builds something here, which later calls may well find done.

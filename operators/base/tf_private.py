@@ -1,11 +1,11 @@
-"""Every use of TensorFlow's private API, except the attributes that `Function` inherits."""
+"""Every use of TensorFlow's private API, except `tf_functions.py` and the attributes that `Function` inherits."""
 
 import contextlib
 import functools
 import itertools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -57,8 +57,9 @@ ANONYMOUS = context.anonymous_name()
 PrunedFunction = wrap_function.WrappedFunction
 op_definition = op_def_registry.get
 FuncGraph = func_graph.FuncGraph
-BaseFunction = tf.__internal__.function.Function
+BaseFunction: TypeAlias = tf.__internal__.function.Function
 BaseVariable = resource_variable_ops.BaseResourceVariable
+PlainVariable = resource_variable_ops.ResourceVariable
 ListWrapper = data_structures.ListWrapper
 ControlDependencies = auto_control_deps.AutomaticControlDependencies
 
@@ -130,6 +131,10 @@ def variable_spec(handle: Tensor) -> tf.TensorSpec | None:
     return tf.TensorSpec(tf.TensorShape(entries[0].shape), entries[0].dtype) if len(entries) == 1 else None
 
 
+def variable_kind(variable: tf.Variable) -> tuple[int, tuple[int | None, ...] | None, bool, str]:
+    return variable._dtype._type_enum, variable._shape._dims, variable._trainable, variable._handle.device
+
+
 def is_variable_handle(handle: Tensor) -> bool:
     """Rather than that of an iterator, a table or a writer."""
     return type(handle) is EagerTensor and variable_spec(handle) is not None
@@ -190,6 +195,20 @@ def subgraphs(op: Operation) -> list[Graph]:
     """The arms of an `If`, or the condition and the body of a `While`."""
     names = ("_true_graph", "_false_graph") if op.type.endswith("If") else ("_cond_graph", "_body_graph")
     return [getattr(op, name) for name in names if hasattr(op, name)]
+
+
+def import_subgraphs(op: Operation) -> list[Graph]:
+    """Those of an op that was loaded from a file, which has only their definitions."""
+    if not hasattr(op, "imported_graphs"):
+        is_branch = op.type.endswith("If")
+        names = [op.get_attr(role).name for role in (("then_branch", "else_branch") if is_branch else ("cond", "body"))]
+        operands = op.inputs[is_branch:]
+        shapes = [tensor.shape for tensor in (operands if is_branch else op.outputs)]
+        op.imported_graphs = [control_flow_util_v2.get_func_graph(op, shapes, name) for name in names]
+        for graph in op.imported_graphs:
+            for operand, tensor in zip(operands, graph.inputs, strict=True):
+                copy_handle_data(operand, tensor)
+    return op.imported_graphs
 
 
 def called_graph(op: Operation) -> Graph | None:
@@ -358,14 +377,14 @@ not_recording = recording.stop_recording
 class FlatFunction:
     """A graph, registered with the runtime and called with none of `tf.function`'s overhead."""
 
-    def __init__(self, graph: Graph, attributes: dict[str, Any]) -> None:
+    def __init__(self, graph: Graph, attributes: dict[str, Any], is_exact: bool = True) -> None:
         is_compiled = bool(attributes.get("_XlaMustCompile"))
         name = f"__inference_{graph.name}_{ops.uid()}"
         self._function = atomic_function.from_func_graph(name, graph, attributes)
         self._name, self._count, self._attributes = name, len(graph.outputs), attributes
         self._context = context.context()
         self._context.ensure_initialized()
-        with exact_arithmetic():
+        with exact_arithmetic() if is_exact else contextlib.nullcontext():
             options = () if is_compiled else self._context.function_call_options.as_attrs().items()
         self._options = tuple(itertools.chain(*options))
         self._differentiable: Any = None

@@ -22,7 +22,7 @@ from ..base.values import Choice, Rows, Staged, StagedArray, narrowed, scalar_ki
 from ..datatypes import lists
 from ..staging.choices import on_options
 from ..staging.roots import barrier
-from ..state import heap, keras_objects, structures
+from ..state import heap, keras_objects, structures, variable_arguments
 from ..state.hidden_state import read_deeply
 from ..state.slots import Position, Slot, contents_slot
 from ..state.structures import map_leaves
@@ -55,6 +55,7 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         # What `zip` and its like hold has to be seen, as in `apply_gradients(zip(gradients, variables))`.
         args = tuple(_collected(value) if isinstance(value, streams.Stream) else value for value in args)
     leaves = _note_reads(tracer, function, [*args, *kwargs.values()], package)
+    variable_arguments.note_call(tracer, function, leaves, package)
     staged = [leaf for leaf in leaves if isinstance(leaf, Staged)]
 
     def call_with(replace: Callable[[Any], Any]) -> Any:

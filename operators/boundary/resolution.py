@@ -76,7 +76,9 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
         return function
     if id(function) in REPLACEMENTS:
         return functools.partial(_call_replacement, function)
-    if kind is types.FunctionType and (is_users(function) or package_of(function) == "autoconvert"):
+    if kind is types.FunctionType and (
+        is_users(function) or is_converted(function) or package_of(function) == "autoconvert"
+    ):
         return _resolve_function(tracer, function, options)
     if kind is types.MethodType and (
         is_users(function.__func__) or package_of(function) in ("autoconvert", "functools")

@@ -9,8 +9,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..base.errors import user_location
+from ..base.libraries import is_installed
 from ..base.values import Compound, Weak, weak_int
 from ..staging.branches import negation, raise_if
+from ..state.tracer import current
 
 
 class StagedShape(Compound):
@@ -107,9 +110,16 @@ def _shape(sizes: list[Any]) -> Any:
     return tf.TensorShape(sizes) if all(size is None or type(size) is int for size in sizes) else Shape(sizes)
 
 
+def _expects_none() -> bool:
+    """A library that was written for `tf.function` has a path of its own for a size that is not known."""
+    tracer = current.tracer
+    is_plain = tracer is not None and (tracer.lessons.has_plain_shapes or not tracer.is_closed)
+    return is_plain and is_installed(user_location().filename)
+
+
 def shape_of(tensor: Any) -> Any:
     static = tensor.shape
-    if static.is_fully_defined():
+    if static.is_fully_defined() or _expects_none():
         return static
     dynamic = tf.shape(tensor)
     if static.rank is None:
@@ -120,7 +130,7 @@ def shape_of(tensor: Any) -> Any:
 def shape_of_composite(value: tf.SparseTensor | tf.RaggedTensor) -> Any:
     """A ragged axis has no size eagerly either."""
     static = value.shape
-    if static.rank is None or tf.executing_eagerly():
+    if static.rank is None or tf.executing_eagerly() or _expects_none():
         return static
     if isinstance(value, tf.SparseTensor):
         return _shape(

@@ -77,7 +77,8 @@ def order_effects(graph: Graph) -> None:
 
     A check counts as an effect, so the first error in program order is the one that is raised.
     """
-    effects = {op for op in graph.get_operations() if changes_state(op)}
+    # A draw does not wait, so that TensorFlow can lift a variable's initial value out of the graph.
+    effects = {op for op in graph.get_operations() if changes_state(op) and not draws_random_numbers(op)}
     if not effects:
         return
     # The latest run of effects, and the fallible ops that the next effects have to wait for.

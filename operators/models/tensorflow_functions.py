@@ -1,5 +1,6 @@
 """The functions of TensorFlow that need more than tensors in place of our stand-ins."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -7,7 +8,8 @@ import tensorflow as tf
 from .. import streams
 from ..base import tf_private
 from ..base.errors import ConversionError, Location, needs_value, user_location
-from ..base.values import Staged, Weak, has_rows, is_symbolic
+from ..base.libraries import is_installed
+from ..base.values import Staged, Weak, has_graph_tensors, has_rows, is_symbolic
 from ..boundary.library_calls import call_library
 from ..boundary.policy import admit
 from ..boundary.tensor_calls import SPECIAL, convert_to_tensor, has_stand_ins
@@ -18,10 +20,48 @@ from ..graphs.ordering import draws_random_numbers
 from ..staging.branches import branch, raise_if
 from ..staging.checks import fail_unless
 from ..staging.loops import set_loop_options
+from ..state import heap
 from ..state.tracer import active
 from .replacements import replaces
 
 replaces(tf.autograph.experimental.set_loop_options)(set_loop_options)
+
+
+@replaces(tf.autograph.to_graph)
+def _to_graph(entity: Any, *options: Any, **named_options: Any) -> Any:
+    return active().scopes[-1].callback(entity)
+
+
+@replaces(tf.get_static_value)
+def _static_value(tensor: Any, partial: bool = False) -> Any:
+    """Eagerly every value is known. A library has another path for one that is not."""
+    tracer, value = active(), tf.get_static_value(tensor, partial) if not isinstance(tensor, Staged) else None
+    is_unknown = value is None and (isinstance(tensor, Staged) or is_symbolic(tensor))
+    if is_unknown and tracer.is_closed and tracer.can_write_back() and not is_installed(user_location().filename):
+        raise needs_value("a tensor's value")
+    return value
+
+
+def _constant_table(kind: type) -> Callable[..., Any]:
+    def make(*args: Any, **kwargs: Any) -> Any:
+        """A table whose contents are constants is made once, as a variable is."""
+        tracer = active()
+        if (
+            tracer.can_break
+            or not tracer.is_ours
+            or any(map(has_graph_tensors, heap.explore([args, kwargs], {}).values()))
+        ):
+            return call_library(kind, args, kwargs)
+        with tf.init_scope(), tracer.trusting():
+            made = kind(*args, **kwargs)
+        tracer.variables_created += [made] * (kind is not tf.lookup.KeyValueTensorInitializer)
+        return made
+
+    return make
+
+
+for _kind in (tf.lookup.StaticHashTable, tf.lookup.StaticVocabularyTable, tf.lookup.KeyValueTensorInitializer):
+    replaces(_kind)(_constant_table(_kind))
 
 
 @replaces(tf.cond)

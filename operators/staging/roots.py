@@ -71,8 +71,12 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
             yield tracer
             transaction.keep_initialisation()
             check_frozen(tracer)
+            built = {id(slot.owner) for slot in _filled(tracer)}
+            # One that has made variables may note that in a set.
+            built |= {id(slot.owner) for slot in tracer.changed_outside() if type(slot.owner) is set and tracer.variables_created}
             for slot in tracer.changed_outside():
-                if is_carried(tracer, slot):
+                # A build that happens once may also rewrite its object's settings.
+                if is_carried(tracer, slot) and (slot.name or id(slot.owner) not in built):
                     raise carried_state(tracer.path(slot), tracer.written.get(slot))
             if not keep_tensors:
                 transaction.take_back_tensors()
@@ -80,6 +84,7 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
                 tf_private.accept_changes(wrapper)
             if owner:
                 owner.take_over(tracer)
+                owner.pinned |= tracer.pinned
                 owner.settings = tracer.settings | owner.settings
         except (ConversionError, KeyboardInterrupt):
             uninterrupted(tracer.restore)
@@ -135,10 +140,14 @@ def is_carried(tracer: Tracer, slot: Slot) -> bool:
     return not (is_blank(old) or identical(old, new))
 
 
+def _filled(tracer: Tracer) -> list[Slot]:
+    empty = (slot for slot in tracer.changed_outside() if slot in tracer.reads and is_blank(tracer.reads[slot]))
+    return [slot for slot in empty if not is_blank(slot.get())]
+
+
 def initialises(tracer: Tracer) -> bool:
     """Whether the call fills a slot that it found empty, so that the next call takes another path."""
-    filled = (slot for slot in tracer.changed_outside() if slot in tracer.reads and is_blank(tracer.reads[slot]))
-    return bool(tracer.variables_created) or any(not is_blank(slot.get()) for slot in filled)
+    return bool(tracer.variables_created or _filled(tracer))
 
 
 def check_frozen(tracer: Tracer) -> None:

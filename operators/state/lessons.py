@@ -37,8 +37,12 @@ class Lessons:
         self.changes_item = Lesson(can_retrace)
         #: Functions of the user's that Python or a library calls out of our sight.
         self.intercepted = Lesson(can_retrace)
+        #: Converted callees that use a NumPy argument as only a tensor can be used.
+        self.wants_tensors = Lesson(can_retrace)
         #: Loops that have to run in Python.
         self.unrolled = Lesson(can_retrace)
+        #: Installed packages get None for a size that a tensor decides.
+        self.has_plain_shapes = False
         #: Loops that were staged only for their size, and that can be unrolled if the trace fails.
         self.large: set[Any] = set()
         #: Ids of outside lists that seem to be only appended to. They get a mark, which shows up in any copy.

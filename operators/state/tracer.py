@@ -40,6 +40,8 @@ class Tracer(Ledger):
         super().__init__(lessons)
         self.graph = graph
         self.arguments = Arguments()
+        #: The ids of the variables that the trace has told apart from others.
+        self.pinned: set[int] = set()
         self.buffer: WriteBuffer | None = None
         #: The ids of the structures that the trace was given in place of the caller's own.
         self.copies: set[int] = set()
