@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, overload
 
 import gast
 
@@ -10,16 +10,15 @@ from .frontend import conversion
 from .frontend.source import SourceError
 from .function import Function
 
-P = ParamSpec("P")
-R = TypeVar("R")
+
+@overload
+def convert[**P, R](
+    func: Callable[P, R], input_signature: Any = None, *options: Any, **keywords: Any
+) -> Function[P, R]: ...
 
 
 @overload
-def convert(func: Callable[P, R], input_signature: Any = None, *options: Any, **keywords: Any) -> Function[P, R]: ...
-
-
-@overload
-def convert(
+def convert[**P, R](
     func: None = None, input_signature: Any = None, *options: Any, **keywords: Any
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
 
@@ -65,7 +64,7 @@ def convert(  # type: ignore[misc]
     return decorate if func is None else decorate(func)
 
 
-def to_graph(
+def to_graph[**P, R](
     entity: Callable[P, R], recursive: bool = True, experimental_optional_features: Any = None
 ) -> Callable[P, R]:
     """Convert a function. The result is plain Python on Python values, and stages its control flow in a graph."""

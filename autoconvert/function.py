@@ -8,7 +8,7 @@ import threading
 import types
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Concatenate, overload
 
 import numpy as np
 import tensorflow as tf
@@ -34,12 +34,8 @@ from .runtime.turns import tracing_alone
 from .tracing.concrete import ConcreteTrace
 from .tracing.request import Settings
 
-P = ParamSpec("P")
-Q = ParamSpec("Q")
-R = TypeVar("R")
 
-
-class Function(BaseFunction, Generic[P, R]):
+class Function[**P, R](BaseFunction):
     """What `convert` returns."""
 
     # A method shares its `__dict__` with the one cached for its instance, which must not keep that instance alive.
@@ -117,7 +113,7 @@ class Function(BaseFunction, Generic[P, R]):
         """After `model = convert(model)`, the model's attributes are still in reach."""
         if name.startswith("_") or "_target" not in vars(self):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(self._target, name)
+        return getattr(inspect.unwrap(self._target), name)
 
     @property
     def __signature__(self) -> inspect.Signature:
@@ -176,7 +172,8 @@ class Function(BaseFunction, Generic[P, R]):
         try:
             return tracer.call(target)(*args, **kwargs)
         except AttributeError as error:
-            if isinstance(getattr(error, "obj", None), np.ndarray):
+            is_tensors = any(hasattr(kind, error.name or "") for kind in (tf.Tensor, tf.TensorShape))
+            if is_tensors and np.ndarray in map(type, tf.nest.flatten((args, kwargs))):
                 tracer.lessons.wants_tensors.learn(self.name)
             raise
 
@@ -223,16 +220,16 @@ class Function(BaseFunction, Generic[P, R]):
     def experimental_get_tracing_count(self) -> int:
         return self.dispatcher.history.count
 
-    def _clone(self, python_function: Any) -> "Function":
+    def _clone(self, python_function: Any) -> Function:
         return Function(python_function or self.original(), self._options, self._keywords)
 
     # Methods
 
     @overload
-    def __get__(self, instance: None, owner: Any = None) -> "Function[P, R]": ...
+    def __get__(self, instance: None, owner: Any = None) -> Function[P, R]: ...
 
     @overload
-    def __get__(self: "Function[Concatenate[Any, Q], R]", instance: object, owner: Any = None) -> "Function[Q, R]": ...
+    def __get__[**Q](self: Function[Concatenate[Any, Q], R], instance: object, owner: Any = None) -> Function[Q, R]: ...
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None or self._owner is not None:

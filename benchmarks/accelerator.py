@@ -49,7 +49,7 @@ def export(folder):
                 continue
             try:
                 data = pickle.dumps([lowered(load, None), lowered(load, True)])
-            except (ValueError, tf.errors.OpError):
+            except ValueError, tf.errors.OpError:
                 print(f"{name}: jit_compile=True fails")
                 continue
             if len(data) < LARGEST:

@@ -23,7 +23,7 @@ class Names:
     kinds: set[type] = dataclasses.field(default_factory=set)
     nested: set[Node] = dataclasses.field(default_factory=set)
 
-    def add(self, node: Node) -> "Names":
+    def add(self, node: Node) -> Names:
         kind = type(node)
         if kind is gast.Name:
             self._add_name(node)

@@ -136,6 +136,8 @@ def _is(left: Any, right: Any) -> Any:
         isinstance(it, (StagedArray, np.ndarray)) for it in (left, right)
     ):
         raise needs_value("two NumPy arrays, to tell whether they are one,")
+    if type(left) is type(right) and isinstance(left, tuple) and not active().copies.isdisjoint(map(id, (left, right))):
+        raise needs_value("two tuples, to tell whether they are one,")
     return active().arguments.are_one(left, right)
 
 

@@ -5,10 +5,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow as tf
+
 from .base.errors import ConversionError, user_location
 from .base.jumps import Jump
 from .base.tf_private import default_graph
 from .base.values import Choice, holds
+from .graphs.ordering import changes_state
 from .staging.blocks import Variables, statement_variables
 from .staging.branches import attempt, branch, distribute, is_exception, resume
 from .staging.choices import on_each_option
@@ -64,8 +67,14 @@ def staged_try(
     with variables.scope.protecting():
         if not final:
             return handled()
+        graph = default_graph()
+        start = graph.version
         jump, _ = attempt(handled, variables, lambda: (BaseException,))
+    end, is_same_graph = graph.version, default_graph() is graph
     while_handling(jump, final)
+    if tracer.can_break and is_same_graph and any(map(changes_state, graph.get_operations()[end:])):
+        # A kernel's error would skip these effects.
+        tracer.handled.append((graph.get_operations()[start:end], (tf.errors.OpError,), user_location()))
     resume(jump)
 
 
@@ -74,7 +83,7 @@ def _python_try(body: Thunk, handlers: tuple[Handler, ...], orelse: Thunk | None
     try:
         try:
             body()
-        except (Jump, ConversionError):
+        except Jump, ConversionError:
             raise
         except BaseException as error:
             handler = _handler_for(error, handlers)

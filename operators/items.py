@@ -35,7 +35,7 @@ from .staging.checks import fail_unless
 from .staging.choices import on_each_option, on_options, present
 from .staging.tensors import to_tensor
 from .state.hidden_state import read_deeply
-from .state.slots import Attribute, Element, Item, Position, contents_slot
+from .state.slots import Attribute, Computed, Element, Item, Position, contents_slot
 from .state.structures import is_staged
 from .state.tracer import Tracer, active
 from .state.write_buffer import buffered_values, flush
@@ -60,6 +60,8 @@ def get_item(owner: Any, key: Any, in_part: bool = False) -> Any:
         tracer.read_fact(Element(unwrapped(owner), key), in_part)
     else:
         tracer.read_contents(owner)
+    if isinstance(owner, (np.ndarray, np.void)) and owner.dtype.names and tracer.is_closed:
+        raise needs_value("an array of records, whose rows are views of it,")
     if not isinstance(owner, lists.SEQUENCES):
         read_deeply(tracer, owner)
     if isinstance(owner, lists.SEQUENCES) and (has_rows(owner) or lists.is_staged_index(key)):
@@ -107,7 +109,7 @@ def with_python_key(mapping: dict, key: Any, use: Callable[[Any], Any]) -> Any:
 
     def among(candidates: list[Any]) -> Any:
         if not candidates:
-            return use(MissingKey())
+            return use(MissingKey(key))
         first, *rest = candidates
         return branch(truth(key == first), lambda: use(first), lambda: among(rest))
 
@@ -117,18 +119,18 @@ def with_python_key(mapping: dict, key: Any, use: Callable[[Any], Any]) -> Any:
 class MissingKey:
     """A staged key that equals none of a dict's own."""
 
-    def __repr__(self) -> str:
-        return "<a key that a tensor decided>"
+    def __init__(self, staged: Weak) -> None:
+        self.staged = staged
 
 
 def _dict_item(tracer: Tracer, owner: dict, key: Any, in_part: bool) -> Any:
     def missing() -> Any:
-        if factory := getattr(owner, "default_factory", None):
+        if isinstance(owner, collections.defaultdict) and (factory := tracer.read(Computed(owner, "default_factory"))):
             set_item(owner, key, default := tracer.call(factory)())
             return default
         if hasattr(owner, "__missing__"):
             return tracer.call(owner.__missing__)(key)
-        raise KeyError(key)
+        raise KeyError(key.staged if type(key) is MissingKey else key)
 
     return look_up(owner, key, missing, in_part)
 

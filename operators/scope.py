@@ -48,7 +48,7 @@ class FunctionScope(Machinery):
         self._tracer: Tracer | None = None
         self.is_users = True
 
-    def __enter__(self) -> "FunctionScope":
+    def __enter__(self) -> FunctionScope:
         if current.tracer is None and tf_private.executing_eagerly():
             self._outer, current.eager_scope = current.eager_scope, self
             return self

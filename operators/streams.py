@@ -28,8 +28,6 @@ from .state.heap import Machinery
 from .state.slots import box
 from .state.tracer import active, current
 
-_HANDLERS = ("PUSH_EXC_INFO", "SETUP_FINALLY", "SETUP_WITH")
-
 
 def collect(source: Any) -> list:
     """`list(source)`."""
@@ -225,6 +223,14 @@ class Token(Machinery):
         )
 
 
+def _as_it_leaves_a_generator(jump: Any) -> Any:
+    if not isinstance(jump, StopIteration):
+        return jump
+    error = RuntimeError("generator raised StopIteration").with_traceback(jump.__traceback__)
+    error.__cause__ = jump
+    return error
+
+
 class Generator(Lazy):
     """A call of a generator function. `pushing_form(sink)` runs its body, calling `sink` where it yields."""
 
@@ -242,11 +248,11 @@ class Generator(Lazy):
         if Escape in map(type, options_of(jump)) and self._cleans_up_later():
             cause = "A loop may leave this generator early, which then runs its handlers only when it is dropped."
             raise ConversionError(cause, "unstageable-state", "loop over the call itself.", is_final=True)
-        return token.land(jump)
+        return token.land(map_options(jump, _as_it_leaves_a_generator))
 
     def _cleans_up_later(self) -> bool:
         """A generator that a loop leaves early runs its `finally` only once no variable holds it."""
-        has_handlers = any(step.opname in _HANDLERS for step in dis.get_instructions(self._code))
+        has_handlers = any(step.opname == "PUSH_EXC_INFO" for step in dis.get_instructions(self._code))
         frames = (
             frame
             for frame, _ in traceback.walk_stack(None)

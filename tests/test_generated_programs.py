@@ -118,7 +118,8 @@ def assert_tracing_changes_nothing(source):
     heap = State({"program": module["program"], "state": module["state"]})
     before = heap.read()
     autoconvert.convert(module["program"]).dry_trace((c(2),), {})
-    after = heap.read()
+    # `copy` leaves this cache on a class, as it does eagerly.
+    after = {slot: value for slot, value in heap.read().items() if slot.key != "__slotnames__"}
     assert before.keys() == after.keys() and all(slot.same(before[slot], after[slot]) for slot in before)
 
 

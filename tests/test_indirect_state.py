@@ -452,7 +452,6 @@ def test_text_of_a_local_dataclass(jit):
     return jit(lambda x: f"{Reading(int(x))}")(c(3))
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="fmean has no weights")
 @agrees
 def test_mean_with_weights_from_a_generator(jit):
     return jit(lambda x: statistics.fmean([float(x), 2.0], (weight for weight in (1, 3))))(c(4.0))

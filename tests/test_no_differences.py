@@ -1,6 +1,12 @@
 """Where a graph alone would differ from eager execution, a guard, a check or a break makes up for it."""
 
+import abc
+import collections
+import datetime
 import functools
+import math
+import operator
+import string
 import types
 import warnings
 
@@ -8,7 +14,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, c, raised_or_returned
+from oracle import agrees, agrees_with_breaks, assert_agrees, assert_same, c, raised_or_returned
 
 from autoconvert import ConversionError, convert
 
@@ -245,3 +251,180 @@ def test_keras_checks_a_size_that_a_tensor_decides(jit):
 def test_fullgraph_refuses_what_python_would_have_to_do(function):
     with pytest.raises(ConversionError):
         convert(function, fullgraph=True)(c([[-1, 2]]))
+
+
+@agrees
+def test_container_class_that_stores_through_its_base(jit):
+    class Output(collections.OrderedDict):
+        def __setitem__(self, key, value):
+            super().__setitem__(key, value)
+            super().__setattr__(key, value)
+
+    @jit
+    def double(output):
+        for key in output:
+            output[key] = output[key] * 2
+
+    output = Output(logits=c(1.0))
+    return [(double(output), output.logits, output["logits"]) for _ in range(3)]
+
+
+def keras_changes():
+    scaling, padding = keras.layers.Rescaling(np.float64(2)), keras.layers.ZeroPadding2D(((1, 0), (0, 0)))
+    scalings, shifted = keras.layers.Rescaling([2.0]), keras.layers.Lambda(lambda x, by: x + by, arguments={"by": 1})
+    dense, other = (keras.layers.Dense(1, kernel_initializer="ones", bias_initializer=it) for it in ("zeros", "ones"))
+    leaky = keras.layers.Activation(functools.partial(keras.activations.relu, max_value=0.5))
+    other.build((1,))
+    return [
+        (scaling, lambda: setattr(scaling, "scale", np.float64(3))),
+        (scalings, lambda: scalings.scale.__setitem__(0, 3.0)),
+        (padding, lambda: setattr(padding, "padding", ((0, 1), (0, 0)))),
+        (shifted, lambda: shifted.arguments.update({"by": 2})),
+        (dense, lambda: vars(dense).update(bias=other.bias)),
+        (leaky, lambda: setattr(leaky, "activation", functools.partial(keras.activations.relu, max_value=0.25))),
+    ]
+
+
+@pytest.mark.parametrize("case", range(6))
+def test_change_of_a_keras_layer_is_seen(case):
+    layer, change = keras_changes()[case]
+    f, x = convert(lambda x: layer(x), fullgraph=True), tf.ones([1, 1, 1, 1])
+    before = f(x), f(x)
+    change()
+    assert_same(layer(x), f(x))
+    assert np.any(before[1] != f(x))
+
+
+@agrees
+def test_logits_cross_a_branch(jit):
+    @jit
+    def loss(x):
+        chances = keras.activations.softmax(x) if x[0, 0] > 0 else keras.activations.softmax(-x)
+        return keras.losses.sparse_categorical_crossentropy(c([1]), chances)
+
+    return loss(c([[30.0, -30.0]]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda n: int(math.log10(10.0**n)),
+        lambda n: math.ceil(math.log2(2.0 ** (n + 26))),
+        lambda n: pow(n + 1, -1, 11),
+        lambda n: (2**53 + n > 2.0**53, -n // math.inf),
+        lambda n: math.log(8, n - 2),
+        lambda n: math.lgamma(3 - n),
+        lambda n: int(f"{n / 2}"[:3] if n % 2 else f"{n}"),
+        lambda n: (f"{n * 50.0:.3}", "%-05d" % n, round(n > 2, 1)),  # noqa: UP031
+        lambda n: f"{n / 2:d}",
+        lambda n: str(collections.OrderedDict(n=n)),
+        lambda n: string.Template("$n").substitute(n=n),
+    ],
+)
+def test_number_that_has_become_an_input_is_still_pythons(function):
+    assert_agrees(function, *[(n,) for n in (0, 1, 2, 3, 4, 5)], may_break=True)
+
+
+@agrees_with_breaks
+def test_exceptions_keep_their_details(jit):
+    def stopping(x):
+        yield x
+        raise StopIteration
+
+    @jit
+    def fail(x, how):
+        if how == "key":
+            return {1: 2}[int(x)]
+        if how == "generator":
+            return sum(stopping(x))
+        if x > 0:
+            try:
+                raise OSError(2, "missing", "weights.h5")
+            except OSError as error:
+                if how == "file":
+                    raise
+                raise ValueError(error.filename)  # noqa: B904
+
+    def details(how):
+        with pytest.raises(Exception) as caught:  # noqa: B017
+            fail(c(3), how)
+        return caught.typename, str(caught.value), how == "context" and type(caught.value.__context__).__name__
+
+    return list(map(details, ["key", "generator", "file", "context"]))
+
+
+@agrees_with_breaks
+def test_finally_runs_when_a_kernel_fails(jit):
+    attempts = tf.Variable(0)
+
+    @jit
+    def pick(x, at):
+        try:
+            return tf.gather(x, at)
+        finally:
+            attempts.assign_add(1)
+
+    return [raised_or_returned(pick, c([1]), c(at)) for at in (0, 5, 0)], attempts
+
+
+@agrees_with_breaks
+def test_generator_that_a_variable_holds_is_not_closed_by_a_break(jit):
+    state = types.SimpleNamespace(is_open=False)
+
+    def source(xs):
+        state.is_open = True
+        try:
+            yield from xs
+        finally:
+            state.is_open = False
+
+    @jit
+    def f(xs):
+        items = source(xs)
+        for x in items:
+            if x > 2:
+                break
+        return state.is_open
+
+    return [f(c([1, x, 1])) for x in (1, 3)]
+
+
+def changes_of_state():
+    class Idle:
+        rate = 1
+
+    class Busy:
+        pass
+
+    class Kind(abc.ABC):  # noqa: B024
+        pass
+
+    def helper(*, scale=1):
+        return scale
+
+    machine, counts, rows = Idle(), collections.defaultdict(lambda: 1), [{"a": 1}]
+    return [
+        (lambda: isinstance(machine, Busy), lambda: setattr(machine, "__class__", Busy)),
+        (lambda: isinstance(machine, Kind), lambda: Kind.register(Idle)),
+        (lambda: bool(machine), lambda: setattr(Idle, "__bool__", lambda self: False)),
+        (lambda: operator.attrgetter("rate")(Idle), lambda: setattr(Idle, "rate", 2)),
+        (lambda: helper(), lambda: helper.__kwdefaults__.update(scale=2)),
+        (lambda: rows == [{"a": 1}], lambda: rows[0].update(a=2)),
+        (lambda: (counts["new"], counts.pop("new"))[0], lambda: setattr(counts, "default_factory", lambda: 2)),
+    ]
+
+
+@pytest.mark.parametrize("case", range(7))
+def test_change_of_outside_state_is_seen(case):
+    read, change = changes_of_state()[case]
+    f = convert(read)
+    before = f(), f()
+    change()
+    assert f() == read() != before[1]
+
+
+@agrees
+def test_equal_times_in_other_zones_are_not_one_argument(jit):
+    noon = datetime.datetime(2020, 1, 1, 12, tzinfo=datetime.UTC)
+    hour = jit(lambda time: time.hour)
+    return hour(noon), hour(noon.astimezone(datetime.timezone(datetime.timedelta(hours=2))))

@@ -94,3 +94,21 @@ def test_trace_may_wait_for_a_thread_that_calls_converted_functions():
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         fetch = do_not_convert(lambda: pool.submit(lambda: int(cold(warm(c(3))))).result(timeout=30))
         assert convert(lambda x: x + fetch())(c(1)) == 8
+
+
+def test_staged_loop_stops_for_a_flag_that_another_thread_sets():
+    job = types.SimpleNamespace(must_stop=False)
+
+    def stop():
+        job.must_stop = True
+
+    @convert
+    def count(limit):
+        done = c(0)
+        while done < limit and not job.must_stop:
+            done += 1
+        return done
+
+    (timer := threading.Timer(1.0, stop)).start()
+    assert count(c(2**31 - 1)) < 2**31 - 1
+    timer.join()

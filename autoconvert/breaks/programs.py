@@ -39,13 +39,13 @@ class Layout:
 class Splitter:
     """The programs of one converted function and its callees."""
 
-    def __init__(self, settings: Settings, begin: Callable[["Program", types.FunctionType], object]) -> None:
+    def __init__(self, settings: Settings, begin: Callable[[Program, types.FunctionType], object]) -> None:
         """`begin` makes the frame for one call of a program."""
         self.settings, self.begin, self.tally = settings, begin, Tally(settings.name)
         #: By the id of the code, which each holds. None if it cannot be split.
         self.programs: dict[int, tuple[types.CodeType, Program | None]] = {}
 
-    def _program(self, function: types.FunctionType, is_root: bool) -> "Program | None":
+    def _program(self, function: types.FunctionType, is_root: bool) -> Program | None:
         if not is_users(function) or (not is_root and knows_no_tensors(function.__code__, function.__globals__)):
             return None
         try:
@@ -53,7 +53,7 @@ class Splitter:
         except SourceError:
             return None
 
-    def split(self, callee: object, is_root: bool = False) -> "tuple[Any, Program | None]":
+    def split(self, callee: object, is_root: bool = False) -> tuple[Any, Program | None]:
         """What to call in place of `callee`, and the program that it runs."""
         if type(callee) is types.FunctionType:
             code = callee.__code__

@@ -160,7 +160,7 @@ class _Frozen:
     kind: structures.Kind
     children: list[Any]
 
-    def is_like(self, other: "_Frozen") -> bool:
+    def is_like(self, other: _Frozen) -> bool:
         return self.kind == other.kind and len(self.children) == len(other.children)
 
     def __repr__(self) -> str:

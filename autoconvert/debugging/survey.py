@@ -17,7 +17,7 @@ from ..converters.nodes import Node, root_name
 from ..converters.scopes import names_in
 from ..converters.splitting import Block, Step, region_form
 from ..operators.base.errors import ConversionError, needs_numpy, needs_value
-from ..operators.base.frame_hooks import resume_hook, unwatched
+from ..operators.base.frame_hooks import unwatched
 from ..operators.base.libraries import TENSOR_LIBRARIES, is_installed, package_of
 from ..operators.base.values import UNBOUND, UNCHANGED, is_tensor, options_of
 from ..operators.boundary.resolution import refusal_of_call
@@ -96,7 +96,6 @@ class Survey:
                     continue
                 except ConversionError as error:
                     active().stopped_by, refusal = None, error.detached()
-                    resume_hook()
             has_tensors = any(value.is_tensor if type(value) is Unknown else is_tensor(value) for value in inputs)
             if step.blocks:
                 self._compound(step, values)

@@ -30,7 +30,7 @@ class Computation:
         return f"Computation{self.type_signature}"
 
     @classmethod
-    def from_function(cls, fn: Callable[..., Any], parameter_type: Any = None) -> "Computation":
+    def from_function(cls, fn: Callable[..., Any], parameter_type: Any = None) -> Computation:
         """Convert and trace `fn`. The type is a `TensorSpec`, a dtype, or a nest of them."""
         return cls(build(fn, parameter_type))
 
@@ -46,7 +46,7 @@ class Computation:
         return message.SerializeToString()
 
     @classmethod
-    def from_bytes(cls, data: bytes, trusted: bool = False) -> "Computation":
+    def from_bytes(cls, data: bytes, trusted: bool = False) -> Computation:
         """Unless the bytes are `trusted`, ops that touch files, the network or Python are refused."""
         try:
             message = wire.Message.FromString(bytes(memoryview(data)))  # type: ignore

@@ -23,7 +23,7 @@ class TensorType:
         sizes = ",".join("?" if size is None else str(size) for size in self.shape)
         return f"{name}[{sizes}]" if self.shape.rank else name
 
-    def leaves(self) -> list["TensorType"]:
+    def leaves(self) -> list[TensorType]:
         return [self]
 
     def flatten(self, value: Any, path: str) -> list[Tensor]:
@@ -43,7 +43,7 @@ class TensorType:
 @dataclasses.dataclass(frozen=True)
 class StructType:
     #: A name is None where the element has none.
-    elements: tuple[tuple[str | None, "Type"], ...]
+    elements: tuple[tuple[str | None, Type], ...]
 
     def __str__(self) -> str:
         return "<" + ",".join(f"{name}={kind}" if name else str(kind) for name, kind in self.elements) + ">"

@@ -40,7 +40,7 @@ def source_of(function: Any) -> str:
             # Its own `get_source` takes every file for plain UTF-8.
             return importlib.util.decode_source(archive.get_data(path))
         return "".join(linecache.getlines(path, namespace))
-    except (UnicodeDecodeError, OSError, zipimport.ZipImportError):
+    except UnicodeDecodeError, OSError, zipimport.ZipImportError:
         return ""
 
 

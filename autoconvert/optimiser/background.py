@@ -5,15 +5,13 @@ import ctypes
 import sys
 import threading
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 from ..operators.state.threads import OwnThread
 
-T = TypeVar("T")
 _ONE_AT_A_TIME = threading.Lock()
 
 
-class Job(Generic[T]):
+class Job[T]:
     def __init__(self, work: Callable[[], T]) -> None:
         self._work, self._results = work, list[T]()
         self._thread = OwnThread(target=self._run, name="autoconvert", daemon=True)

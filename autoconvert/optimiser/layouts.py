@@ -62,7 +62,7 @@ class Block(Layout):
     def item_bytes(self) -> int:
         return self.dtype.size * math.prod(size for axis, size in enumerate(self.shape) if axis != self.axis)
 
-    def with_room(self, room: int) -> "Block":
+    def with_room(self, room: int) -> Block:
         shape = tuple(size + room * (axis == self.axis) for axis, size in enumerate(self.shape))
         return dataclasses.replace(self, shape=shape)
 
@@ -93,7 +93,7 @@ class Items(Layout):
     def item_bytes(self) -> int:
         return self.dtype.size * math.prod(self.shape or ())
 
-    def with_room(self, room: int) -> "Items":
+    def with_room(self, room: int) -> Items:
         return dataclasses.replace(self, capacity=self.capacity + room)
 
 

@@ -33,7 +33,7 @@ class Program:
     outputs: list[Tensor]
 
     @classmethod
-    def of(cls, graph: Graph) -> "Program":
+    def of(cls, graph: Graph) -> Program:
         return cls(graph, graph.inputs, graph.outputs)
 
     def all_operations(self) -> Iterator[Operation]:

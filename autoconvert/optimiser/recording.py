@@ -15,6 +15,7 @@ from ..operators.base.interpreter import compiler_settings
 from ..operators.base.tf_private import Tensor, shape_tuple
 from ..operators.graphs import subgraphs
 from ..operators.graphs.ordering import program_order, source
+from .copying import Copier
 from .plan import Plan
 from .program import Program, inner_graphs
 
@@ -43,7 +44,11 @@ class _Backward:
     def run(self, saved: list[Tensor], gradient: Tensor) -> list[Tensor]:
         gradient = gradient if type(gradient) is tf_private.EagerTensor else tf.convert_to_tensor(gradient)
         inputs = [gradient, *saved, *self.constants]
-        outputs = self.plan.run(inputs, list(map(shape_tuple, inputs)))
+        if tf_private.executing_eagerly():
+            outputs = self.plan.run(inputs, list(map(shape_tuple, inputs)))
+        else:
+            # `tape.jacobian` vectorises the backward pass.
+            outputs = Copier().copy(self.plan.program, list(map(tf.identity, inputs)))
         if len(outputs) == len(self.sources):
             return outputs
         return tf.nest.pack_sequence_as(self.specs, outputs, expand_composites=True)

@@ -48,7 +48,7 @@ class Entry:
     signature_with: Callable[[Sequence[Any]], Signature | None] = lambda numbers: None
 
     @classmethod
-    def of(cls, trace: Trace | Break, request: Request) -> "Entry":
+    def of(cls, trace: Trace | Break, request: Request) -> Entry:
         loose = request.loose
         fixed = {at: number for at, number in enumerate(request.call.numbers) if at not in loose}
         return cls(trace, request.shapes, fixed, loose)

@@ -10,7 +10,7 @@ from ..operators.base import tf_private
 from ..operators.base.values import UNBOUND, identical
 from ..operators.state.keras_objects import has_changed_settings, observe_settings
 from ..operators.state.ledger import Observation
-from ..operators.state.slots import Keys, Opaque, Slot
+from ..operators.state.slots import Computed, Keys, Opaque, Slot
 from ..operators.state.tracer import Tracer
 
 
@@ -41,7 +41,7 @@ class Guard(SlotReference):
     def __init__(self, slot: Slot, expected: Any, path: str, is_private: bool) -> None:
         super().__init__(slot, path)
         #: Whether an input of the graph could take the slot's place.
-        self.is_passable = not (is_private or isinstance(slot, (Keys, Opaque)))
+        self.is_passable = not (is_private or isinstance(slot, (Keys, Opaque, Computed)))
         self.read, self.same, self.expected = slot.read, slot.same, reference(expected)
         #: Functions, classes and modules are guarded too, but seldom change.
         self.is_notable = not (

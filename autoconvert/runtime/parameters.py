@@ -52,7 +52,7 @@ def _cast(value: Any, spec: Any) -> Any:
         return value
     try:
         return tf.convert_to_tensor(value, spec.dtype)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         # `checked` words the error.
         return value
 

@@ -29,6 +29,7 @@ from ..operators.staging.forms import (
     Scalar,
     Struct,
     Union,
+    WithLogits,
 )
 from ..operators.staging.rows import Sequential
 from ..operators.state import heap, structures
@@ -85,6 +86,9 @@ class Loaders:
             case Masked():
                 at = self._take(2)
                 return self._with_logits(lambda outputs, call: tf_private.with_keras_mask(*outputs[at : at + 2]), at)
+            case WithLogits():
+                at = self._take(2)
+                return lambda outputs, call: tf_private.attach(outputs[at], {"_keras_logits": outputs[at + 1]})
             case Dense():
                 return self._with_logits(self._tensor_loader(at := self._take(1)), at)
             case NumPy():

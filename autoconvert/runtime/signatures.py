@@ -19,7 +19,7 @@ from ..operators.state import structures
 
 @dataclasses.dataclass(frozen=True)
 class Spelt:
-    """A number that is compared by its spelling, since 0.0 equals -0.0 and NaN equals nothing."""
+    """A number or a time that is compared by its spelling, since 0.0 equals -0.0 and NaN equals nothing."""
 
     value: Any = dataclasses.field(compare=False)
     spelling: tuple[type, str]
@@ -197,14 +197,15 @@ class Call:
             return Parts(spec, self.flatten([tensor_lists.of_array(value)]))
         container = tf_private.unwrapped(value)
         position = self.seen.get(id(container), -1)
-        if position is not None and (parts := structures.split(value, objects=False)):
+        kind: type = type(value)
+        if position is not None and (parts := structures.split(value, objects=_is_value_object(kind))):
             if position >= 0:
                 return Alias(position)
             if parts[0].is_mutable:
                 self.seen[id(container)] = len(self.containers)
                 self.containers.append(container)
             return parts[0], self.flatten(parts[1])
-        if isinstance(value, (int, float, complex)):
+        if isinstance(value, (int, float, complex)) or kind.__module__ in ("datetime", "decimal"):
             return Spelt(value, (type(value), repr(value)))
         if type(value).__eq__ is not object.__eq__ and not (is_users(value) or callable(value)) and _is_hashable(value):
             return Constant(value, type(value))
@@ -224,6 +225,13 @@ def _goes_by_identity(kind: type) -> bool:
         hasattr(kind, "weights") or hasattr(kind, "variables") or hasattr(kind, "assign")
     )
     return kind is types.FunctionType or issubclass(kind, tf.Variable) or is_model_or_variable
+
+
+@functools.lru_cache(maxsize=256)
+def _is_value_object(kind: type) -> bool:
+    """Its class says that equal ones are alike, so it is taken apart as a dataclass is."""
+    is_compared = kind.__eq__ is not object.__eq__ and kind.__hash__ is not None
+    return structures.is_plain_class(kind) and (is_compared or hasattr(kind, "__tf_tracing_type__"))
 
 
 def _general_spec(composite: Any) -> tf.TypeSpec:

@@ -109,7 +109,7 @@ def _only_appends(request: Request, logs: set[int]) -> bool:
     request.lessons.logs = logs
     try:
         return trace_once(request)[0].error is None
-    except (Refused, Retrace):
+    except Refused, Retrace:
         return False
     finally:
         request.lessons.logs = set()

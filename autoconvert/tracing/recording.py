@@ -5,10 +5,11 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.errors import ConversionError, uninterrupted
+from ..operators.base.errors import ConversionError, needs_value, uninterrupted
 from ..operators.base.options import Options
 from ..operators.base.tf_private import Tensor
 from ..operators.base.values import DEAD, DTYPES, Weak
@@ -163,6 +164,8 @@ def _check_aliases(tracer: Tracer, request: Request, copies: list[Any]) -> list[
 
     Returns the ids of what it does reach, which later calls must not pass either.
     """
+    if request.call.arrays and any(isinstance(slot.owner, np.ndarray) for slot in tracer.changed_outside()):
+        raise needs_value("a NumPy argument, which may be a view of an array that is changed here,")
     if not (tracer.changed_outside() and request.call.containers):
         return []
     touched = {id(real_owner(slot)): slot for slot in (*tracer.reads, *tracer.written) if not slot.name}

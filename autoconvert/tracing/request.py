@@ -68,7 +68,7 @@ class Request:
     def specs(self) -> list[tf.TensorSpec]:
         return list(map(tf.TensorSpec, self.shapes, [tensor.dtype for tensor in self.call.tensors]))
 
-    def more_literal(self) -> "Request | None":
+    def more_literal(self) -> Request | None:
         """One step nearer to what eager execution would see, unless there is none left."""
         if not self.lessons.large <= self.lessons.unrolled:
             self.lessons.unrolled.update(self.lessons.large)
@@ -79,5 +79,5 @@ class Request:
             return self._needing(numbers=self.needs.numbers.union(needed))
         return self._needing(shapes=True) if self.shapes != self.exact_shapes else None
 
-    def _needing(self, **needs: Any) -> "Request":
+    def _needing(self, **needs: Any) -> Request:
         return dataclasses.replace(self, needs=self.needs._replace(**needs), lessons=Lessons(can_retrace=True))

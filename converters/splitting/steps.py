@@ -31,7 +31,7 @@ class Step:
     node: Node
     #: The same, with those blocks flattened.
     flat: Node
-    blocks: list["Block"]
+    blocks: list[Block]
     #: The function's variables that it may read before it assigns them, that it may assign, and that it surely does.
     reads: frozenset[str]
     writes: frozenset[str]
@@ -66,7 +66,7 @@ class Step:
     def has_only_an_effect(self) -> bool:
         return isinstance(self.node, gast.Expr)
 
-    def with_inner_steps(self) -> Iterator["Step"]:
+    def with_inner_steps(self) -> Iterator[Step]:
         yield self
         for block in self.blocks:
             for step in block.steps:

@@ -94,7 +94,7 @@ class ConversionError(Exception):
         self.step: int | None = None
         self.argument: int | None = None
 
-    def detached(self) -> "ConversionError":
+    def detached(self) -> ConversionError:
         """A copy that holds no frame, and so none of the user's objects."""
         copy = ConversionError(self.cause)
         vars(copy).update(vars(self))

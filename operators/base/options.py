@@ -30,13 +30,13 @@ def features_of(requested: Any) -> frozenset[Feature]:
 @dataclasses.dataclass(frozen=True)
 class Options:
     #: Converts a callee, or returns it as it is if it has no source.
-    convert: Callable[[Any, "Options"], Any] = lambda function, options: function
+    convert: Callable[[Any, Options], Any] = lambda function, options: function
     recursive: bool = True
     features: frozenset[Feature] = frozenset()
     #: Where the pushing form of a generator sends its items.
     sink: Callable[[Any], None] | None = None
 
-    def for_callees(self) -> "Options":
+    def for_callees(self) -> Options:
         """The outermost scope orders the ops of all those inside it."""
         if self.sink is None and Feature.AUTO_CONTROL_DEPS not in self.features:
             return self

@@ -68,8 +68,8 @@ _NAMES = {package: frozenset(names.split()) for package, names in _PURE.items()}
 _WHOLE = frozenset(_WHOLLY_PURE.split())
 #: Their operators are pure too.
 MODELLED_PACKAGES = _WHOLE.union(_PURE)
-#: The methods of the classes above that read a clock or write a file.
-_IMPURE_METHODS = frozenset(["now", "utcnow", "today", "tofile", "dump"])
+#: The methods of the classes above that read a clock or the time zone, or write a file.
+_IMPURE_METHODS = frozenset(["now", "utcnow", "today", "fromtimestamp", "timestamp", "astimezone", "tofile", "dump"])
 #: The private modules in which these packages keep a part of their code.
 _HOMES = {
     "collections_abc": "collections",

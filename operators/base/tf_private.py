@@ -232,7 +232,18 @@ def redirect(old: Tensor, new: Tensor) -> None:
 def stop_gradients(version: int) -> None:
     """Let no gradient through the ops that the default graph has gained since it had this version."""
     for op in default_graph().get_operations()[version:]:
-        op._gradient_function = lambda op, *gradients: [None] * len(op.inputs)
+        op._gradient_function = _no_gradient
+
+
+def _no_gradient(op: Operation, *gradients: Tensor) -> list[None]:
+    return [None] * len(op.inputs)
+
+
+def stops_gradient(op: Operation) -> bool:
+    return op.type in _NO_GRADIENT or op._gradient_function is _no_gradient
+
+
+_NO_GRADIENT = frozenset(["StopGradient", "Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"])
 
 
 def run_after(op: Operation, earlier: Sequence[Operation]) -> None:

@@ -57,10 +57,10 @@ class Staged:
     def __format__(self, specification: str) -> str:
         self._refuse()
 
-    def __copy__(self) -> "Staged":
+    def __copy__(self) -> Staged:
         return self
 
-    def __deepcopy__(self, memo: dict) -> "Staged":
+    def __deepcopy__(self, memo: dict) -> Staged:
         return self
 
 

@@ -16,13 +16,12 @@ import tensorflow as tf
 from .. import streams
 from ..base import tf_private
 from ..base.errors import as_eager_would, needs_value
-from ..base.frame_hooks import unwatched
 from ..base.libraries import TENSOR_LIBRARIES, is_generated, is_users, package_of
 from ..base.values import Choice, Rows, Staged, StagedArray, narrowed, scalar_kind
 from ..datatypes import lists
 from ..staging.choices import on_options
 from ..staging.roots import barrier
-from ..state import heap, keras_objects, structures, variable_arguments
+from ..state import keras_objects, structures, variable_arguments
 from ..state.hidden_state import read_deeply
 from ..state.slots import Position, Slot, contents_slot
 from ..state.structures import map_leaves
@@ -82,11 +81,17 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         args, kwargs = map_leaves(functools.partial(_as_callback, tracer, takes_tensors), (args, kwargs))
     try:
         if takes_tensors:
-            watching = unwatched() if _is_self_contained(function, leaves, package) else contextlib.nullcontext()
-            with watching, keras_calls.checked(tracer, function):
+            with keras_calls.checked(tracer, function):
                 return call_with_tensors(tracer, function, args, kwargs, bool(staged))
         with barrier(tracer), keras_calls.checked(tracer, function), _noting_changes(tracer, [*args, *kwargs.values()]):
             result = function(*args, **kwargs)
+        if (
+            isinstance(result, str)
+            and effect is Effect.NONE
+            and tracer.is_closed
+            and structures.is_staged([args, kwargs])
+        ):
+            raise needs_value("a value, to make text of it,")
         is_draw = effect in (Effect.CLOCK, Effect.RANDOM) and not tracer.is_trusting
         return note_draw(tracer, function, effect, [*args, *kwargs.values()], result) if is_draw else result
     except (TypeError, ValueError, AttributeError, RuntimeError) as error:
@@ -94,16 +99,6 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
             # Eagerly the argument is a plain value, which the function may well accept.
             raise needs_value(staged[0].description) from error
         raise
-
-
-def _is_self_contained(function: Any, leaves: list[Any], package: str) -> bool:
-    """Whether the call can reach no code of the user's, so that it need not be watched, which is slow."""
-    if type(function) is types.FunctionType and not leaves:
-        return package == "tensorflow"
-    if not (package.endswith("keras") and hasattr(type(getattr(function, "__self__", function)), "get_config")):
-        return False
-    with unwatched():
-        return not any(map(is_users, heap.explore([function, *leaves], {}).values()))
 
 
 def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: Any) -> Any:

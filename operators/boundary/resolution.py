@@ -24,7 +24,7 @@ from ..base.values import Choice, Rows
 from ..items import with_python_key
 from ..models import ambient, builtins, numeric, tensorflow_functions  # noqa: F401  Importing these registers their replacements.
 from ..models.gradients import TAPE_METHODS
-from ..models.methods import staged_method, tensor_array_method
+from ..models.methods import slot_method, staged_method, tensor_array_method
 from ..models.replacements import REPLACEMENTS
 from ..staging.choices import on_each_option, on_options
 from ..state import keras_objects
@@ -38,6 +38,7 @@ from .policy import Effect, admit, admit_argument, effect_of, refusal_for
 _FRAME_READERS = set(map(id, [globals, super, sys._getframe, inspect.currentframe, inspect.stack]))
 _IMPURE_FRAME_READERS = set(map(id, [breakpoint, eval, exec, warnings.warn]))
 _NO_MEMBER = vars(enum.Enum)["_missing_"]
+_CONTAINERS = (list, dict, set, collections.deque)
 _METHODS = (types.MethodType, types.BuiltinMethodType)
 #: These store or pass on a choice without looking at it.
 _KEEP_CHOICES = {id(builtin) for builtin in (print, setattr, min, max, bool, map, filter, zip, enumerate)}
@@ -80,6 +81,8 @@ def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
         is_users(function) or is_converted(function) or package_of(function) == "autoconvert"
     ):
         return _resolve_function(tracer, function, options)
+    if kind is types.FunctionType and is_marked(function) and is_users(inspect.unwrap(function)):
+        return functools.partial(_call_trusted, tracer, function)
     if kind is types.MethodType and (
         is_users(function.__func__) or package_of(function) in ("autoconvert", "functools")
     ):
@@ -202,6 +205,10 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
 
     if getattr(function, "__name__", "") == "__setattr__" and not is_users(function):
         return functools.partial(_call_base_setattr, function)
+    if type(function) is types.WrapperDescriptorType and issubclass(function.__objclass__, _CONTAINERS):
+        return lambda owner, *args, **kwargs: _resolve_library(tracer, function.__get__(owner))(*args, **kwargs)
+    if type(function) is types.MethodWrapperType and isinstance(function.__self__, _CONTAINERS):
+        return slot_method(tracer, function) or call
     if isinstance(function, _METHODS) and not isinstance(owner := function.__self__, types.ModuleType):
         if isinstance(owner, tf.TensorArray) and tf_private.is_graph_array(owner):
             return tensor_array_method(owner, function.__name__, call)
@@ -215,9 +222,7 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
         if method := staged_method(tracer, function):
             return method
     elif isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)):
-        if issubclass(function.__objclass__, (list, dict, set, collections.deque)) and not function.__name__.startswith(
-            "__"
-        ):
+        if issubclass(function.__objclass__, _CONTAINERS) and not function.__name__.startswith("__"):
             # As in `list.append(items, item)`.
             return lambda owner, *args, **kwargs: _resolve_library(tracer, function.__get__(owner))(*args, **kwargs)
     return call

@@ -39,7 +39,7 @@ class Cursor:
     #: Its position has to stay a Python value.
     is_python = False
 
-    def in_python(self) -> "Cursor":
+    def in_python(self) -> Cursor:
         self.is_python = True
         return self
 
@@ -60,7 +60,7 @@ class Cursor:
         """Whether a staged loop should walk the rest."""
         return not self.is_python
 
-    def unrolled(self) -> "Cursor | None":
+    def unrolled(self) -> Cursor | None:
         """A cursor at the same position, which knows in Python when it ends."""
         return None
 

@@ -11,6 +11,7 @@ from ..base.tf_private import Tensor
 from ..base.values import DTYPES, Weak, is_narrow, overflow, scalar_kind, weak, weak_int
 from ..staging.branches import branch, raise_if
 from ..staging.checks import fail_unless
+from ..state.tracer import active
 
 COMPARISONS = {
     operator.lt: tf.less, operator.le: tf.less_equal, operator.gt: tf.greater, operator.ge: tf.greater_equal,
@@ -136,6 +137,8 @@ def unary(function: Callable[[Any], Any], value: Weak) -> Weak:
 def scalar_tensor(value: Any) -> Tensor:
     """The tensor of a weak value, or a tensor that Python would accept as a number."""
     if type(value) is Weak:
+        if value.kind is str and active().can_break:
+            raise needs_value("a string, to read a number from it,")
         return value.tensor
     tensor = tf.convert_to_tensor(value)
     if tensor.shape.rank:

@@ -9,8 +9,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.errors import user_location
-from ..base.libraries import is_installed
 from ..base.values import Compound, Weak, weak_int
 from ..staging.branches import negation, raise_if
 from ..state.tracer import current
@@ -113,8 +111,9 @@ def _shape(sizes: list[Any]) -> Any:
 def _expects_none() -> bool:
     """A library that was written for `tf.function` has a path of its own for a size that is not known."""
     tracer = current.tracer
-    is_plain = tracer is not None and (tracer.lessons.has_plain_shapes or not tracer.is_closed)
-    return is_plain and is_installed(user_location().filename)
+    if tracer is None or (tracer.is_closed and not tracer.lessons.has_plain_shapes):
+        return False
+    return tracer.is_in_library_code()
 
 
 def shape_of(tensor: Any) -> Any:

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import string
+import types
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ import tensorflow as tf
 
 from ..base.errors import needs_value
 from ..base.values import Choice, StagedArray, Weak, has_rows, is_composite, is_symbolic, options_of, weak
+from ..staging.checks import fail_unless
 from ..staging.choices import on_options
 from ..state import structures
 from ..state.hidden_state import read_deeply
@@ -24,6 +26,7 @@ _CONVERSIONS = {"r": repr, "s": str, "a": ascii}
 _SPECIFICATION = re.compile(
     r"(?P<align>[<>]?)(?P<sign>\+?)(?P<zero>0?)(?P<width>\d*)(?:\.(?P<precision>\d+))?(?P<type>[dfegs%]?)"
 )
+_FLOAT_STYLES = ("f", "e", "g", "%")
 _PERCENT = re.compile(r"%(?:\((\w+)\))?(-?)([^a-zA-Z%]*)([a-zA-Z%])")
 
 
@@ -61,8 +64,14 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
     if type(value) is Choice:
         return on_options(value, lambda option: format_(option, specification, conversion))
     if type(value) in (Weak, StagedArray) or is_symbolic(value):
+        if (
+            tracer.can_break
+            and not is_symbolic(value)
+            and not _is_formatted_as_by_python(value, specification, conversion)
+        ):
+            raise needs_value(f"{value.description}, to format it so,")
         text = _scalar_text(value, specification)
-        return join("'", text, "'") if conversion == "r" and type(value) is Weak and value.kind is str else text
+        return _quoted(text) if conversion == "r" and type(value) is Weak and value.kind is str else text
     if isinstance(value, BaseException):
         if conversion == "r":
             arguments = [format_(argument, conversion="r") for argument in value.args]
@@ -77,11 +86,42 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
     return _container_text(tuple(value) if type(value) is Shape else value)
 
 
+def _quoted(text: Weak) -> Weak:
+    if active().can_break and active().can_write_back():
+        needs_no_escape = tf.strings.regex_full_match(text.tensor, r"[ -&(-\[\]-~]*")
+        fail_unless(needs_no_escape, needs_value("a string, to escape it,"))
+    return join("'", text, "'")
+
+
+def _is_formatted_as_by_python(value: Weak | StagedArray, specification: str, conversion: str | None) -> bool:
+    parsed = _SPECIFICATION.fullmatch(specification)
+    if not parsed or (parsed["zero"] and parsed["align"]):
+        return False
+    style = parsed["type"] or ("." if parsed["precision"] else "")
+    if isinstance(value, StagedArray):
+        styles = {"f": _FLOAT_STYLES, "i": ("", "d", *_FLOAT_STYLES)}.get(value.dtype.kind, ())
+        return value.is_scalar and conversion != "r" and style in styles
+    if value.kind is str:
+        return (
+            (conversion != "r" or not specification)
+            and not (parsed["precision"] or parsed["sign"] or parsed["zero"])
+            and style in ("", "s")
+        )
+    is_plain = not conversion or not specification
+    return (
+        is_plain
+        and style in ("", *_FLOAT_STYLES, *("d" * (value.kind is not float)))
+        and not (style == "d" and parsed["precision"])
+    )
+
+
 def _container_text(container: Any) -> Any:
     parts = structures.split(container)
     if not parts:
         raise needs_value(container.description)
     kind, children = parts
+    if active().can_break and (kind.cls.__module__ == "collections" or kind.cls is types.SimpleNamespace):
+        raise needs_value(f"a {kind.cls.__name__}, to format it,")
     names = kind.keys if kind.base is object else getattr(kind.cls, "_fields", None)
     labels = [f"{key!r}: " for key in kind.keys] if kind.base is dict else [f"{name}=" for name in names or ()]
     title = kind.cls.__qualname__ if dataclasses.is_dataclass(kind.cls) else kind.cls.__name__

@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 import tensorflow as tf
 
 from ..base import tf_private
-from ..base.tf_private import Graph, Operation, Tensor
+from ..base.tf_private import Graph, Operation, Tensor, stops_gradient
 from .ordering import BRANCHES, LOOPS, source
-
-NO_GRADIENT = frozenset(["StopGradient", "Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"])
 
 
 def _walk(tensors: Iterable[Tensor], operands: Callable[[Tensor], Iterable[Tensor]]) -> set[str]:
@@ -16,7 +14,7 @@ def _walk(tensors: Iterable[Tensor], operands: Callable[[Tensor], Iterable[Tenso
     while pending:
         if (tensor := pending.pop()).name not in found:
             found.add(tensor.name)
-            pending += [] if tensor.op.type in NO_GRADIENT else filter(tf_private.has_gradient, operands(tensor))
+            pending += [] if stops_gradient(tensor.op) else filter(tf_private.has_gradient, operands(tensor))
     return found
 
 
@@ -65,7 +63,7 @@ def is_gathered_in_block(tensor: Tensor) -> bool:
     """Whether a branch or a loop takes rows of it, and the graph around that uses no more of it than rows."""
     blocks = [op for op in tensor.consumers() if tf_private.subgraphs(op)]
     uses = [use for op in blocks for use in _uses_in(op, tensor)]
-    others = [op for op in tensor.consumers() if op not in blocks and op.type not in NO_GRADIENT]
+    others = [op for op in tensor.consumers() if op not in blocks and not stops_gradient(op)]
     return "ResourceGather" in uses and all(op.type == "ResourceGather" or not op.outputs for op in others)
 
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.errors import user_location
-from ..base.libraries import is_installed, is_users
+from ..base.libraries import is_users
 from ..base.values import Staged
 from ..staging.roots import barrier
 from ..state.slots import Cached
@@ -33,7 +32,7 @@ for _question in (threading.get_ident, threading.get_native_id, threading.curren
 @replaces(tf.executing_eagerly)
 def _executing_eagerly() -> bool:
     """Where Python can take over, a program does what it does eagerly. A library has the same answer on both paths."""
-    return tf.executing_eagerly() or (active().can_break and not is_installed(user_location().filename))
+    return tf.executing_eagerly() or (active().can_break and not active().is_in_library_code())
 
 
 def call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:

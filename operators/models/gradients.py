@@ -10,7 +10,7 @@ from ..base.errors import ConversionError, rejected
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
 from ..base.values import Choice, Selector, choice_of, is_variable
 from ..graphs import ordering
-from ..graphs.dataflow import NO_GRADIENT, certainly_upstream, is_gathered_in_block, upstream
+from ..graphs.dataflow import certainly_upstream, is_gathered_in_block, upstream
 from ..staging.checks import fail_unless
 from ..state.tracer import active
 
@@ -44,7 +44,7 @@ def _paths(targets: list[Tensor]) -> dict[str, Paths]:
     paths = {target.name: _ALWAYS for target in targets}
     for op in reversed(ordering.program_order(targets[0].graph)):
         reached = {output.value_index: paths[output.name] for output in op.outputs if output.name in paths}
-        if not reached or op.type in NO_GRADIENT:
+        if not reached or tf_private.stops_gradient(op):
             continue
         arms = tf_private.subgraphs(op) if op.type.endswith("If") else []
         flows = [(operand, frozenset().union(*reached.values())) for operand in op.inputs] if not arms else []

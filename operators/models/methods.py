@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from .. import streams
 from ..base import prelude, tf_private
+from ..base.errors import needs_value
 from ..base.values import UNBOUND, Choice, Weak, has_rows, weak_int
 from ..comparisons import compare
 from ..datatypes import lists, text
@@ -28,6 +29,7 @@ from .builtins import dict_, sorted_
 _READ_ONLY = frozenset(
     ["copy", "count", "index", "keys", "values", "items", "union", "intersection", "difference", "issubset"]
 )
+_CHANGING_SLOTS = frozenset(f"__{name}__" for name in "setitem delitem init iadd imul ior iand isub ixor".split())
 _ARRAY_MUTATORS = frozenset(["fill", "sort", "put", "resize", "partition"])
 
 
@@ -54,6 +56,19 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
         tracer.read_contents(owner)
         if name in _ARRAY_MUTATORS if isinstance(owner, np.ndarray) else name not in _READ_ONLY:
             tracer.will_write(slot)
+    return None
+
+
+def slot_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
+    """For `super().__setitem__` and its like, in a container class of the user's."""
+    owner, name = method.__self__, method.__name__
+    if name == "__setitem__" and isinstance(owner, dict):
+        return lambda key, value: tracer.write(Item(owner, key), value)
+    tracer.read_contents(owner)
+    if name in _CHANGING_SLOTS and (slot := contents_slot(owner)):
+        tracer.will_write(slot)
+    elif name in _CHANGING_SLOTS and tracer.is_outside(owner):
+        raise needs_value(f"a dict, to call its `{name}`,")
     return None
 
 

@@ -50,7 +50,7 @@ def _round(value: Any, ndigits: Any = None) -> Any:
     if type(value) is StagedArray:
         raise value.refusal()
     if value.kind is not float or type(ndigits) is not int or ndigits < 0:
-        return value if type(ndigits) is int and ndigits >= 0 else round(value)
+        return +value if type(ndigits) is int and ndigits >= 0 else round(value)
     # Python rounds the exact decimal value, as formatting does.
     return numbers.to_float(tf.strings.as_string(value.tensor, precision=ndigits))
 
@@ -88,7 +88,11 @@ def _hypot(*sides: Any) -> Any:
 
 
 def _log(value: Any, base: Any = None) -> Any:
-    return tf.math.log(value) if base is None else tf.math.log(value) / tf.math.log(base)
+    if base is None:
+        return tf.math.log(value)
+    raise_if(Weak(base <= 0, bool), lambda: ValueError("math domain error"))
+    raise_if(Weak(tf.equal(base, 1), bool), lambda: ZeroDivisionError("division by zero"))
+    return tf.math.log(value) / tf.math.log(base)
 
 
 def _exact_log(base: int) -> Callable[[Any], Any]:
@@ -123,9 +127,10 @@ _on_numbers(math.sqrt, _math(tf.sqrt, outside=lambda value: value < 0))
 _on_numbers(math.log, _math(_log, outside=lambda value: value <= 0))
 _on_numbers(math.log2, _math(_exact_log(2), outside=lambda value: value <= 0))
 _on_numbers(math.log10, _math(_exact_log(10), outside=lambda value: value <= 0))
-for _name in ("exp", "expm1", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "atan2", "erf", "lgamma", "pow"):
+for _name in ("exp", "expm1", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "atan2", "erf", "pow"):
     _on_numbers(getattr(math, _name), _math(getattr(tf.math, _name)))
 for _name in ("nan", "inf", "finite"):
     _on_numbers(getattr(math, f"is{_name}"), _math(getattr(tf.math, f"is_{_name}"), bool))
+_on_numbers(math.lgamma, _math(tf.math.lgamma, outside=lambda value: (value <= 0) & (value % 1 == 0)))
 _on_numbers(math.fabs, _math(tf.abs))
 _on_numbers(math.hypot, _math(_hypot))

@@ -37,7 +37,7 @@ def _kernels_reach(name: str) -> bool:
         return True
     try:
         return os.path.sameopenfile(stream.fileno(), _DESCRIPTORS[name])
-    except (io.UnsupportedOperation, AttributeError):
+    except io.UnsupportedOperation, AttributeError:
         return False
 
 

@@ -8,7 +8,6 @@ import tensorflow as tf
 from .. import streams
 from ..base import tf_private
 from ..base.errors import ConversionError, Location, needs_value, user_location
-from ..base.libraries import is_installed
 from ..base.values import Staged, Weak, has_graph_tensors, has_rows, is_symbolic
 from ..boundary.library_calls import call_library
 from ..boundary.policy import admit
@@ -37,7 +36,7 @@ def _static_value(tensor: Any, partial: bool = False) -> Any:
     """Eagerly every value is known. A library has another path for one that is not."""
     tracer, value = active(), tf.get_static_value(tensor, partial) if not isinstance(tensor, Staged) else None
     is_unknown = value is None and (isinstance(tensor, Staged) or is_symbolic(tensor))
-    if is_unknown and tracer.is_closed and tracer.can_write_back() and not is_installed(user_location().filename):
+    if is_unknown and tracer.is_closed and tracer.can_write_back() and not tracer.is_in_library_code():
         raise needs_value("a tensor's value")
     return value
 

@@ -20,7 +20,6 @@ from ..base.errors import (
     rejected,
     too_deep,
 )
-from ..base.frame_hooks import resume_hook
 from ..base.interpreter import signal_handlers
 from ..base.jumps import Break, Continue, Jump, Unwind
 from ..base.values import DEAD, Choice, Selector, Weak, holds, map_options, narrowed, options_of
@@ -162,7 +161,6 @@ def checked_arm(arm: Callable[[], Any]) -> Callable[[], Any]:
             if not (isinstance(refusal, ConversionError) and refusal.is_final and can_undo):
                 raise
             tracer.stopped_by = None
-            resume_hook()
             checks.fail_unless(tf.constant(False), refusal.detached())
             raise Unwind(DEAD) from None
 

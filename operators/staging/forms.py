@@ -42,7 +42,7 @@ class Form:
         """The tensors that carry a value of this form."""
         return []
 
-    def tensors(self, value: "Form") -> list[Tensor]:
+    def tensors(self, value: Form) -> list[Tensor]:
         """The tensors for `value`, which is a snapshot that this form covers."""
         if value is NOTHING:
             return self.blanks()
@@ -61,7 +61,7 @@ class Form:
         """The value that `tensors` carry. `built` keeps aliases of one object aliases."""
         raise NotImplementedError
 
-    def covers(self, value: "Form") -> bool:
+    def covers(self, value: Form) -> bool:
         """Whether every value of the form `value` has this form too."""
         return all(map(self._covers, alternatives(value)))
 
@@ -160,6 +160,24 @@ class Masked(Dense):
     def build(self, tensors: Iterator[Tensor], built: dict) -> Any:
         tensor = super().build(tensors, built)
         return tf_private.with_keras_mask(tensor, Dense(tf.bool, self.specs[1].shape).build(tensors, built))
+
+
+@dataclasses.dataclass(eq=False)
+class WithLogits(Dense):
+    """What a softmax or a sigmoid of Keras's gives, whose cross-entropy is computed from the logits."""
+
+    @property
+    def specs(self) -> list[tf.TensorSpec]:
+        return super().specs * 2
+
+    def _tensors(self, value: Same) -> list[Tensor]:
+        return [value.value, tf_private.attachments(value.value)["_keras_logits"]]
+
+    def build(self, tensors: Iterator[Tensor], built: dict) -> Any:
+        return tf_private.attach(super().build(tensors, built), {"_keras_logits": super().build(tensors, built)})
+
+    def _covers(self, value: Form) -> bool:
+        return type(widen(value)) is WithLogits and super()._covers(value)
 
 
 @dataclasses.dataclass(eq=False)
@@ -281,7 +299,7 @@ class Struct(Mutable):
     def _specs(self) -> list[tf.TensorSpec]:
         return [spec for child in self.children for spec in child.specs]
 
-    def _tensors(self, value: "Struct") -> list[Tensor]:
+    def _tensors(self, value: Struct) -> list[Tensor]:
         return [
             tensor for child, part in zip(self.children, value.children, strict=True) for tensor in child.tensors(part)
         ]
@@ -315,7 +333,7 @@ class Array(Mutable):
     def _specs(self) -> list[tf.TensorSpec]:
         return [HANDLE]
 
-    def _tensors(self, value: "Array") -> list[Tensor]:
+    def _tensors(self, value: Array) -> list[Tensor]:
         return [value.flow]
 
     def blanks(self) -> list[Tensor]:
@@ -406,7 +424,9 @@ def widen(form: Form) -> Form:
     if kind := scalar_kind(value):
         return Scalar(kind, is_narrow(value))
     if isinstance(value, tf.Tensor):
-        mask = tf_private.keras_mask(value)
+        mask, logits = tf_private.keras_mask(value), tf_private.attachments(value).get("_keras_logits")
+        if mask is None and logits is not None and (logits.dtype, logits.shape) == (value.dtype, value.shape):
+            return WithLogits(value.dtype, value.shape)
         return Dense(value.dtype, value.shape) if mask is None else Masked(value.dtype, value.shape, mask.shape.rank)
     if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "biufc":
         return NumPy(tf.as_dtype(value.dtype), tf.TensorShape(value.shape), isinstance(value, np.generic))

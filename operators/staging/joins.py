@@ -25,6 +25,7 @@ from .forms import (
     Scalar,
     Struct,
     Union,
+    WithLogits,
     alternatives,
     is_copied,
     snapshot,
@@ -148,6 +149,8 @@ def _unify(first: Form, second: Form, path: str | None, distinct: int) -> Form |
             if len({one.shape.rank, other.shape.rank} - {None}) > 1:
                 return None
             shape = one.shape.most_specific_common_supertype([other.shape])
+            if type(one) is type(other) is WithLogits:
+                return WithLogits(one.dtype, shape)
             ranks = {form.mask_rank for form in (one, other) if isinstance(form, Masked)}
             return Masked(one.dtype, shape, *ranks) if len(ranks) == 1 else Dense(one.dtype, shape)
         case Composite(one), Composite(other):
@@ -197,6 +200,8 @@ def anonymous(form: Form) -> Form:
     """The items of a list are many objects, so they stand for no particular one."""
     if isinstance(form, Union):
         return Union({code: anonymous(option) for code, option in form.options.items()})
+    if isinstance(form, WithLogits):
+        return Dense(form.dtype, form.shape)
     if isinstance(form, Masked):
         if active().is_closed:
             raise needs_value("the Keras mask of a list's item")

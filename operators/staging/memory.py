@@ -15,12 +15,12 @@ from .rows import Sequential
 class Memory:
     #: By a name, where the next trace may have other slots for the same variables, and otherwise by slot.
     forms: dict[Any, Form] = dataclasses.field(default_factory=dict)
-    inner: dict[Any, list["Memory"]] = dataclasses.field(default_factory=dict)
+    inner: dict[Any, list[Memory]] = dataclasses.field(default_factory=dict)
     visits: dict[Any, int] = dataclasses.field(default_factory=dict)
     parallel_iterations: int = 10
     maximum_iterations: Any = None
 
-    def recall(self, site: Any) -> "Memory":
+    def recall(self, site: Any) -> Memory:
         memories = self.inner.setdefault(site, [])
         visit = self.visits[site] = self.visits.get(site, -1) + 1
         if visit == len(memories):

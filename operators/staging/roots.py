@@ -69,11 +69,15 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
         transaction = Transaction(tracer, [])
         try:
             yield tracer
+            built = {id(slot.owner) for slot in _filled(tracer)}
             transaction.keep_initialisation()
             check_frozen(tracer)
-            built = {id(slot.owner) for slot in _filled(tracer)}
             # One that has made variables may note that in a set.
-            built |= {id(slot.owner) for slot in tracer.changed_outside() if type(slot.owner) is set and tracer.variables_created}
+            built |= {
+                id(slot.owner)
+                for slot in tracer.changed_outside()
+                if type(slot.owner) is set and tracer.variables_created
+            }
             for slot in tracer.changed_outside():
                 # A build that happens once may also rewrite its object's settings.
                 if is_carried(tracer, slot) and (slot.name or id(slot.owner) not in built):
@@ -86,7 +90,7 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
                 owner.take_over(tracer)
                 owner.pinned |= tracer.pinned
                 owner.settings = tracer.settings | owner.settings
-        except (ConversionError, KeyboardInterrupt):
+        except ConversionError, KeyboardInterrupt:
             uninterrupted(tracer.restore)
             raise
 

@@ -77,7 +77,7 @@ class Transaction:
         """The code's path has been merged, so what it outdated is outdated from here on."""
         self._tracer.identities.outdated.update(self._outdated)
 
-    def compare_key_order(self, other: "Transaction") -> None:
+    def compare_key_order(self, other: Transaction) -> None:
         """A dict to which two paths add the same keys in different orders has no one order."""
         mine, theirs = self._added_keys(), other._added_keys()
         common = set(mine) & set(theirs)

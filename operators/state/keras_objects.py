@@ -1,15 +1,19 @@
 """Keras calls the user's layers itself, and reads their settings where we cannot see it."""
 
 import functools
+import itertools
 import operator
 import sys
 import types
 import weakref
 from typing import Any
 
+import numpy as np
+
 from ..base.errors import ConversionError, user_location
 from ..base.libraries import is_users
 from ..base.tf_private import EagerTensor, SymbolicTensor
+from ..base.values import is_variable
 from . import heap
 from .ledger import Observation
 from .slots import Attribute, Contents
@@ -18,12 +22,16 @@ from .tracer import Tracer
 _SETTING_TYPES = (bool, int, float, str, type(None))
 _PARTS = ("_trainable", "_dtype_policy", "_regularizer", "_constraint", "activity_regularizer")
 _LONGEST_SETTING = 256
+_REPLACEABLE = (EagerTensor, types.FunctionType, functools.partial, np.ndarray)
 
 
 def read_configuration(tracer: Tracer, package: str) -> None:
     """Any function of Keras may consult its global settings."""
-    backend = sys.modules[package].backend
-    tracer.observe(f"{package}'s settings", lambda: (backend.epsilon(), backend.floatx(), backend.image_data_format()))
+    backend, policy = sys.modules[package].backend, sys.modules[package].mixed_precision.global_policy
+    tracer.observe(
+        f"{package}'s settings",
+        lambda: (backend.epsilon(), backend.floatx(), backend.image_data_format(), policy().name),
+    )
 
 
 def _keras_types() -> tuple[type, ...]:
@@ -58,10 +66,9 @@ def watch(tracer: Tracer, value: Any) -> bool:
 def _read_replaceable_parts(tracer: Tracer, member: Any) -> None:
     """A `Sequential` can be given more layers, an optimiser a schedule, and a layer new constants or an activation."""
     attributes = vars(member)
-    names = ["_functional"] if hasattr(type(member), "add") and attributes.get("built") else []
-    names += attributes.keys() & {"_learning_rate", "lookup_table"}
+    names = list(attributes.keys() & {"_learning_rate", "lookup_table", "_functional" * bool(attributes.get("built"))})
     if not is_users(member):
-        names += [name for name, value in attributes.items() if type(value) in (EagerTensor, types.FunctionType)]
+        names += [name for name, value in attributes.items() if type(value) in _REPLACEABLE]
     for name in names:
         # Keras's own wrappers are no settings, and are the same for the layer's life.
         if name not in ("build", "quantize"):
@@ -71,16 +78,23 @@ def _read_replaceable_parts(tracer: Tracer, member: Any) -> None:
 
 def _settings_of(member: Any) -> dict[str, Any]:
     return {
-        name: list(value) if isinstance(value, list) else value
+        name: value if name in _PARTS else _copied(value)
         for name, value in vars(member).items()
         if name in _PARTS or (not name.startswith("_") and name != "name" and _is_setting(value))
     }
 
 
 def _is_setting(value: object) -> bool:
-    if isinstance(value, (list, tuple)):
-        return 0 < len(value) <= _LONGEST_SETTING and all(type(item) in _SETTING_TYPES for item in value)
-    return type(value) in _SETTING_TYPES
+    if isinstance(value, (list, tuple, dict)):
+        items = value.values() if isinstance(value, dict) else value
+        return 0 < len(value) <= _LONGEST_SETTING and all(map(_is_setting, items))
+    return type(value) in _SETTING_TYPES or isinstance(value, np.number)
+
+
+def _copied(setting: Any) -> Any:
+    if isinstance(setting, dict):
+        return {key: _copied(item) for key, item in setting.items()}
+    return list(map(_copied, setting)) if isinstance(setting, list) else setting
 
 
 def has_changed_settings(tracer: Tracer) -> bool:
@@ -103,7 +117,21 @@ def observe_settings(tracer: Tracer) -> list[Observation]:
             return None
 
     expected = [operator.itemgetter(*values)(values) for _, values in used]
-    return [Observation("a Keras setting", read, expected)] if used else []
+    return [Observation("a Keras setting", read, expected), *_observe_weights(tracer)] if used else []
+
+
+def _observe_weights(tracer: Tracer) -> list[Observation]:
+    """A layer may be given another's variable, to tie the two."""
+    layers = [member for member, _ in _outside_settings(tracer) if not is_users(member) and hasattr(member, "call")]
+    places = [(layer, name) for layer in layers for name, value in vars(layer).items() if is_variable(value)]
+    owners, names = [weakref.ref(layer) for layer, _ in places], [name for _, name in places]
+    expected = [vars(layer)[name] for layer, name in places]
+
+    def are_the_same() -> bool:
+        found = map(getattr, map(operator.call, owners), names, itertools.repeat(None))
+        return all(map(operator.is_, found, expected))
+
+    return [Observation("a layer's weight", are_the_same, True)] if places else []
 
 
 def write_back_losses(tracer: Tracer) -> None:

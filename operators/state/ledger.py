@@ -402,7 +402,7 @@ class Ledger(heap.Machinery):
         unseen = (slot for slot in unseen if type(slot) is Opaque or slot in self._originals)
         return [*self.written, *(slot for slot in unseen if not slot.same(slot.get(), self.reads[slot]))]
 
-    def take_over(self, other: "Ledger") -> None:
+    def take_over(self, other: Ledger) -> None:
         """Answer for the state that another thread used in building our graph, as the replicas of a strategy do."""
         changes = {slot: slot.get() for slot in other.changed_outside()}
         other.restore()

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..base.errors import ConversionError, Location, frozen
+from ..base.errors import ConversionError, Location, frozen, user_location
 from ..base.frame_hooks import unwatched
-from ..base.libraries import is_converted_code, is_generated, is_marked, is_users
+from ..base.libraries import is_converted_code, is_generated, is_installed, is_marked, is_users
 from ..base.prelude import UnsureDict, drawn
 from ..base.pure import is_unknown_container
 from ..base.tf_private import Graph, Operation, default_graph, random_seeding, summary_settings
@@ -141,6 +141,10 @@ class Tracer(Ledger):
     def is_in_staged_block(self) -> bool:
         # The first two journals are the trace's own.
         return len(self.journals) > 2
+
+    def is_in_library_code(self) -> bool:
+        """Such code gets a graph's answers, except in a region, where the Python around it would act on them."""
+        return self.step is None and is_installed(user_location().filename)
 
     def is_in_branch(self) -> bool:
         return any(subgraph.role in ("true", "false") for subgraph in self.subgraphs)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 
 class Place(Protocol):
@@ -15,10 +15,7 @@ class Place(Protocol):
     def set(self, value: object) -> None: ...
 
 
-P = TypeVar("P", bound=Place)
-
-
-class WriteBuffer(Generic[P]):
+class WriteBuffer[P: Place]:
     def __init__(self, will_touch: Callable[[P], None]) -> None:
         self._will_touch = will_touch
         #: By the id of their owner, the values that stand in place of those in the slots themselves.
@@ -59,7 +56,7 @@ def flush(owner: object) -> None:
         buffering.buffer.flush(owner)
 
 
-def buffered_values(slot: P) -> dict[P, object] | None:
+def buffered_values[P: Place](slot: P) -> dict[P, object] | None:
     """The table that has the slot's value, if the slot itself does not."""
     values = buffering.buffer and buffering.buffer.values.get(id(slot.owner))
     return values if values and slot in values else None

@@ -83,7 +83,7 @@ def vectorised(emitter: Emitter, cond: Program, body: Program, values: Sequence[
             flags, *columns = tf.vectorized_map(
                 iteration, tf.range(count, dtype=body.inputs[position].dtype), False, False
             )
-    except (ValueError, TypeError, AssertionError, Unsupported):
+    except ValueError, TypeError, AssertionError, Unsupported:
         # An op has no batched form. What was emitted is unused, and is pruned.
         return None
     finally:
