@@ -35,6 +35,23 @@ _LISTINGS = ("__dict__", "__subclasses__")
 
 
 def get_attribute(owner: Any, name: str, in_part: bool = False) -> Any:
+    if type(type(owner).__getattribute__) is types.FunctionType and not isinstance(owner, type):
+        if hook := active().special_method(owner, "__getattribute__"):
+            return _get_through(hook, owner, name)
+    return get_unhooked(owner, name, in_part)
+
+
+def _get_through(hook: Callable[[str], object], owner: object, name: str) -> object:
+    try:
+        return hook(name)
+    except AttributeError:
+        if not (fallback := active().special_method(owner, "__getattr__")):
+            raise
+    return fallback(name)
+
+
+def get_unhooked(owner: Any, name: str, in_part: bool = False) -> Any:
+    """What `object.__getattribute__` does, and then `__getattr__`."""
     kind = type(owner)
     if kind is SymbolicTensor:
         if name == "get_shape":

@@ -99,7 +99,8 @@ def _run_watched(tracer: Tracer, request: Request, args: list[Any], kwargs: dict
     for function in request.lessons.intercepted:
         tracer.explore(function)
         tracer.intercept(function)
-    with tf_private.creating_variables(tracer.graph, creator), watching(tracer):
+    converting_alone = tf_private.without_autograph() if tracer.is_closed else contextlib.nullcontext()
+    with tf_private.creating_variables(tracer.graph, creator), converting_alone, watching(tracer):
         jump, value = run(tracer, request.target, request.settings.options, args, kwargs)
     if tracer.stopped_by:
         raise tracer.stopped_by

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python import pywrap_tfe
+from tensorflow.python.autograph.core import ag_ctx
 from tensorflow.python.eager import cancellation, context, core, wrap_function
 from tensorflow.python.eager import record as recording
 from tensorflow.python.eager.polymorphic_function import (
@@ -215,6 +216,11 @@ def called_graph(op: Operation) -> Graph | None:
     function = op.graph._get_function(op.get_attr("f").name)
     # One that was imported from a `GraphDef` has none.
     return getattr(function, "graph", None)
+
+
+def without_autograph() -> contextlib.AbstractContextManager[object]:
+    """tf-keras, for one, has AutoGraph convert each layer's `call` unless it is turned off."""
+    return ag_ctx.ControlStatusCtx(ag_ctx.Status.DISABLED)
 
 
 def is_stateful(op: Operation) -> bool:

@@ -15,7 +15,7 @@ from typing import Any
 import tensorflow as tf
 
 from .. import streams
-from ..attributes import store
+from ..attributes import get_unhooked, store
 from ..base import prelude, tf_private
 from ..base.errors import ConversionError, needs_numpy
 from ..base.libraries import is_generated, is_marked, is_users, knows_no_tensors, package_of
@@ -205,6 +205,10 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
 
     if getattr(function, "__name__", "") == "__setattr__" and not is_users(function):
         return functools.partial(_call_base_setattr, function)
+    if function is object.__getattribute__:
+        return get_unhooked
+    if type(function) is types.MethodWrapperType and function.__name__ == "__getattribute__":
+        return functools.partial(get_unhooked, function.__self__)
     if type(function) is types.WrapperDescriptorType and issubclass(function.__objclass__, _CONTAINERS):
         return lambda owner, *args, **kwargs: _resolve_library(tracer, function.__get__(owner))(*args, **kwargs)
     if type(function) is types.MethodWrapperType and isinstance(function.__self__, _CONTAINERS):
@@ -214,6 +218,8 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
             return tensor_array_method(owner, function.__name__, call)
         if isinstance(owner, tf.GradientTape) and function.__name__ in TAPE_METHODS:
             return functools.partial(TAPE_METHODS[function.__name__], call)
+        if ambient.is_silent(function):
+            return lambda *args, **kwargs: None
         if function == itertools.chain.from_iterable:
             return streams.flattened
         if isinstance(owner, types.GeneratorType) or function.__name__ == "__next__":

@@ -57,7 +57,8 @@ def _check(tracer: Tracer, frame: types.FrameType) -> None:
             QUIET_FILES.add(code.co_filename)
         elif is_converted_code(caller.f_code) and "importlib" not in module and code.co_name not in _FINALISERS:
             raise _needs_python(f"An operator here runs code of `{module}`, which is not known to be pure.", caller)
-    elif _is_librarys_helper(frame):
+    elif _is_librarys_helper(frame) or code.co_name == "__getattribute__":
+        # Even `isinstance` calls that. Where the program itself reads an attribute, it runs converted.
         return
     elif is_generated_code(code) or _is_trusted(tracer, frame):
         tracer.flush_for([frame], [])
@@ -107,9 +108,7 @@ def _convert_next_time(tracer: Tracer, frame: types.FrameType) -> None:
         if _is_patched_into_tensorflow(functions):
             _PATCHES[id(code)] = code
             return
-    # We look at every object's attributes, so converting `__getattribute__` would never end.
-    can_convert = code.co_name != "__getattribute__" and not tracer.expects_cache_hit
-    if can_convert and len(tracer.lessons.intercepted) < _MOST_INTERCEPTED:
+    if not tracer.expects_cache_hit and len(tracer.lessons.intercepted) < _MOST_INTERCEPTED:
         tracer.lessons.intercepted.learn_all(functions)
     location = Location(code.co_filename, code.co_firstlineno, code.co_name)
     refusal = _needs_python(

@@ -1,6 +1,8 @@
 """State that the interpreter keeps in no slot: threads, processes and caches. Each call asks for it again."""
 
 import contextlib
+import functools
+import logging
 import os
 import threading
 from collections.abc import Callable
@@ -14,6 +16,10 @@ from ..staging.roots import barrier
 from ..state.slots import Cached
 from ..state.tracer import active
 from .replacements import replaces
+
+_LEVELS = {
+    getattr(logging.Logger, name): getattr(logging, name.upper()) for name in ("debug", "info", "warning", "error")
+}
 
 
 def _observed(question: Callable[[], Any]) -> Callable[[], Any]:
@@ -33,6 +39,16 @@ for _question in (threading.get_ident, threading.get_native_id, threading.curren
 def _executing_eagerly() -> bool:
     """Where Python can take over, a program does what it does eagerly. A library has the same answer on both paths."""
     return tf.executing_eagerly() or (active().can_break and not active().is_in_library_code())
+
+
+def is_silent(method: Any) -> bool:
+    """Whether it is a logger's method for a level that is turned off, as long as that stays so."""
+    logger, level = method.__self__, _LEVELS.get(getattr(method, "__func__", None))
+    if level is None:
+        return False
+    return not active().observe(
+        f"the level of logger {id(logger)} for {level}", functools.partial(logger.isEnabledFor, level)
+    )
 
 
 def call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:
