@@ -4,8 +4,10 @@ import functools
 import pathlib
 import re
 import runpy
+import types
 
 import pytest
+import tensorflow as tf
 from oracle import assert_same, assert_values, define
 
 import autoconvert
@@ -20,7 +22,7 @@ def code_in(text):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/breaks.md", "docs/debugging.md", "docs/export.md"]
+    "page", ["README.md", *(f"docs/{name}.md" for name in ["tutorial", "keras", "breaks", "debugging", "export"])]
 )
 def test_page(page):
     blocks = code_in((ROOT / page).read_text())
@@ -58,6 +60,28 @@ def test_cartpole(capsys):
     lengths = example("cartpole")(episodes=120)
     assert sum(lengths[-20:]) > 2 * sum(lengths[:20]) and "120/120" in capsys.readouterr().err
     assert example("cartpole")(lambda function: function, episodes=8) == lengths[:8]
+
+
+class TinyLanguageModel(tf.Module):
+    """One attention layer with random weights, called as a model of Transformers is."""
+
+    def __init__(self):
+        self.embedding = tf.Variable(tf.random.stateless_normal([50, 8], [1, 2]))
+
+    def __call__(self, ids, past_key_values=None, use_cache=False):
+        queries = tf.gather(self.embedding, ids)
+        keys = queries if past_key_values is None else tf.concat([past_key_values[0], queries], 1)
+        mixed = tf.nn.softmax(queries @ tf.linalg.matrix_transpose(keys)) @ keys
+        return types.SimpleNamespace(logits=0.2 * mixed @ tf.transpose(self.embedding), past_key_values=(keys,))
+
+
+def test_language_model():
+    sampler, shown = runpy.run_path(str(ROOT / "examples/language_model.py"))["sampler"], []
+    sample = sampler(TinyLanguageModel(), shown.append)
+    converted, ids = autoconvert.convert(sample), tf.constant([[3, 1, 4]])
+    for seed in range(3):
+        tokens = sample(ids, 12, seed)
+        assert converted(ids, 12, seed) == tokens and shown[-24:] == 2 * tokens and len(set(tokens)) > 1
 
 
 def test_tour(capsys):

@@ -2,11 +2,12 @@
 
 import inspect
 import linecache
+import logging
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import agrees, assert_same, c
+from oracle import agrees, assert_same, breaks_met, c
 
 from autoconvert import convert
 
@@ -30,6 +31,34 @@ def library():
 def test_library_gets_none_for_a_size_that_it_cannot_take_staged(library):
     f = convert(lambda x: library["flatten"](x), [tf.TensorSpec([None, 2])], fullgraph=True)
     assert f(tf.ones([3, 2])).shape == f.get_concrete_function()(tf.ones([3, 2])).shape == [6]
+
+
+def test_attribute_hook_of_a_configuration_stays_in_the_graph():
+    class Configuration:
+        aliases = {"width": "units"}
+        units = 3
+
+        def __getattribute__(self, name):
+            return super().__getattribute__(type(self).aliases.get(name, name))
+
+    configuration = Configuration()
+    f = convert(lambda x: x * configuration.width, fullgraph=True)
+    assert f(c(2)) == 6
+    configuration.units = 5
+    assert f(c(2)) == 10
+
+
+def test_logger_is_a_break_only_while_it_would_write(caplog):
+    logger = logging.getLogger("quiet.library")
+
+    @convert
+    def f(x):
+        logger.info("called")
+        return x + 1
+
+    assert f(c(1)) == 2 and not breaks_met(f) and not caplog.messages
+    with caplog.at_level(logging.INFO, logger.name):
+        assert [f(c(1)), f(c(2))] == [2, 3] and caplog.messages == ["called"] * 2
 
 
 def test_surface():
