@@ -11,6 +11,8 @@ import tensorflow as tf
 from harness import ENGINES, fastest, forked, print_table, timed
 from matplotlib.figure import Figure
 
+from autoconvert.optimiser.plan import compiling_at_once
+
 
 def one_pass(function, calls):
     return [function(*args) for args in calls]
@@ -42,6 +44,9 @@ def cold(load, size, engine):
 def steady(load, size, engines):
     """The fastest pass of each engine. They take turns, so that a busy spell of the machine hits them all."""
     loaded = {engine: (ENGINES[engine](function), calls) for engine in engines for function, calls in [load(size)]}
+    with compiling_at_once():
+        for pair in 2 * list(loaded.values()):
+            one_pass(*pair)
     rounds = [{engine: fastest(lambda pair=pair: one_pass(*pair)) for engine, pair in loaded.items()} for _ in range(8)]
     return {engine: min(times[engine] for times in rounds) for engine in engines}
 

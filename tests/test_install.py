@@ -133,3 +133,39 @@ def test_run_command(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (3, "['--report', 'x'] 20\n")
     assert ["square", "5", "1", "nothing"] in [line.split()[:4] for line in done.stderr.splitlines()]
+
+
+@unchanged
+def test_iterators_and_their_optionals():
+    pairs = tf.data.Dataset.range(3).map(lambda n: (n, {"twice": 2 * n}))
+    ragged = tf.data.Dataset.range(2).map(lambda n: tf.ragged.range([n]))
+    seen = [list(pairs), [row.to_list() for row in ragged]]
+    iterator = iter(pairs)
+    for _ in range(3):
+        optional = iterator.get_next_as_optional()
+        seen += [optional.has_value(), optional.get_value(), tf.function(lambda given: given.get_value())(optional)]
+        seen.append(tf.function(lambda captured=optional: captured.get_value()[0] + 1)())
+    empty = iterator.get_next_as_optional()
+    failing = iter(tf.data.Dataset.range(2).map(lambda n: 1 // n))
+    for step in (empty.get_value, iterator.get_next, failing.get_next_as_optional):
+        with pytest.raises(tf.errors.OpError) as caught:
+            step()
+        seen.append(type(caught.value).__name__)
+    return seen, empty.has_value(), next(failing)
+
+
+@pytest.mark.parametrize("layer", ["LSTM", "GRU", "SimpleRNN"])
+def test_gradient_of_a_recurrent_layer_is_compiled(installed, layer):
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential([keras.Input([5, 3]), getattr(keras.layers, layer)(4, return_sequences=layer == "GRU")])
+    x = tf.random.stateless_normal([2, 5, 3], [1, 2])
+
+    def gradients(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = tf.reduce_sum(model(x) ** 2)
+        return tape.gradient(loss, [x, *model.trainable_variables])
+
+    f = tf.function(gradients)
+    assert_same(gradients(x), f(x))
+    assert eager_ops(f, x, with_graphs=True)[-1].startswith("__inference_compiled")

@@ -6,9 +6,12 @@ Most cases warm up on harmless inputs and only then pass the input that springs 
 
 import sys
 
+import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import agrees, c, outcome, printed
+from oracle import agrees, assert_agrees, c, outcome, printed
+
+from autoconvert import convert, explain
 
 pytestmark = pytest.mark.usefixtures("compile_at_once")
 
@@ -453,3 +456,49 @@ def test_rows_after_break_are_not_evaluated(jit):
 def test_result_of_varying_length_returned_twice(jit):
     f = jit(lambda x: (x[x > 0], x[x > 0]))
     return f(c([1, -2, 3])), f(c([-1, -2, -3]))
+
+
+@pytest.mark.parametrize("window, padding", [((2, 2), "VALID"), ((3, 2), "VALID"), ((1, 5), "SAME"), ((2, 2), "SAME")])
+def test_pooling_and_the_gradient_of_a_first_layer(window, padding):
+    def gradients(images, kernel):
+        with tf.GradientTape() as tape:
+            tape.watch([images, kernel])
+            pooled = tf.nn.max_pool2d(tf.nn.conv2d(images, kernel, 1, "VALID"), window, window, padding)
+        return pooled, tape.gradient(pooled, [images, kernel])
+
+    # Small whole numbers give many ties, of which the first gets the gradient.
+    images, kernel = (np.random.default_rng(0).integers(2, size=shape) for shape in ([2, 8, 7, 2], [2, 3, 2, 3]))
+    images, kernel = tf.constant(images, tf.float32), tf.constant(kernel, tf.float32)
+    assert_agrees(gradients, (images, kernel), (images / images, kernel), (1 / images, kernel))
+    assert window == (2, 2) or explain(gradients, images, kernel).compiled == "all"
+
+
+@pytest.mark.parametrize("jit_compile", [False, None])
+def test_tied_table_is_read_as_it_was_when_it_was_read(jit_compile):
+    table = tf.Variable(tf.ones([2**12, 2**6]))
+
+    def tied(ids):
+        return tf.gather(table, ids) @ tf.transpose(table[:3]), tf.stop_gradient(table.read_value())
+
+    f = convert(tied, jit_compile=jit_compile)
+    scores, before = f(c([1, 2]))
+    table.scatter_nd_add([[1]], tf.ones([1, 2**6]))
+    assert scores[0, 1] == 64 and before[1, 0] == 1 and f(c([1, 2]))[0][0, 1] == 256
+    with pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
+        f(c([1, -1]))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("padding", ["VALID", "SAME"])
+def test_depthwise_convolution_and_average_pool(stride, padding):
+    def gradients(images, kernel):
+        with tf.GradientTape() as tape:
+            tape.watch([images, kernel])
+            filtered = tf.nn.depthwise_conv2d(images, kernel, [1, stride, stride, 1], padding)
+            first = tf.nn.conv2d(tf.stop_gradient(images), kernel, stride, padding)
+            pooled = tf.nn.avg_pool2d(filtered * first, (2, 3), (2, 3), "VALID")
+        return pooled, tape.gradient(pooled, [images, kernel] if stride == 1 else kernel)
+
+    images, kernel = (tf.random.stateless_normal(shape, [1, 2]) for shape in ([2, 9, 8, 3], [2, 3, 3, 1]))
+    assert_agrees(gradients, (images, kernel), (images / tf.round(images), kernel), (images, kernel / 0))
+    assert explain(gradients, images, kernel).compiled == "all"

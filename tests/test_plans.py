@@ -191,7 +191,7 @@ def test_independent_iterations_are_vectorised_with_their_checks(compile_at_once
 @pytest.mark.parametrize(
     ("function", "op"),
     [
-        (lambda x: x @ x, "MatMul"),
+        (lambda x: tf.linalg.cholesky(x), "Cholesky"),
         (lambda x: x + tf.random.gamma([], 2.0), "RandomGamma"),
         (lambda x: x[x > 0], "Where"),
     ],

@@ -1,7 +1,7 @@
 """`install()`: TensorFlow still traces every `tf.function`, and our call path and optimiser run the result."""
 
-from ..operators.base import tf_functions
-from . import calls, graphs
+from ..operators.base import tf_functions, tf_iterators
+from . import calls, graphs, iterators
 
 
 def install() -> None:
@@ -9,7 +9,9 @@ def install() -> None:
     if not tf_functions.is_patched():
         graphs.Installation.begin()
         tf_functions.patch(calls.call, graphs.call_flat)
+        tf_iterators.patch(iterators.get_next, iterators.get_next_as_optional)
 
 
 def uninstall() -> None:
     tf_functions.unpatch()
+    tf_iterators.unpatch()

@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs.ordering import BRANCHES, LOOPS
 from .program import Program, counter_of, inner_graphs, names
-from .table import ALIASES, PRODUCTS
+from .table import ALIASES, ELEMENTWISE, REDUCTIONS
 
 #: What TensorFlow's executor spends on a call, and on an op, beside the kernels' own work.
 CALL, OP = 20.0, 1.0
@@ -18,7 +18,10 @@ CALL, OP = 20.0, 1.0
 COMPILE, COMPILE_OP = 60_000.0, 3_000.0
 #: To make one random number, one of a normal distribution, and to add one element at an index.
 DRAW, NORMAL_DRAW, SCATTER = 0.01, 0.03, 0.01
-_ELEMENT, _MULTIPLY_ADD = 0.0002, 0.00005
+#: What fusing saves for each element of a tensor.
+_ELEMENT = 0.0002
+#: TensorFlow's kernels take so many times as long where they broadcast or reduce.
+_BROADCAST = 4
 #: The iterations of a loop that has not been counted.
 GUESSED_TRIPS = 16
 _FREE = ALIASES | {"Const", "Placeholder", "NoOp"}
@@ -26,7 +29,7 @@ _FREE = ALIASES | {"Const", "Placeholder", "NoOp"}
 
 @dataclasses.dataclass
 class Cost:
-    #: The time that XLA saves, by fusing ops, and the time in large ops, where its kernels are no better.
+    #: The time that XLA saves, by fusing ops, and the time that it loses in large ops, where its kernels are slower.
     overhead: float = 0.0
     kernels: float = 0.0
     #: The most elements in one tensor.
@@ -38,8 +41,10 @@ class Cost:
     def add(self, op: Operation, inputs: list[Tensor], outputs: list[Tensor], repeats: int) -> None:
         elements = max((tensor.shape.num_elements() for tensor in outputs), default=0)
         self.largest = max(self.largest, elements)
+        sizes = {tensor.shape.num_elements() for tensor in inputs}
+        if op.type in REDUCTIONS or op.type == "Tile" or (op.type in ELEMENTWISE and len(sizes - {1}) > 1):
+            elements = _BROADCAST * max(elements, *sizes)
         self.overhead += repeats * (OP + elements * _ELEMENT)
-        self.add_kernel(op, repeats * _multiply_adds(op, inputs, outputs) * _MULTIPLY_ADD)
 
     def add_kernel(self, op: Operation, time: float) -> None:
         self.kernels += time
@@ -49,19 +54,6 @@ class Cost:
     def is_kernel_bound(self, is_part: bool) -> bool:
         """A part of a graph must save more, since the executor has work to do around it."""
         return self.kernels > (self.overhead / 2 if is_part else self.overhead + CALL)
-
-
-def _multiply_adds(op: Operation, inputs: list[Tensor], outputs: list[Tensor]) -> float:
-    tensors = [*inputs, *outputs]
-    if op.type in PRODUCTS or op.type == "Einsum":
-        # For a product of matrices, each of the three sizes occurs in two of the three shapes.
-        batch = math.prod(outputs[0].shape[:-2]) if op.type != "Einsum" else 1
-        return (math.prod(tensor.shape.num_elements() for tensor in tensors) / max(batch, 1)) ** 0.5
-    if op.type.startswith("Conv2D"):
-        # Whichever of the three ops it is, it has a filter, and an image with the output's channels.
-        kernel = tensors[3 if op.type == "Conv2DBackpropFilter" else 1]
-        return math.prod(kernel.shape[:-1]) * tensors[2].shape.num_elements()
-    return 0
 
 
 def trips(loop: Operation, value_of: Callable[[Tensor], Any] = tf.get_static_value) -> int | None:

@@ -13,6 +13,7 @@ from ..operators.graphs.ordering import BRANCHES
 from . import algebra, table
 from .costs import GUESSED_TRIPS, Cost
 from .kernels import check_accepted, folded
+from .penalties import penalty
 from .program import Program, always_fails, inner_graphs, names, needed
 from .target import Target
 from .values import Handle, Unsupported, dense, is_known
@@ -60,8 +61,8 @@ def obstacle_in(program: Program) -> Operation | None:
 
 
 class Emitter:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, graph: Graph) -> None:
+        self.target, self._graph = target, graph
         #: The room that each buffer has been given, by its op and the bytes of an item.
         self.rooms: dict[tuple[Operation, int], int] = {}
         #: The length of the longest padded input.
@@ -119,6 +120,9 @@ class Emitter:
         condition = tf.convert_to_tensor(condition)
         condition = tf.reduce_any(condition) if condition.shape.rank else condition
         self.flag = condition if self.flag is False else dense(self.flag) | condition
+
+    def flag_if_not_finite(self, tensor: Tensor) -> None:
+        self.flag_if(table.not_finite(tensor))
 
     def run(self, program: Program, values: Sequence[Any]) -> list[Any]:
         bound = dict(zip(names(program.inputs), values, strict=True))
@@ -179,6 +183,8 @@ class Emitter:
         pairs = zip(values, inputs, strict=True)
         check_accepted(op, [value if is_known(value) else tensor for value, tensor in pairs], outputs)
         self.cost.add(op, inputs, outputs, self.repeats)
+        is_nested = tf_private.default_graph() is not self._graph
+        self.cost.add_kernel(op, self.repeats * penalty(op, inputs, outputs, is_nested))
         return [algebra.result(op, values, inputs, output) for output in outputs]
 
     def block(self, data: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -> Tensor:

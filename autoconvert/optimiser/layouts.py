@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..operators.base.tf_private import Tensor
-from .values import Buffer, Handle, Option, Padded, Unsupported, dense, grown, is_known
+from .values import Buffer, Cell, Handle, Option, Padded, Repeated, Unsupported, dense, grown, is_known
 
 Shape = tuple[int, ...]
 
@@ -98,6 +98,17 @@ class Items(Layout):
 
 
 @dataclasses.dataclass(frozen=True)
+class Repeats(Layout):
+    cell: Cell
+
+    def tensors(self, value: Any) -> list[Tensor]:
+        return [dense(value.length)]
+
+    def build(self, tensors: Iterator[Tensor]) -> Any:
+        return Repeated(self.cell, next(tensors))
+
+
+@dataclasses.dataclass(frozen=True)
 class Optional(Layout):
     parts: tuple[Layout, ...]
 
@@ -118,6 +129,8 @@ def layout_of(value: Any) -> Layout:
         case Buffer(dtype, capacity, length, data):
             shape = None if data is None else tuple(data.shape[1:])
             return Items(dtype, shape, capacity, length if is_known(length) else None)
+        case Repeated(cell):
+            return Repeats(cell)
         case Option(values):
             return Optional(tuple(map(layout_of, values))) if values else UNUSED
     if not is_known(value):

@@ -1,5 +1,6 @@
 """The plain graph, which TensorFlow's executor runs op by op. It is the reference for compiled code."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from ..operators.graphs.ordering import LOOPS
 from . import costs
 from .program import Program, names
 from .random_state import RandomState, keeps_its_numbers
+from .tied_tables import TiedTables
 
 
 class Original(NamedTuple):
@@ -34,8 +36,14 @@ class Plain:
             self.program, self._streams = state.whole(program, program.inputs), list(state.streams.values())
             self.states = tf_private.captured_inputs(self.program.graph)
         self._attributes, self._is_measured = attributes, jit_compile is None and not attributes
+        self._is_exact = original is None
         #: The most iterations that each of the outermost loops has run, or is about to.
         self.trips: dict[Operation, int] = {}
+        #: What a tape sees. It keeps the gathers, whose gradients are sparse.
+        self.differentiable = self
+        if not jit_compile and (tables := TiedTables(self.program)).specs:
+            self.differentiable = copy.copy(self)
+            self.program, self._original = tables.whole(self.program, self.program.inputs), None
 
     def with_streams(self, inputs: list[Tensor]) -> list[Tensor]:
         if not self._streams:
@@ -53,11 +61,18 @@ class Plain:
         return costs.CALL + costs.executor_time([op for op in ops if op not in loops]), loops
 
     @functools.cached_property
+    @compiler_settings()
+    def time_in_large_ops(self) -> float:
+        """The part of a call's overhead that grows with the tensors, and that the executor spreads over all cores."""
+        ops = [op for op in self.program.live_operations() if not _has_counter(op)] if self._is_measured else []
+        return costs.executor_time(ops) - costs.executor_time(ops, per_element=0)
+
+    @functools.cached_property
     def function(self) -> FlatFunction:
         """It also returns the counters of those loops."""
         outputs = self.program.outputs + [loop.outputs[0] for loop in self._costs[1]]
         with tf_private.with_signature(self.program.graph, self.program.inputs, outputs) as graph:
-            return FlatFunction(graph, self._attributes, is_exact=self._original is None)
+            return FlatFunction(graph, self._attributes, is_exact=self._is_exact)
 
     def run(self, inputs: list[Tensor]) -> tuple[list[Tensor], float]:
         """The outputs, and an estimate of the executor's overhead."""

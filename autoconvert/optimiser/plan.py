@@ -140,7 +140,8 @@ class Plan:
                 self._reconsider(version)
             raise NeedsExecutor
         outputs, version.latest = self.plain.run(inputs)
-        version.heat += version.latest
+        # Beside large ops, a compile finds no idle core. So what fusing them saves has to repay all of it.
+        version.heat += version.latest - (1 - HOT) * self.plain.time_in_large_ops
         if runner:
             self._reconsider(version)
         return outputs
@@ -208,7 +209,7 @@ class Plan:
     def _await(self, version: Version) -> None:
         """The call at which the plan changes is fixed. If the compile is late, the calls before it share the wait."""
         assert version.job
-        version.job_time += version.latest
+        version.job_time += version.latest + self.plain.time_in_large_ops
         if version.job_time > _DUE * self._compile_time or _warming.is_on:
             self._adopt(version, version.job.wait() or Compiled())
         elif version.job_time > _UNDISTURBED * self._compile_time:

@@ -36,9 +36,9 @@ class Region:
 
         In a part of a graph, the outputs that are known while compiling are `constants`, and not the function's.
         """
-        self.emitter = emitter = Emitter(target)
         self.ops = ops
         graph = tf_private.FuncGraph("compiled")
+        self.emitter = emitter = Emitter(target, graph)
         with graph.as_default():
             self._placeholders: list[Tensor] = []
             self._handles: dict[Handle, Tensor] = {}

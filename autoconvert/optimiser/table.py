@@ -67,8 +67,13 @@ def _any_nan(op: Operation, tensor: Tensor, *others: Any) -> Tensor | None:
     return tf.math.is_nan(tensor) if tensor.dtype.is_floating else None
 
 
+def not_finite(tensor: Tensor) -> Tensor:
+    """XLA sums floats several times as fast as it reduces bools. A sum that overflows costs only a fallback."""
+    return ~tf.math.is_finite(tf.reduce_sum(tensor))
+
+
 def _not_finite(op: Operation, *tensors: Tensor) -> Tensor | None:
-    flags = [tf.reduce_any(~tf.math.is_finite(tensor)) for tensor in tensors if tensor.dtype.is_floating]
+    flags = [not_finite(tensor) for tensor in tensors if tensor.dtype.is_floating]
     return tf.stack(flags) if flags else None
 
 

@@ -58,6 +58,24 @@ class Buffer:
     capacity: int
     length: Any
     data: Tensor | None = None
+    #: Its capacity is enough for the loop that is about to fill it.
+    has_room: bool = False
+    #: The position and the item, if no other has been written.
+    only_item: tuple[Any, Tensor] | None = dataclasses.field(default=None, init=False)
+
+
+class Cell:
+    """Holds a value from outside a loop, which is known only once the loop's body has been compiled."""
+
+    item: Any = None
+
+
+@dataclasses.dataclass
+class Repeated:
+    """A tensor list whose items are all one value, such as the weights that each iteration of a loop reads."""
+
+    cell: Cell
+    length: Any
 
 
 @dataclasses.dataclass

@@ -181,7 +181,7 @@ class Trace:
             raise _hidden_gradient()
         if save:
             save()
-        outputs, trips = self.plan.plain.run_recorded(inputs)
+        outputs, trips = self.plan.plain.differentiable.run_recorded(inputs)
         if self.is_closed and 0 in trips and not self.has_effects():
             raise _hidden_gradient()
         return outputs

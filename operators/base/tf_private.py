@@ -511,15 +511,18 @@ def summary_settings() -> tuple[object, ...]:
     return state.writer, state.step, state.is_recording
 
 
+def is_asynchronous() -> bool:
+    # The Python wrapper of an executor waits when it is dropped, where an error can only be printed.
+    executor = pywrap_tfe.TFE_ContextGetExecutorForThread(context.context()._handle)
+    answer = pywrap_tfe.TFE_ExecutorIsAsync(executor)
+    pywrap_tfe.TFE_DeleteExecutor(executor)
+    return answer
+
+
 def wait_if_asynchronous() -> None:
     """Raises the error of any op that is still under way."""
-    eager = context.context()
-    # The Python wrapper of an executor waits when it is dropped, where an error can only be printed.
-    executor = pywrap_tfe.TFE_ContextGetExecutorForThread(eager._handle)
-    is_asynchronous = pywrap_tfe.TFE_ExecutorIsAsync(executor)
-    pywrap_tfe.TFE_DeleteExecutor(executor)
-    if is_asynchronous:
-        eager.sync_executors()
+    if is_asynchronous():
+        context.context().sync_executors()
 
 
 def random_seed() -> int | None:

@@ -1,5 +1,19 @@
-"""The rules that compile ops which need more than a copy and a check. Importing a module registers its rules."""
+"""The rules that compile ops which need more than a copy and a check. Importing a module registers its rules.
 
-from . import buffers, control_flow, exactness, indexing, padding, random, rows, sparse, variables
+The rules for one op are tried in the order of these imports.
+"""
 
-__all__ = ["buffers", "control_flow", "exactness", "indexing", "padding", "random", "rows", "sparse", "variables"]
+from . import (  # noqa: F401
+    accumulators,
+    buffers,
+    control_flow,
+    convolutions,
+    exactness,
+    indexing,
+    padding,
+    pooling,
+    random,
+    rows,
+    sparse,
+    variables,
+)

@@ -122,7 +122,36 @@ def set_item(emitter: Emitter, op: Operation, items: Any, index: Any, item: Any)
         )
     else:
         emitter.flag_if(outside(dense(position), length))
-    return [_write(buffer, position, item, length)]
+    written = _write(buffer, position, item, length)
+    if buffer.data is None:
+        written.only_item = position, dense(item)
+    return [written]
+
+
+@rule("AddN")
+def add(emitter: Emitter, op: Operation, *lists: Any) -> Any:
+    """The gradient of reading an item is a list with only that item, which a loop adds to its total."""
+    if op.outputs[0].dtype != tf.variant:
+        return NotImplemented
+    total, *others = map(_buffer, lists)
+    for other in others:
+        emitter.flag_if(tf.not_equal(total.length, other.length))
+        if other.only_item:
+            position, item = other.only_item
+            old = _read(emitter, total, position, np.array(item.shape.as_list(), int))
+            total = _write(total, position, _sum(old, item), total.length)
+        elif other.data is not None:
+            capacity = max(total.capacity, other.capacity)
+            data = _data(total, np.array(other.data.shape[1:].as_list(), int))
+            data = _sum(grown(data, 0, capacity), grown(other.data, 0, capacity))
+            total = Buffer(total.dtype, capacity, total.length, data)
+    return [total]
+
+
+def _sum(one: Tensor, other: Tensor) -> Tensor:
+    if one.shape != other.shape or not one.dtype.is_floating:
+        raise Unsupported("its lists' items differ in shape")
+    return one + other
 
 
 @rule("TensorListStack")

@@ -27,7 +27,7 @@ from ..program import (
     names,
 )
 from ..table import ALIASES, ELEMENTWISE
-from ..values import Unsupported, dense, is_known
+from ..values import Buffer, Unsupported, dense, is_known
 from .vectorising import vectorised
 
 _SIMPLE = ELEMENTWISE | ALIASES | {"Const", "Assert"}
@@ -115,7 +115,7 @@ def loop(emitter: Emitter, op: Operation, *values: Any) -> Any:
     count, start = len(values), [*values, *emitter.state]
     # The loop's own variables are carried. The flag and the user's variables are added if they change.
     carried = {at: layout_of(start[at]) for at in range(count) if not is_invariant(body.graph, at)}
-    has_room: set[int] = set()
+    has_room = {at for at, value in enumerate(values) if isinstance(value, Buffer) and value.has_room}
     trips = _known_trips(op, values)
     while True:
         cost = dataclasses.replace(emitter.cost)

@@ -27,6 +27,11 @@ def read(emitter: Emitter, op: Operation, handle: Any) -> Any:
     return [value_of(emitter, handle)]
 
 
+@rule("DisableCopyOnRead")
+def disable_copy_on_read(emitter: Emitter, op: Operation, handle: Any) -> Any:
+    return []
+
+
 @rule("VariableShape")
 def shape(emitter: Emitter, op: Operation, handle: Any) -> Any:
     return [np.array(value_of(emitter, handle).shape.as_list(), op.outputs[0].dtype.as_numpy_dtype)]
