@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md, and draws the README's chart. Needs the `examples` extra."""
+"""Prints the tables of docs/performance.md, and draws the README's chart. Needs the `examples` and `jax` extras."""
 
 import argparse
 import os
@@ -7,7 +7,9 @@ import pathlib
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import calls  # noqa: E402
+import cold_starts  # noqa: E402
 import conversion  # noqa: E402
+import keras_loops  # noqa: E402
 import limits  # noqa: E402
 import mixed  # noqa: E402
 import speed  # noqa: E402
@@ -18,6 +20,8 @@ PARTS = {
     "speed": lambda: speed.draw(speed.report(core), CHART),
     "further": lambda: [speed.report(module) for module in (set_1, set_2, set_3, set_4)],
     "mixed": mixed.report,
+    "keras": keras_loops.report,
+    "whole": cold_starts.report,
     "calls": calls.report,
     "conversion": conversion.report,
     "limits": limits.report,
