@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, overload
 
-import gast
-
 from .frontend import conversion
 from .frontend.source import SourceError
 from .function import Function
@@ -13,24 +11,24 @@ from .function import Function
 
 @overload
 def convert[**P, R](
-    func: Callable[P, R], input_signature: Any = None, *options: Any, **keywords: Any
+    func: Callable[P, R], input_signature: object = None, *options: object, **keywords: object
 ) -> Function[P, R]: ...
 
 
 @overload
 def convert[**P, R](
-    func: None = None, input_signature: Any = None, *options: Any, **keywords: Any
+    func: None = None, input_signature: object = None, *options: object, **keywords: object
 ) -> Callable[[Callable[P, R]], Function[P, R]]: ...
 
 
 def convert(  # type: ignore[misc]
-    func: Any = None,
-    input_signature: Any = None,
+    func: object = None,
+    input_signature: object = None,
     autograph: bool = True,
     jit_compile: bool | None = None,
     reduce_retracing: bool = False,
-    experimental_implements: Any = None,
-    experimental_autograph_options: Any = None,
+    experimental_implements: object = None,
+    experimental_autograph_options: object = None,
     experimental_attributes: dict[str, Any] | None = None,
     experimental_relax_shapes: bool | None = None,
     experimental_compile: bool | None = None,
@@ -54,7 +52,7 @@ def convert(  # type: ignore[misc]
         "experimental_attributes": experimental_attributes,
     }
 
-    def decorate(target: Any) -> Any:
+    def decorate(target: object) -> Any:
         if isinstance(target, (classmethod, staticmethod)):
             return type(target)(decorate(target.__func__))
         if not callable(target):
@@ -65,7 +63,7 @@ def convert(  # type: ignore[misc]
 
 
 def to_graph[**P, R](
-    entity: Callable[P, R], recursive: bool = True, experimental_optional_features: Any = None
+    entity: Callable[P, R], recursive: bool = True, experimental_optional_features: object = None
 ) -> Callable[P, R]:
     """Convert a function. The result is plain Python on Python values, and stages its control flow in a graph."""
     try:
@@ -74,11 +72,11 @@ def to_graph[**P, R](
         raise conversion.no_source(entity, error) from None
 
 
-def to_code(entity: Callable[..., Any], recursive: bool = True, experimental_optional_features: Any = None) -> str:
+def to_code(entity: Callable[..., Any], recursive: bool = True, experimental_optional_features: object = None) -> str:
     """The source of the converted function. It is the same for all options, which reach it as `options`."""
     conversion.options_for(recursive, experimental_optional_features)
     try:
-        return gast.unparse(conversion.convert_tree(conversion.function_behind(entity))[0]) + "\n"
+        return conversion.source_of(conversion.convert_tree(conversion.function_behind(entity))[0]) + "\n"
     except SourceError as error:
         raise conversion.no_source(entity, error) from None
 

@@ -17,20 +17,21 @@ from .breaks.fallback import Fallback, placed_in
 from .frontend.conversion import convert_for_tracing
 from .frontend.source import source_of
 from .operators.base import tf_private
-from .operators.base.errors import ConversionError, hide_our_frames
+from .operators.base.errors import ConversionError
 from .operators.base.interpreter import compiler_settings
 from .operators.base.options import Options
 from .operators.base.tf_private import BaseFunction, executing_eagerly, functions_run_eagerly
+from .operators.base.tracebacks import hide_our_frames
 from .operators.boundary.library_calls import call_library
 from .operators.state import structures
 from .operators.state.threads import STATE_LOCK
 from .operators.state.tracer import Tracer, current
 from .optimiser import compiling_at_once
 from .runtime.dispatch import Dispatcher
+from .runtime.locking import tracing_alone
 from .runtime.parameters import Parameters
 from .runtime.results import as_tensors
 from .runtime.traces import Trace
-from .runtime.turns import tracing_alone
 from .tracing.concrete import ConcreteTrace
 from .tracing.request import Settings
 
@@ -156,13 +157,13 @@ class Function[**P, R](BaseFunction):
             return super().__call__(*args, **kwargs)
         return self.inline(*args, **kwargs)
 
-    def inline(self, /, *args: Any, **kwargs: Any) -> Any:
+    def inline(self, /, *args: object, **kwargs: object) -> Any:
         """Become part of the caller's trace."""
         if self._jit_compile or self._attributes:
             return call_library(super().__call__, args, kwargs)
         args, kwargs, _ = self.parameters.checked(args, kwargs)
         tracer, target = current.tracer, self.converted()
-        if tracer is None or not tracer.is_ours or self.name in tracer.lessons.wants_tensors:
+        if tracer is None or not tracer.is_ours or self.name in tracer.hints.wants_tensors:
             args, kwargs = structures.map_leaves(_array_as_tensor, (args, kwargs))
         self.dispatcher.note_inlined(args, kwargs)
         if tracer is None:
@@ -174,7 +175,7 @@ class Function[**P, R](BaseFunction):
         except AttributeError as error:
             is_tensors = any(hasattr(kind, error.name or "") for kind in (tf.Tensor, tf.TensorShape))
             if is_tensors and np.ndarray in map(type, tf.nest.flatten((args, kwargs))):
-                tracer.lessons.wants_tensors.learn(self.name)
+                tracer.hints.wants_tensors.learn(self.name)
             raise
 
     def _trace_concretely(self, args: tuple, kwargs: dict[str, Any]) -> Any:
@@ -191,7 +192,7 @@ class Function[**P, R](BaseFunction):
             self._function_cache.clear()
             self._concrete_guards.clear()
 
-    def _get_concrete_function_garbage_collected(self, *args: Any, **kwargs: Any) -> Any:
+    def _get_concrete_function_garbage_collected(self, *args: object, **kwargs: object) -> Any:
         self._forget_stale_traces()
         trace = self._tracing.concrete = ConcreteTrace(self.dispatcher)
         try:
@@ -204,7 +205,7 @@ class Function[**P, R](BaseFunction):
         return concrete
 
     @compiler_settings()
-    def get_concrete_function(self, *args: Any, **kwargs: Any) -> Any:
+    def get_concrete_function(self, *args: object, **kwargs: object) -> Any:
         concrete = super().get_concrete_function(*args, **kwargs)
         trace = self.__dict__.pop("_pending", None)
         if trace and executing_eagerly() and not tf_private.in_save_context():
@@ -226,12 +227,14 @@ class Function[**P, R](BaseFunction):
     # Methods
 
     @overload
-    def __get__(self, instance: None, owner: Any = None) -> Function[P, R]: ...
+    def __get__(self, instance: None, owner: object = None) -> Function[P, R]: ...
 
     @overload
-    def __get__[**Q](self: Function[Concatenate[Any, Q], R], instance: object, owner: Any = None) -> Function[Q, R]: ...
+    def __get__[**Q](
+        self: Function[Concatenate[Any, Q], R], instance: object, owner: object = None
+    ) -> Function[Q, R]: ...
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: object = None) -> Any:
         if instance is None or self._owner is not None:
             return self
         cached = self._methods.get(id(instance))

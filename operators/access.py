@@ -7,7 +7,8 @@ from typing import Any
 
 from .attributes import get_attribute, set_attribute
 from .base.errors import needs_value
-from .base.values import UNBOUND, Choice, Staged, has_rows
+from .base.predicates import has_staged_items
+from .base.values import UNBOUND, Choice, Staged
 from .datatypes.arithmetic import SYMBOLS, inplace
 from .items import get_item, set_item
 from .staging.choices import present
@@ -16,22 +17,22 @@ from .state.slots import variables_of
 from .state.tracer import current
 
 
-def at(owner: Any) -> Any:
+def at(owner: object) -> Any:
     """`owner`, for one access to an attribute or an item."""
     return _View(owner) if current.tracer else owner
 
 
-def via(owner: Any) -> Any:
+def via(owner: object) -> Any:
     """As `at`, where the result is only indexed, searched, measured or appended to."""
     return _PassingView(owner) if current.tracer else owner
 
 
-def updating(owner: Any) -> Any:
+def updating(owner: object) -> Any:
     """`owner`, for an augmented assignment to an attribute or an item."""
     return _UpdatingView(owner) if current.tracer else owner
 
 
-def _owner(view: Any) -> Any:
+def _owner(view: object) -> Any:
     return object.__getattribute__(view, "owner")
 
 
@@ -42,19 +43,19 @@ class _View:
     def __getattribute__(self, name: str) -> Any:
         return get_attribute(_owner(self), name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         set_attribute(_owner(self), name, value)
 
     def __delattr__(self, name: str) -> None:
         set_attribute(_owner(self), name, UNBOUND)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return get_item(_owner(self), key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         set_item(_owner(self), key, value)
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         set_item(_owner(self), key, UNBOUND)
 
 
@@ -62,7 +63,7 @@ class _PassingView(_View):
     def __getattribute__(self, name: str) -> Any:
         return get_attribute(_owner(self), name, in_part=True)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return get_item(_owner(self), key, in_part=True)
 
 
@@ -70,7 +71,7 @@ class _UpdatingView(_View):
     def __getattribute__(self, name: str) -> Any:
         return _Operand(get_attribute(_owner(self), name))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         return _Operand(get_item(_owner(self), key))
 
 
@@ -91,7 +92,7 @@ def bound(variable: Callable[[], Any]) -> Any:
     return present(slot.get(), lambda: UnboundLocalError(message))
 
 
-def bind(variable: Callable[[], Any], value: Any) -> Any:
+def bind(variable: Callable[[], Any], value: object) -> Any:
     (slot,) = variables_of(variable)
     if current.tracer:
         current.tracer.will_write(slot)
@@ -121,19 +122,19 @@ def imported(module: str, *names: str) -> None:
             get_attribute(owner, name)
 
 
-def contents(mapping: Any) -> Any:
+def contents(mapping: object) -> Any:
     """The operand of a `**`."""
     if current.tracer:
         current.tracer.read_whole(mapping)
     return mapping
 
 
-def structure(subject: Any, *attributes: str | int) -> Any:
+def structure(subject: object, *attributes: str | int) -> Any:
     """The subject of a pattern that takes it apart."""
     if current.tracer:
         if type(subject) is Choice and len(subject.options) == 1:
             return structure(*subject.options.values(), *attributes)
-        if isinstance(subject, Staged) or has_rows(subject):
+        if isinstance(subject, Staged) or has_staged_items(subject):
             raise needs_value("the type and the length of a `match` subject")
         current.tracer.read_whole(subject)
         read_named(current.tracer, subject, attributes, {})

@@ -6,15 +6,16 @@ import os
 import types
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
 from .base.errors import needs_value
 from .base.libraries import STATELESS_LIBRARIES, is_generated, is_library, is_users
-from .base.tf_private import SymbolicTensor
-from .base.values import UNBOUND, Choice, Staged, StagedArray, Weak, has_rows, identical, is_bound, is_tensor, narrowed
+from .base.predicates import has_staged_items, identical, is_tensor
+from .base.tf_private import SymbolicTensor, Tensor
+from .base.values import UNBOUND, Choice, Staged, StagedArray, StagedScalar, is_bound, narrowed
 from .boundary.policy import admit
 from .datatypes import arrays
 from .datatypes.shapes import shape_of, shape_of_composite
@@ -34,7 +35,7 @@ _RECORDS = ("args", "__defaults__", "__kwdefaults__", "__cause__")
 _LISTINGS = ("__dict__", "__subclasses__")
 
 
-def get_attribute(owner: Any, name: str, in_part: bool = False) -> Any:
+def get_attribute(owner: object, name: str, in_part: bool = False) -> Any:
     if type(type(owner).__getattribute__) is types.FunctionType and not isinstance(owner, type):
         if hook := active().special_method(owner, "__getattribute__"):
             return _get_through(hook, owner, name)
@@ -50,39 +51,53 @@ def _get_through(hook: Callable[[str], object], owner: object, name: str) -> obj
     return fallback(name)
 
 
-def get_unhooked(owner: Any, name: str, in_part: bool = False) -> Any:
+def get_unhooked(owner: object, name: str, in_part: bool = False) -> Any:
     """What `object.__getattribute__` does, and then `__getattr__`."""
-    kind = type(owner)
-    if kind is SymbolicTensor:
-        if name == "get_shape":
-            return lambda: shape_of(owner)
-        if name == "ndim" and owner.shape.rank is None:
-            return shape_of(owner).rank
-        if name == "assign" and owner.op.type == "Placeholder" and active().can_break:
-            # Only Python can tell whether it is a slice of a variable.
-            raise needs_value("a tensor, to assign to it,")
-        return shape_of(owner) if name == "shape" else getattr(owner, name)
-    if kind is Choice:
-        return on_options(owner, lambda option: get_attribute(option, name))
-    if kind in weakref.ProxyTypes:
-        return get_attribute(_behind(owner), name)
-    if name == "shape" and kind in (tf.SparseTensor, tf.RaggedTensor):
+    if getter := _GETTERS.get(type(owner)):
+        return getter(owner, name)
+    if name == "shape" and type(owner) in (tf.SparseTensor, tf.RaggedTensor):
         return shape_of_composite(owner)
-    if kind is StagedArray:
-        return arrays.get_attribute(owner, name)
-    if kind is Weak:
-        getattr(owner.kind, name)
-        raise needs_value(owner.description)
     if name == "mark_used" and isinstance(owner, tf.TensorArray):
         return lambda: None
-    tracer = active()
     if isinstance(owner, (type, types.ModuleType)):
-        return _get_static(tracer, owner, name)
-    if kind is super:
-        return _get_inherited(tracer, owner, name)
+        return _get_static(active(), owner, name)
     variable_arguments.note_attribute(owner, name)
     if is_tensor(owner) or isinstance(owner, (Staged, str, tuple)) and not is_users(owner):
         return getattr(owner, name)
+    return _get_from_instance(active(), owner, name, in_part)
+
+
+def _get_from_tensor(tensor: Tensor, name: str) -> object:
+    if name == "get_shape":
+        return lambda: shape_of(tensor)
+    if name == "ndim" and tensor.shape.rank is None:
+        return shape_of(tensor).rank
+    if name == "assign" and tensor.op.type == "Placeholder" and active().can_break:
+        # Only Python can tell whether it is a slice of a variable.
+        raise needs_value("a tensor, to assign to it,")
+    return shape_of(tensor) if name == "shape" else getattr(tensor, name)
+
+
+def _get_from_scalar(scalar: StagedScalar, name: str) -> NoReturn:
+    # A name that the Python type lacks raises `AttributeError`, as it does eagerly.
+    getattr(scalar.kind, name)
+    raise needs_value(scalar.description)
+
+
+#: For the exact types whose attributes are not found as an instance's are.
+_GETTERS: dict[type, Callable[..., object]] = {
+    SymbolicTensor: _get_from_tensor,
+    StagedScalar: _get_from_scalar,
+    StagedArray: arrays.get_attribute,
+    Choice: lambda choice, name: on_options(choice, lambda option: get_attribute(option, name)),
+    super: lambda proxy, name: _get_inherited(active(), proxy, name),
+    **dict.fromkeys(weakref.ProxyTypes, lambda proxy, name: get_attribute(_behind(proxy), name)),
+}
+
+
+def _get_from_instance(tracer: Tracer, owner: object, name: str, in_part: bool) -> Any:
+    """In Python's order: a descriptor of the user's, a stored value, and then what the class has."""
+    kind = type(owner)
     tracer.identities.check_current(owner)
     keras_objects.watch(tracer, owner)
     if isinstance(owner, np.ndarray) and name not in _ARRAY_FACTS:
@@ -110,6 +125,10 @@ def get_unhooked(owner: Any, name: str, in_part: bool = False) -> Any:
             return branch(is_bound(value), lambda: narrowed(value), lambda: _get_default(tracer, owner, name))
         read_if_view(tracer, value)
         return present(value, lambda: AttributeError(f"{kind.__name__!r} object has no attribute {name!r}"))
+    return _get_from_class(tracer, owner, name, descriptor)
+
+
+def _get_from_class(tracer: Tracer, owner: object, name: str, descriptor: object) -> Any:
     if isinstance(descriptor, functools.cached_property) and is_users(descriptor.func):
         return _cache(tracer, owner, name, descriptor)
     if isinstance(descriptor, property) and name.endswith(("variables", "submodules")):
@@ -155,7 +174,7 @@ def _get_inherited(tracer: Tracer, proxy: Any, name: str) -> Any:
     return getter(None if instance is cls else instance, cls) if getter else getattr(proxy, name)
 
 
-def _get_default(tracer: Tracer, owner: Any, name: str) -> Any:
+def _get_default(tracer: Tracer, owner: object, name: str) -> Any:
     """For the paths on which the instance has no attribute of its own."""
     default = _class_attribute(tracer, type(owner).__mro__, name)
     if isinstance(default, functools.cached_property):
@@ -177,12 +196,12 @@ def _get_missing(tracer: Tracer, owner: Any, name: str) -> Any:
     return value
 
 
-def _read_computed(tracer: Tracer, owner: Any, name: str, value: Any) -> None:
+def _read_computed(tracer: Tracer, owner: object, name: str, value: object) -> None:
     if tracer.is_outside(owner) and identical(value, getattr(owner, name)):
         tracer.read_private(Computed(owner, name))
 
 
-def _entered(value: Any, path: str) -> Any:
+def _entered(value: object, path: str) -> Any:
     """`value`, which was there before the call although no slot led to it."""
     active().enter(value, path)
     return value
@@ -230,7 +249,7 @@ def _observe_listing(tracer: Tracer, cls: type, name: str) -> None:
         tracer.explore(Listing.read(cls, name))
 
 
-def set_attribute(owner: Any, name: str, value: Any) -> None:
+def set_attribute(owner: object, name: str, value: object) -> None:
     """`UNBOUND` deletes."""
     if type(owner) is Choice:
         return on_options(owner, lambda option: set_attribute(option, name, value))
@@ -248,7 +267,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
     store(owner, name, value, lambda value: delattr(owner, name) if value is UNBOUND else setattr(owner, name, value))
 
 
-def store(owner: Any, name: str, value: Any, assign: Callable[[Any], None]) -> None:
+def store(owner: object, name: str, value: object, assign: Callable[[Any], None]) -> None:
     """Set an attribute where no hook of the user's is in the way. `assign` does that as Python or a library would."""
     tracer = active()
     descriptor = inspect.getattr_static(type(owner), name, None)
@@ -264,12 +283,12 @@ def store(owner: Any, name: str, value: Any, assign: Callable[[Any], None]) -> N
             flush(owner)
         tracer.will_write(slot)
         # TensorFlow and Keras would look inside a stand-in for variables to track.
-        if buffered_values(slot) or isinstance(value, Staged) or has_rows(value):
+        if buffered_values(slot) or isinstance(value, Staged) or has_staged_items(value):
             return slot.set(value)
     assign(value)
 
 
-def _slot_to_assign(owner: Any, name: str) -> Attribute | None:
+def _slot_to_assign(owner: object, name: str) -> Attribute | None:
     """An instance that gets an attribute of its own on some paths only is its class's default on the others."""
     slot = Attribute(owner, name) if isinstance(owner, type) else attribute_slot(owner, name)
     return Attribute(owner, name) if type(slot) is Shadowing else slot

@@ -13,18 +13,17 @@ from .attributes import get_attribute
 from .base import prelude
 from .base.errors import ConversionError, needs_value
 from .base.libraries import is_generated
-from .base.tf_private import SymbolicTensor, unwrapped
+from .base.predicates import is_symbolic, is_tensor
+from .base.tf_private import SymbolicTensor, is_loop_body, unwrapped
 from .base.values import (
     DTYPES,
     Choice,
     Staged,
     StagedArray,
-    Weak,
+    StagedScalar,
     holds,
     is_bound,
     is_choice_of_constants,
-    is_symbolic,
-    is_tensor,
     scalar_kind,
 )
 from .conditionals import not_
@@ -54,7 +53,7 @@ _PYTHON: dict[str, Callable[[Any, Any], Any]] = {
 _SHAPES = (Shape, tf.TensorShape, list, tuple)
 
 
-def compare(left: Any, symbol: str, right: Any, *chain: Any) -> Any:
+def compare(left: object, symbol: str, right: Any, *chain: Any) -> Any:
     """`chain` holds further symbols, each followed by a thunk of its right operand."""
     result = _staged(left, symbol, right) if current.tracer else _PYTHON[symbol](left, right)
     if not chain:
@@ -62,7 +61,7 @@ def compare(left: Any, symbol: str, right: Any, *chain: Any) -> Any:
     return branch(truth(result), lambda: compare(right, chain[0], chain[1](), *chain[2:]), lambda: result)
 
 
-def _staged(left: Any, symbol: str, right: Any) -> Any:
+def _staged(left: object, symbol: str, right: object) -> Any:
     if symbol in RICH:
         return _rich(RICH[symbol], left, right)
     result = _is(left, right) if symbol.startswith("is") else contains(right, left)
@@ -112,19 +111,19 @@ def _tensor_equality(function: Any, left: Any, right: Any) -> Any:
     return function(left, right) if compares_values else COMPARISONS[function](tensor, other)
 
 
-def _is(left: Any, right: Any) -> Any:
+def _is(left: object, right: object) -> Any:
     if left is not None and right is not None:
         pin(active(), left)
         pin(active(), right)
     if left is right:
         return True
-    if type(right) in (Choice, Weak) and type(left) is not Choice:
+    if type(right) in (Choice, StagedScalar) and type(left) is not Choice:
         left, right = right, left
     if type(left) is Choice:
-        if not any(type(option) in (Weak, SymbolicTensor) for option in left.options.values()) or right is None:
+        if not any(type(option) in (StagedScalar, SymbolicTensor) for option in left.options.values()) or right is None:
             return on_options(right, lambda other: holds(left, lambda option: option is other))
         return on_options(left, lambda option: _is(option, right))
-    if type(left) is Weak and scalar_kind(right) is left.kind:
+    if type(left) is StagedScalar and scalar_kind(right) is left.kind:
         return left == right
     if is_tensor(left) and is_tensor(right) and any(map(_is_merged, (left, right))):
         raise ConversionError(
@@ -145,7 +144,7 @@ def _is_merged(tensor: Any) -> bool:
     """Whether a branch or a loop made `tensor` from tensors that differ by path."""
     if type(tensor) is not SymbolicTensor:
         return False
-    is_carried = tensor.op.type == "Placeholder" and "while_body" in tensor.graph.name
+    is_carried = tensor.op.type == "Placeholder" and is_loop_body(tensor.graph)
     return is_carried or tensor.op.type.endswith(("If", "While"))
 
 
@@ -154,7 +153,7 @@ def contains(container: Any, item: Any) -> Any:
     if type(container) is Choice or (type(item) is Choice and not isinstance(container, dict)):
         return on_each_option((container, item), contains)
     if type(container) is StagedArray:
-        return Weak(tf.reduce_any((container == item).tensor), bool)
+        return StagedScalar(tf.reduce_any((container == item).tensor), bool)
     if method := tracer.special_method(container, "__contains__"):
         return truth(method(item))
     if isinstance(container, dict):
@@ -165,16 +164,16 @@ def contains(container: Any, item: Any) -> Any:
     tracer.read_contents(container)
     read_compared(tracer, [container, item])
     is_unknown = isinstance(item, Staged) or is_tensor(item)
-    if isinstance(container, str) and is_unknown or type(container) is Weak:
+    if isinstance(container, str) and is_unknown or type(container) is StagedScalar:
         raise needs_value("a string")
-    if isinstance(container, (range, StagedRange)) and (type(item) is Weak or type(container) is StagedRange):
+    if isinstance(container, (range, StagedRange)) and (type(item) is StagedScalar or type(container) is StagedRange):
         steps = (item - container.start) // container.step
         length = container.length() if isinstance(container, StagedRange) else len(container)
         return truth(((item - container.start) % container.step == 0) & (steps >= 0) & (steps < length))
     if (is_tensor(container) or isinstance(container, np.ndarray) and is_unknown) and len(container.shape) == 1:
         matches = tf.equal(container, item) if is_tensor(container) else tf.equal(item, container)
-        return Weak(tf.reduce_any(matches), bool)
-    if isinstance(container, (set, frozenset)) and type(item) is not Weak:
+        return StagedScalar(tf.reduce_any(matches), bool)
+    if isinstance(container, (set, frozenset)) and type(item) is not StagedScalar:
         return item in container
     has_unknowns = isinstance(container, lists.SEQUENCES) and compares_in_graph(container)
     if is_unknown or has_unknowns or is_symbolic(container) or isinstance(container, Stream):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .base.values import Weak
+from .base.values import StagedScalar
 from .datatypes.truth import truth
 from .staging.blocks import NO_VARIABLES, Variables, statement_variables
 from .staging.branches import branch, checked_arm, negation, raise_if
@@ -17,12 +17,12 @@ def _nothing() -> None:
     return None
 
 
-def if_(test: Any, body: Thunk, *rest: Any, live: Any = None) -> None:
+def if_(test: object, body: Thunk, *rest: object, live: object = None) -> None:
     """`rest` has a pair of a test and a body for each `elif`, and then the body of an `else`."""
     _if(test, body, rest, live, NO_VARIABLES)
 
 
-def _if(test: Any, body: Thunk, rest: tuple, live: Any, variables: Variables, where: Thunk | None = None) -> None:
+def _if(test: object, body: Thunk, rest: tuple, live: object, variables: Variables, where: Thunk | None = None) -> None:
     """The first test that is staged finds the `variables` for all that follow."""
 
     def orelse() -> None:
@@ -34,8 +34,8 @@ def _if(test: Any, body: Thunk, rest: tuple, live: Any, variables: Variables, wh
 
     condition = truth(test)
     if tracer := current.tracer:
-        note(tracer, "if", isinstance(condition, Weak), at=where)
-    if isinstance(condition, Weak):
+        note(tracer, "if", isinstance(condition, StagedScalar), at=where)
+    if isinstance(condition, StagedScalar):
         if variables is NO_VARIABLES:
             blocks = [block for clause in rest for block in (clause if isinstance(clause, tuple) else [clause])]
             variables = statement_variables(active(), live, body, *blocks)
@@ -46,37 +46,37 @@ def _if(test: Any, body: Thunk, rest: tuple, live: Any, variables: Variables, wh
         orelse()
 
 
-def if_exp(test: Any, then: Thunk, otherwise: Thunk) -> Any:
+def if_exp(test: object, then: Thunk, otherwise: Thunk) -> Any:
     condition = truth(test)
-    if isinstance(condition, Weak):
+    if isinstance(condition, StagedScalar):
         return branch(condition, checked_arm(then), checked_arm(otherwise))
     return then() if condition else otherwise()
 
 
-def not_(value: Any) -> bool | Weak:
+def not_(value: object) -> bool | StagedScalar:
     condition = truth(value)
-    return negation(condition) if isinstance(condition, Weak) else not condition
+    return negation(condition) if isinstance(condition, StagedScalar) else not condition
 
 
-def and_(first: Any, *rest: Thunk) -> Any:
+def and_(first: object, *rest: Thunk) -> Any:
     return branch(truth(first), lambda: and_(rest[0](), *rest[1:]), lambda: first) if rest else first
 
 
-def or_(first: Any, *rest: Thunk) -> Any:
+def or_(first: object, *rest: Thunk) -> Any:
     return branch(truth(first), lambda: first, lambda: or_(rest[0](), *rest[1:])) if rest else first
 
 
-def both(first: Any, *rest: Thunk) -> bool | Weak:
+def both(first: object, *rest: Thunk) -> bool | StagedScalar:
     """The truth of `first and ...`."""
     return branch(truth(first), lambda: both(rest[0](), *rest[1:]), lambda: False) if rest else truth(first)
 
 
-def either(first: Any, *rest: Thunk) -> bool | Weak:
+def either(first: object, *rest: Thunk) -> bool | StagedScalar:
     """The truth of `first or ...`."""
     return branch(truth(first), lambda: True, lambda: either(rest[0](), *rest[1:])) if rest else truth(first)
 
 
-def assert_(test: Any, message: Thunk | None = None) -> None:
+def assert_(test: object, message: Thunk | None = None) -> None:
     def fail() -> None:
         assert message
         raise AssertionError(message())

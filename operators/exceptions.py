@@ -7,13 +7,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from .base.errors import ConversionError, user_location
+from .base.errors import ConversionError
 from .base.jumps import Jump
+from .base.locations import user_location
 from .base.tf_private import default_graph
 from .base.values import Choice, holds
 from .graphs.ordering import changes_state
 from .staging.blocks import Variables, statement_variables
-from .staging.branches import attempt, branch, distribute, is_exception, resume
+from .staging.branches import branch, distribute, is_exception, resume, run_block
 from .staging.choices import on_each_option
 from .state.tracer import Tracer, current
 
@@ -34,7 +35,7 @@ def raised(error: Any, *cause: Any) -> Any:
 
 
 def try_(
-    body: Thunk, *handlers: Handler, orelse: Thunk | None = None, final: Thunk | None = None, live: Any = None
+    body: Thunk, *handlers: Handler, orelse: Thunk | None = None, final: Thunk | None = None, live: object = None
 ) -> None:
     tracer = current.tracer
     if tracer is None:
@@ -49,7 +50,7 @@ def staged_try(
     def handled() -> None:
         catches = functools.partial(_caught_types, handlers)
         with recording_ops(tracer, catches if handlers else None):
-            jump, _ = attempt(body, variables, catches)
+            jump, _ = run_block(body, variables, catches)
         is_caught = holds(jump, lambda option: is_exception(option) and _handler_for(option, handlers) is not None)
 
         def handle() -> None:
@@ -69,7 +70,7 @@ def staged_try(
             return handled()
         graph = default_graph()
         start = graph.version
-        jump, _ = attempt(handled, variables, lambda: (BaseException,))
+        jump, _ = run_block(handled, variables, lambda: (BaseException,))
     end, is_same_graph = graph.version, default_graph() is graph
     while_handling(jump, final)
     if tracer.can_break and is_same_graph and any(map(changes_state, graph.get_operations()[end:])):
@@ -110,7 +111,7 @@ def _handler_for(error: BaseException, handlers: tuple[Handler, ...]) -> Any:
     return None
 
 
-def _exception_types(caught: Any) -> tuple[type, ...]:
+def _exception_types(caught: object) -> tuple[type, ...]:
     kinds = caught if isinstance(caught, tuple) else (caught,)
     if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
         raise TypeError("catching classes that do not inherit from BaseException is not allowed")

@@ -9,22 +9,19 @@ import numpy as np
 import tensorflow as tf
 
 from .base.errors import cannot_store_in_array, needs_value
+from .base.predicates import has_staged_items, is_composite, is_symbolic, is_tensor
 from .base.tf_private import unwrapped
 from .base.values import (
     UNBOUND,
     Choice,
     Staged,
     StagedArray,
-    Weak,
-    has_rows,
+    StagedScalar,
     holds,
     is_bound,
-    is_composite,
-    is_symbolic,
-    is_tensor,
     narrowed,
-    weak,
-    weak_int,
+    staged_int,
+    staged_scalar,
 )
 from .boundary.policy import admit
 from .datatypes import arrays, lists
@@ -64,7 +61,7 @@ def get_item(owner: Any, key: Any, in_part: bool = False) -> Any:
         raise needs_value("an array of records, whose rows are views of it,")
     if not isinstance(owner, lists.SEQUENCES):
         read_deeply(tracer, owner)
-    if isinstance(owner, lists.SEQUENCES) and (has_rows(owner) or lists.is_staged_index(key)):
+    if isinstance(owner, lists.SEQUENCES) and (has_staged_items(owner) or lists.is_staged_index(key)):
         return lists.get_item(owner, key)
     if any(map(lists.is_staged_index, key if type(key) is tuple else [key])):
         if isinstance(owner, np.ndarray):
@@ -75,7 +72,7 @@ def get_item(owner: Any, key: Any, in_part: bool = False) -> Any:
 
 
 def _with_tensor_key(key: Any, use: Callable[[Any], Any]) -> Any:
-    """Call `use` with the weak numbers in an index made tensors."""
+    """Call `use` with the staged numbers in an index made tensors."""
     parts = list(key) if type(key) is tuple else [key]
     if Choice in map(type, parts):
         return on_each_option(parts, lambda *chosen: _with_tensor_key(chosen if type(key) is tuple else chosen[0], use))
@@ -84,12 +81,12 @@ def _with_tensor_key(key: Any, use: Callable[[Any], Any]) -> Any:
     ]
     dtype = next((bound.dtype for bound in bounds if is_symbolic(bound) and bound.dtype.is_integer), tf.int32)
 
-    def convert(value: Any) -> Any:
+    def convert(value: object) -> Any:
         if isinstance(value, slice):
             return slice(convert(value.start), convert(value.stop), convert(value.step))
         if type(value) is Choice:
             return lists.index_tensor(value)
-        if type(value) is Weak:
+        if type(value) is StagedScalar:
             return to_tensor(value, dtype)
         return value.tensor if type(value) is StagedArray else value
 
@@ -97,13 +94,13 @@ def _with_tensor_key(key: Any, use: Callable[[Any], Any]) -> Any:
     return use(tuple(parts) if type(key) is tuple else parts[0])
 
 
-def with_python_key(mapping: dict, key: Any, use: Callable[[Any], Any]) -> Any:
+def with_python_key(mapping: dict, key: object, use: Callable[[Any], Any]) -> Any:
     """Call `use` with whichever of the dict's keys a staged `key` turns out to equal."""
     if type(key) is Choice:
         return on_options(key, lambda option: with_python_key(mapping, option, use))
     if type(key) is StagedArray and key.is_scalar and key.dtype.kind in "iu":
-        key = weak_int(key.tensor)
-    if type(key) is not Weak:
+        key = staged_int(key.tensor)
+    if type(key) is not StagedScalar:
         return use(key)
     active().read_contents(mapping)
 
@@ -119,11 +116,11 @@ def with_python_key(mapping: dict, key: Any, use: Callable[[Any], Any]) -> Any:
 class MissingKey:
     """A staged key that equals none of a dict's own."""
 
-    def __init__(self, staged: Weak) -> None:
+    def __init__(self, staged: StagedScalar) -> None:
         self.staged = staged
 
 
-def _dict_item(tracer: Tracer, owner: dict, key: Any, in_part: bool) -> Any:
+def _dict_item(tracer: Tracer, owner: dict, key: object, in_part: bool) -> Any:
     def missing() -> Any:
         if isinstance(owner, collections.defaultdict) and (factory := tracer.read(Computed(owner, "default_factory"))):
             set_item(owner, key, default := tracer.call(factory)())
@@ -135,12 +132,12 @@ def _dict_item(tracer: Tracer, owner: dict, key: Any, in_part: bool) -> Any:
     return look_up(owner, key, missing, in_part)
 
 
-def look_up(mapping: dict, key: Any, missing: Callable[[], Any], in_part: bool = False) -> Any:
+def look_up(mapping: dict, key: object, missing: Callable[[], Any], in_part: bool = False) -> Any:
     value = active().read(Item(unwrapped(mapping), key), in_part)
     return branch(holds(value, lambda option: option is UNBOUND), missing, lambda: narrowed(value))
 
 
-def set_item(owner: Any, key: Any, value: Any) -> None:
+def set_item(owner: object, key: object, value: object) -> None:
     """`UNBOUND` deletes."""
     if type(owner) is Choice:
         return on_options(owner, lambda option: set_item(option, key, value))
@@ -152,7 +149,7 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     owner = unwrapped(tracer.read(Attribute(owner, "data")) if isinstance(owner, collections.UserDict) else owner)
     if isinstance(owner, dict):
         return with_python_key(owner, key, lambda key: _set_dict_item(tracer, owner, key, value))
-    if isinstance(owner, (list, collections.deque)) and (has_rows(owner) or lists.is_staged_index(key)):
+    if isinstance(owner, (list, collections.deque)) and (has_staged_items(owner) or lists.is_staged_index(key)):
         tracer.read_contents(owner)
         if value is UNBOUND and not isinstance(key, slice):
             lists.pop(owner, key)
@@ -174,7 +171,7 @@ def set_item(owner: Any, key: Any, value: Any) -> None:
     return operator.delitem(owner, key) if value is UNBOUND else operator.setitem(owner, key, value)
 
 
-def _set_dict_item(tracer: Tracer, owner: dict, key: Any, value: Any) -> None:
+def _set_dict_item(tracer: Tracer, owner: dict, key: object, value: object) -> None:
     if isinstance(key, MissingKey):
         raise needs_value(
             "a new key of a dict",
@@ -194,10 +191,10 @@ def _set_dict_item(tracer: Tracer, owner: dict, key: Any, value: Any) -> None:
         owner[key] = value
 
 
-def _check_key_goes_last(mapping: dict, key: Any) -> None:
+def _check_key_goes_last(mapping: dict, key: object) -> None:
     """A key that is there on some paths only has a fixed place while tracing, but Python adds it at the end."""
     is_there, keys = is_bound(mapping[key]), list(mapping)
     later = [] if is_there is True else [is_bound(mapping[other]) for other in keys[keys.index(key) + 1 :]]
     if later and active().is_closed and active().can_write_back():
-        is_overtaken = tf.reduce_any([weak(is_present).tensor for is_present in later])
-        fail_unless(weak(is_there).tensor | ~is_overtaken, needs_value("the order of a dict's keys"))
+        is_overtaken = tf.reduce_any([staged_scalar(is_present).tensor for is_present in later])
+        fail_unless(staged_scalar(is_there).tensor | ~is_overtaken, needs_value("the order of a dict's keys"))

@@ -6,13 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from .base.errors import ConversionError, needs_value, user_location
+from .base.errors import ConversionError, needs_value
 from .base.jumps import Break, Continue
-from .base.values import Choice, Weak, holds, map_options
+from .base.locations import user_location
+from .base.values import Choice, StagedScalar, holds, map_options
 from .datatypes.cursors import Cursor, OverPython, cursor_for
 from .datatypes.truth import truth
 from .staging.blocks import Variables, statement_variables
-from .staging.branches import attempt, branch, distribute, is_none, resume
+from .staging.branches import branch, distribute, is_none, resume, run_block
 from .staging.loops import stage_loop
 from .staging.unrolling import FEW, MAX_GUARDED, Unrolling
 from .state.slots import Slot
@@ -32,13 +33,13 @@ class Stream(Iterator):
         return OverPython(self)
 
 
-def while_(test: Callable[[], Any], body: Callable[[], None], orelse: Any = None, live: Any = None) -> None:
+def while_(test: Callable[[], Any], body: Callable[[], None], orelse: object = None, live: object = None) -> None:
     tracer = current.tracer
     if tracer is None:
         return _python_loop(iter(lambda: bool(test()), False), lambda _: body(), orelse)
     variables = _loop_variables(tracer, live, body, orelse)
 
-    def after(jump: Any) -> bool | Weak:
+    def after(jump: object) -> bool | StagedScalar:
         return branch(holds(jump, is_none), lambda: truth(test()), lambda: False)
 
     def iteration() -> tuple[Any, Any]:
@@ -55,15 +56,15 @@ def while_(test: Callable[[], Any], body: Callable[[], None], orelse: Any = None
     _finish(jump, orelse, variables)
 
 
-def for_(source: Any, body: Body, orelse: Any = None, live: Any = None) -> None:
+def for_(source: object, body: Body, orelse: object = None, live: object = None) -> None:
     tracer = current.tracer
     if tracer is None:
         return _python_loop(source, body, orelse)
     variables = _loop_variables(tracer, live, body, orelse)
 
-    def as_block(item: Any) -> None:
+    def as_block(item: object) -> None:
         """A stream may call the body under a condition of its own, which knows nothing of these variables."""
-        resume(attempt(lambda: body(item), variables)[0])
+        resume(run_block(lambda: body(item), variables)[0])
 
     is_direct = isinstance(source, (range, list, tuple, tf.Tensor, tf.data.Dataset))
     _finish(drive(source, body if is_direct else as_block, variables), orelse, variables)
@@ -89,7 +90,7 @@ def _python_loop(source: Any, body: Body, orelse: Any) -> None:
 
 def run_body(body: Callable[[], Any], variables: Variables) -> Any:
     """One iteration's jump, other than `continue`."""
-    jump, _ = attempt(body, variables)
+    jump, _ = run_block(body, variables)
     return map_options(jump, lambda option: None if type(option) is Continue else option)
 
 
@@ -103,7 +104,7 @@ def _run_in_python(body: Callable[[], Any], variables: Variables) -> Any:
         loops.pop()
 
 
-def _landed(jump: Any, sees_break: Any) -> Any:
+def _landed(jump: object, sees_break: object) -> Any:
     """A `break` has done its work once the loop has stopped, unless an `else` has to know of it."""
     return jump if sees_break else map_options(jump, lambda option: None if type(option) is Break else option)
 
@@ -124,12 +125,12 @@ def _finish(jump: Any, orelse: Any, variables: Variables) -> None:
         branch(holds(jump, is_none), orelse, lambda: None, variables)
 
 
-def each_item(source: Any, body: Body) -> None:
+def each_item(source: object, body: Body) -> None:
     """A loop of an operator's own, such as that of `sum`."""
     resume(_landed(drive(source, body, Variables(site=user_location(), sees_break=False), FEW), False))
 
 
-def drive(source: Any, body: Body, variables: Variables, unroll: int = 0) -> Any:
+def drive(source: object, body: Body, variables: Variables, unroll: int = 0) -> Any:
     """Call `body` on each item, and return the jump that ended the loop. Tensors of `unroll` rows are unrolled."""
     if type(source) is Choice:
         return distribute(source, lambda option: drive(option, body, variables, unroll))
@@ -139,10 +140,10 @@ def drive(source: Any, body: Body, variables: Variables, unroll: int = 0) -> Any
     return walk(cursor_for(source), body, variables, unroll)
 
 
-def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump: Any = None) -> Any:
+def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump: object = None) -> Any:
     """Run iterations in Python for as long as that is possible and cheap, and stage the rest."""
     tracer = active()
-    may_stage = variables.site not in tracer.lessons.unrolled
+    may_stage = variables.site not in tracer.hints.unrolled
     if not (may_stage and cursor.can_stage()) or (unroll and cursor.has_at_most(unroll)):
         cursor = cursor.unrolled() or cursor
     unrolling = Unrolling(tracer, variables.site)
@@ -173,19 +174,21 @@ def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump
     return jump
 
 
-def _more(cursor: Cursor, running: bool | Weak) -> bool | Weak:
+def _more(cursor: Cursor, running: bool | StagedScalar) -> bool | StagedScalar:
     """An iterator of the graph's must not advance on the paths that have left the loop."""
     if running is True or cursor.is_pure or not cursor.can_stage():
         return cursor.more()
     return branch(running, cursor.more, lambda: False)
 
 
-def _require_unrollable(refusal: ConversionError, cursor: Cursor, is_certain: bool, has_drawn: bool, site: Any) -> None:
+def _require_unrollable(
+    refusal: ConversionError, cursor: Cursor, is_certain: bool, has_drawn: bool, site: object
+) -> None:
     if not (is_certain or (cursor.unrolled() and cursor.has_at_most(MAX_GUARDED))):
         raise refusal
     if has_drawn or refusal.kind == "unstageable-state":
         # What the attempt did to an iterator cannot be taken back.
-        active().lessons.unrolled.learn(site)
+        active().hints.unrolled.learn(site)
     if refusal.kind == "unstageable-state":
         raise refusal
 
@@ -198,12 +201,12 @@ def _walk_instead(refusal: ConversionError, cursor: Any, body: Body, variables: 
         raise refusal from None
 
 
-def _stage(cursor: Cursor, go_on: Any, body: Body, variables: Variables, jump: Any) -> Any:
+def _stage(cursor: Cursor, go_on: object, body: Body, variables: Variables, jump: object) -> Any:
     def iteration() -> tuple[Any, Any]:
         item = cursor.take()
         jump = run_body(lambda: body(item), variables)
         running = holds(jump, is_none)
-        if cursor.is_pure and isinstance(running, Weak):
+        if cursor.is_pure and isinstance(running, StagedScalar):
             return jump, running & cursor.more()
         return jump, branch(running, cursor.more, lambda: False)
 

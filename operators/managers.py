@@ -17,13 +17,13 @@ from .boundary.policy import admit_manager
 from .datatypes.truth import truth
 from .exceptions import recording_ops, staged_try, while_handling
 from .staging.blocks import Variables, statement_variables
-from .staging.branches import attempt, branch, distribute, fail_at_once, is_exception, resume
+from .staging.branches import branch, distribute, fail_at_once, is_exception, resume, run_block
 from .staging.roots import graph_boundary
 from .state.slots import box
 from .state.tracer import Tracer, current
 
 
-def with_(manager: Any, body: Callable[[Any], None], live: Any = None) -> None:
+def with_(manager: Any, body: Callable[[Any], None], live: object = None) -> None:
     tracer = current.tracer
     if tracer is None or not _is_staged_manager(manager):
         if tracer:
@@ -39,7 +39,7 @@ def with_(manager: Any, body: Callable[[Any], None], live: Any = None) -> None:
             return _generator_with(tracer, manager, body, variables)
         leave = tracer.call(manager.__exit__)
         entered = tracer.call(manager.__enter__)()
-        jump, _ = attempt(lambda: body(entered), variables, lambda: (BaseException,))
+        jump, _ = run_block(lambda: body(entered), variables, lambda: (BaseException,))
 
         def leave_with(error: BaseException) -> None:
             swallowed = while_handling(error, lambda: leave(type(error), error, error.__traceback__))
@@ -63,17 +63,17 @@ def _is_staged_manager(manager: Any) -> bool:
     )
 
 
-def _python_with(manager: Any, body: Callable[[Any], None], live: Any) -> None:
+def _python_with(manager: Any, body: Callable[[Any], None], live: object) -> None:
     jump: Any = None
     graph = default_graph()
     with manager as entered, _trusting_if_lifted():
         try:
             if default_graph() is not graph:
                 with graph_boundary() as tracer:
-                    jump, _ = attempt(lambda: body(entered), statement_variables(tracer, live, body))
+                    jump, _ = run_block(lambda: body(entered), statement_variables(tracer, live, body))
             elif current.tracer:
                 variables = statement_variables(current.tracer, live, body)
-                jump = _library_block(current.tracer, manager, lambda: attempt(lambda: body(entered), variables)[0])
+                jump = _library_block(current.tracer, manager, lambda: run_block(lambda: body(entered), variables)[0])
             else:
                 body(entered)
         except Jump as leaving:
@@ -89,7 +89,7 @@ def _trusting_if_lifted() -> contextlib.AbstractContextManager[None]:
     return current.tracer.trusting() if current.tracer and tf.executing_eagerly() else contextlib.nullcontext()
 
 
-def _library_block(tracer: Tracer, manager: Any, run: Callable[[], Any]) -> Any:
+def _library_block(tracer: Tracer, manager: object, run: Callable[[], Any]) -> Any:
     """Run the block of a library's manager, which is left once and in Python, and return the block's jump."""
     if isinstance(manager, contextlib.ExitStack):
         with recording_ops(tracer, lambda: _suppressed_by(manager)):
@@ -97,8 +97,8 @@ def _library_block(tracer: Tracer, manager: Any, run: Callable[[], Any]) -> Any:
             return fail_at_once(jump) if type(jump) is Choice and _suppressed_by(manager) else jump
     frame = getattr(getattr(manager, "gen", None), "gi_frame", None)
     if isinstance(manager, tf.GradientTape):
-        tracer.tapes[manager] = default_graph()
-    if frame and frame.f_code.co_name == "stop_recording" and tracer.is_tape_outside(frame.f_locals.get("self")):
+        tracer.tapes.graphs[manager] = default_graph()
+    if frame and frame.f_code.co_name == "stop_recording" and tracer.tapes.is_outside(frame.f_locals.get("self")):
         return _unrecorded(run)
     return run()
 
@@ -125,8 +125,8 @@ def _generator_with(tracer: Tracer, manager: Any, body: Callable[[Any], None], v
     """Run the block where the `contextmanager` yields. It sees the block's exceptions, and not its other jumps."""
     held = box(None)
 
-    def block(entered: Any) -> None:
-        jump, _ = attempt(lambda: body(entered), variables)
+    def block(entered: object) -> None:
+        jump, _ = run_block(lambda: body(entered), variables)
         tracer.merge(held, map_options(jump, lambda option: None if is_exception(option) else option))
         resume(map_options(jump, lambda option: option if is_exception(option) else None))
 

@@ -95,7 +95,7 @@ class FunctionScope(Machinery):
         self.shared = [slot for slot in used if slot not in self.read_only]
         tracer.watch(self.shared)
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if self._tracer is None:
             current.eager_scope = self._outer
             self.result = error.args[0] if type(error) is Return else None
@@ -108,7 +108,7 @@ class FunctionScope(Machinery):
         resume(pending)
         return True
 
-    def _settle(self, jump: Any) -> Any:
+    def _settle(self, jump: object) -> Any:
         """Set the result, and return the jumps that go on in the caller."""
         if self._from_library and not is_exception(jump):
             jump = fail_at_once(jump)
@@ -128,19 +128,19 @@ class FunctionScope(Machinery):
         finally:
             self.protected -= 1
 
-    def call(self, function: Any) -> Any:
+    def call(self, function: object) -> Any:
         """What to call in place of `function`. With no graph in sight, Python's own meaning needs no help."""
         tracer = current.tracer
         return function if tracer is None else resolution.resolve(tracer, function, self.callee_options)
 
-    def callback(self, function: Any) -> Any:
+    def callback(self, function: object) -> Any:
         return resolution.callback(function, self.callee_options)
 
-    def yield_(self, item: Any) -> None:
+    def yield_(self, item: object) -> None:
         assert self.options.sink
         self.options.sink(item)
 
-    def yield_from(self, source: Any) -> Any:
+    def yield_from(self, source: object) -> Any:
         each_item(source, self.yield_)
         return source.result if isinstance(source, Generator) else None
 
@@ -152,7 +152,7 @@ def _is_staged_by_library(barrier: Barrier) -> bool:
 
 
 def with_function_scope(
-    body: Callable[[FunctionScope], Any], name: str, options: Options | None = None, **variables: Any
+    body: Callable[[FunctionScope], Any], name: str, options: Options | None = None, **variables: object
 ) -> Any:
     """`FunctionScope` for a lambda, which has no statements."""
     with FunctionScope(name, options, **variables) as scope:
@@ -160,7 +160,7 @@ def with_function_scope(
     return scope.result
 
 
-def suspended_scope(name: str, options: Options, **variables: Any) -> FunctionScope:
+def suspended_scope(name: str, options: Options, **variables: object) -> FunctionScope:
     """The scope of a generator or a coroutine. It is never entered, since it would stay open between steps."""
     scope = FunctionScope(name, options, **variables)
     if current.tracer:
@@ -177,4 +177,4 @@ def scope_name(name: str) -> str:
 def reached(step: int) -> None:
     """Marks the start of a region's step, so that a break can be blamed on it."""
     tracer = active()
-    tracer.step, tracer.reads_before[step], tracer.ops_before[step] = step, len(tracer.reads), tracer.graph.version
+    tracer.steps.begin(step, len(tracer.reads), tracer.graph.version)

@@ -10,9 +10,10 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .base.errors import ConversionError, user_location
+from .base.errors import ConversionError
 from .base.jumps import Escape
 from .base.libraries import is_converted_code, is_users_frame
+from .base.locations import user_location
 from .base.values import Choice, map_options, options_of
 from .conditionals import not_
 from .datatypes import lists
@@ -20,7 +21,7 @@ from .datatypes.cursors import Counting, Cursor, OverPython, Zipped, cursor_for
 from .datatypes.truth import python_bool, truth
 from .iteration import Body, Stream, drive, each_item, run_body, walk
 from .staging.blocks import Variables
-from .staging.branches import attempt, branch, raise_if, resume
+from .staging.branches import branch, raise_if, resume, run_block
 from .staging.choices import on_each_option
 from .staging.forms import Struct
 from .state import heap
@@ -29,7 +30,7 @@ from .state.slots import box
 from .state.tracer import active, current
 
 
-def collect(source: Any) -> list:
+def collect(source: object) -> list:
     """`list(source)`."""
     tracer = active()
     if isinstance(source, lists.SEQUENCES):
@@ -40,23 +41,23 @@ def collect(source: Any) -> list:
     return items
 
 
-def collect_by_cases(source: Any) -> Any:
+def collect_by_cases(source: object) -> Any:
     """As `collect`. Gradients that are filtered for None give a fixed list in each case, as optimisers need."""
     tracer = active()
-    reached = heap.explore([source], {}, tracer.outside).values() if tracer.gradient_selectors else ()
-    choices = {id(it.selector): it for it in reached if type(it) is Choice and it.selector in tracer.gradient_selectors}
+    reached = heap.explore([source], {}, tracer.outside).values() if tracer.tapes.selectors else ()
+    choices = {id(it.selector): it for it in reached if type(it) is Choice and it.selector in tracer.tapes.selectors}
     # Dicts with different keys are never merged.
     keys = itertools.count()
     cases = on_each_option(list(choices.values()), lambda *chosen: {next(keys): collect(source)})
     return map_options(cases, lambda case: next(iter(case.values())))
 
 
-def any_cursor(source: Any) -> Cursor:
+def any_cursor(source: object) -> Cursor:
     source = collect(source) if type(source) is Choice else active().iterable(source)
     return source.cursor() if isinstance(source, Stream) else cursor_for(source)
 
 
-def python_iterable(source: Any) -> Any:
+def python_iterable(source: object) -> Any:
     """The iterable of a loop that cannot be staged."""
     if current.tracer is None or isinstance(source, Stream):
         return source
@@ -82,7 +83,7 @@ class Lazy(Stream):
 
     def _pulled(self) -> Any:
         if self._was_pushed.get() is not False:
-            active().lessons.pulled.learn(self._site)
+            active().hints.pulled.learn(self._site)
             raise ConversionError(
                 "This iterator is used again after a staged loop has consumed it.",
                 "unstageable-state",
@@ -106,7 +107,7 @@ class Lazy(Stream):
     def can_push(self) -> bool:
         tracer = active()
         is_fresh = self._iterator is None and self._was_pushed.get() is False and not tracer.is_outside(self)
-        return is_fresh and self._site not in tracer.lessons.pulled
+        return is_fresh and self._site not in tracer.hints.pulled
 
     def push(self, body: Body, variables: Variables, unroll: int) -> Any:
         if not self.can_push():
@@ -134,7 +135,9 @@ class Walked(Stream):
         return cursor.take()
 
 
-def transformed(source: Any, wrap: Callable[[Body], Body], pulling: Callable[[Iterator[Any]], Iterator[Any]]) -> Lazy:
+def transformed(
+    source: object, wrap: Callable[[Body], Body], pulling: Callable[[Iterator[Any]], Iterator[Any]]
+) -> Lazy:
     """A stream whose loop is that of `source`, with its body wrapped."""
     return Lazy(
         lambda body, variables, unroll: drive(source, wrap(body), variables, unroll),
@@ -142,11 +145,11 @@ def transformed(source: Any, wrap: Callable[[Body], Body], pulling: Callable[[It
     )
 
 
-def mapped(apply: Callable[[Any], Any], source: Any) -> Lazy:
+def mapped(apply: Callable[[Any], Any], source: object) -> Lazy:
     return transformed(source, lambda body: lambda item: body(apply(item)), functools.partial(map, apply))
 
 
-def filtered(test: Callable[[Any], Any], source: Any) -> Lazy:
+def filtered(test: Callable[[Any], Any], source: object) -> Lazy:
     def wrap(body: Body) -> Body:
         return lambda item: branch(truth(test(item)), lambda: body(item), lambda: None)
 
@@ -162,7 +165,7 @@ def enumerate_(iterable: Any, start: Any = 0) -> Stream:
     )
 
 
-def zip_(*sources: Any, strict: bool = False) -> Stream:
+def zip_(*sources: object, strict: bool = False) -> Stream:
     """An iterator that is given twice has to be asked for one item at a time."""
     ids = [id(source) for source in sources if isinstance(source, Walked)]
     cursors = [OverPython(source) if ids.count(id(source)) > 1 else any_cursor(source) for source in sources]
@@ -179,7 +182,7 @@ def transposed(items: list) -> Stream:
     return Walked(cursor_for(columns))
 
 
-def flattened(sources: Any) -> Lazy:
+def flattened(sources: object) -> Lazy:
     def pushing(body: Body, variables: Variables, unroll: int) -> Any:
         inner = dataclasses.replace(variables, sees_break=True)
         return drive(sources, lambda source: resume(drive(source, body, inner, unroll)), variables, unroll)
@@ -195,7 +198,7 @@ def islice(source: Any, *bounds: Any) -> Lazy:
     def pushing(body: Body, variables: Variables, unroll: int) -> Any:
         count, token = Counting(0, None), Token()
 
-        def take(item: Any) -> None:
+        def take(item: object) -> None:
             at = count.take()
             is_wanted = not skips or truth((at >= start) & ((at - start) % step == 0))
             resume(branch(is_wanted, lambda: run_body(lambda: body(item), variables), lambda: None))
@@ -214,16 +217,16 @@ class Token(Machinery):
     def leave(self) -> None:
         raise Escape(self, None)
 
-    def wrap(self, jump: Any) -> Any:
+    def wrap(self, jump: object) -> Any:
         return map_options(jump, lambda option: option if option is None else Escape(self, option))
 
-    def land(self, jump: Any) -> Any:
+    def land(self, jump: object) -> Any:
         return map_options(
             jump, lambda option: option.args[1] if type(option) is Escape and option.args[0] is self else option
         )
 
 
-def _as_it_leaves_a_generator(jump: Any) -> Any:
+def _as_it_leaves_a_generator(jump: object) -> Any:
     if not isinstance(jump, StopIteration):
         return jump
     error = RuntimeError("generator raised StopIteration").with_traceback(jump.__traceback__)
@@ -265,12 +268,12 @@ class Generator(Lazy):
         scopes = active().scopes
         consumer = scopes[-1]
 
-        def sink(item: Any) -> None:
+        def sink(item: object) -> None:
             scopes.append(consumer)
             try:
                 consume(item)
             finally:
                 scopes.pop()
 
-        jump, self.result = attempt(lambda: self._pushing_form(sink), variables)
+        jump, self.result = run_block(lambda: self._pushing_form(sink), variables)
         return jump

@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from . import streams
-from .base.values import Choice, StagedArray, has_rows, is_symbolic, is_tensor
+from .base.predicates import has_staged_items, is_symbolic, is_tensor
+from .base.values import Choice, StagedArray
 from .datatypes import arrays, lists
 from .datatypes.cursors import StagedRange, first_dimension
 from .datatypes.truth import truth
@@ -18,7 +19,7 @@ from .state.tracer import active, current
 _STAGED_ITERABLES = (*lists.SEQUENCES, Stream, StagedArray, StagedRange, tf.RaggedTensor, tf.TensorShape)
 
 
-def spread(value: Any) -> Any:
+def spread(value: object) -> Any:
     """The operand of a `*`."""
     if current.tracer is None:
         return value
@@ -52,7 +53,7 @@ def unpack(value: Any, layout: Any) -> Any:
         if not any(isinstance(part, tuple) for part in layout):
             return value
         value = list(value)
-    if has_rows(value):
+    if has_staged_items(value):
         _check_count(lists.length_of(value), layout)
         before, after = (len(layout), 0) if star is None else (star, len(layout) - star - 1)
         middle = [] if star is None else lists.sliced(value, slice(before, -after or None))
@@ -90,7 +91,7 @@ def _nested_tuples(value: Any, layout: Any) -> Any:
     return tuple(map(_nested_tuples, _items(value, layout), layout)) if _star(layout) is None else tuple(value)
 
 
-def bound_names(value: Any, layout: Any) -> list[Any]:
+def bound_names(value: object, layout: object) -> list[Any]:
     """The values that a target's names get, from left to right."""
     if not isinstance(layout, tuple):
         return [value]

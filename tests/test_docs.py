@@ -4,6 +4,8 @@ import functools
 import pathlib
 import re
 import runpy
+import subprocess
+import sys
 import types
 
 import pytest
@@ -38,6 +40,11 @@ def test_error_entry_fails_so_and_its_fix_works(kind):
     assert type(error) is autoconvert.ConversionError and error.kind == kind and error.fix
     assert kind == "no-source" or (error.text and error.text in failing and error.text in str(error))
     define(fixed, autoconvert=autoconvert, convert=FULLGRAPH)
+
+
+def test_architecture_shows_what_happens():
+    page = (ROOT / "docs/architecture.md").read_text()
+    assert autoconvert.to_code(define("\n".join(code_in(page)))["shrink"]).strip() in page
 
 
 def test_every_kind_has_an_entry():
@@ -84,9 +91,10 @@ def test_language_model():
         assert converted(ids, 12, seed) == tokens and shown[-24:] == 2 * tokens and len(set(tokens)) > 1
 
 
-def test_tour(capsys):
-    example("tour")()
-    assert capsys.readouterr().out.count("97 takes 118 steps") == 2
+def test_tour():
+    run = subprocess.run([sys.executable, ROOT / "examples/tour.py"], capture_output=True, text=True, check=True)
+    losses = re.findall(r"epoch \d: loss .*", run.stdout)
+    assert len(set(losses)) == 3 and losses == 3 * losses[:3]
 
 
 def test_digits(tmp_path):

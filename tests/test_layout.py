@@ -40,7 +40,7 @@ def test_layers():
         if layer in ("converters", "operators"):
             assert all(name.split(".")[1] == layer for name in used if name.startswith("autoconvert")), module
         assert layer != "converters" or not any(name.startswith("tensorflow") for name in used), module
-        assert module.endswith(("tf_private", "tf_functions")) or not any(
+        assert module.endswith(("tf_private", "tf_functions", "tf_iterators")) or not any(
             name.startswith("tensorflow.") for name in used
         ), module
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..operators.base.errors import ConversionError, Location
+from ..operators.base.errors import ConversionError
+from ..operators.base.locations import Location
 from ..operators.state.threads import STATE_LOCK
 from ..runtime.dispatch import Dispatcher
 from .frames import Frame

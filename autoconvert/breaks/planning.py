@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from ..converters.splitting import Block, Step
+from ..converters.splitting import Step, Suite
 from .profile import Profile
 
 #: Fewer ops do not repay the call of a graph.
@@ -22,7 +22,7 @@ class Planner:
     def tensors(self, step: Step) -> int:
         return sum(profile.tensors for profile in self._inside(step))
 
-    def runs(self, block: Block) -> Iterator[list[Step]]:
+    def runs(self, block: Suite) -> Iterator[list[Step]]:
         for run in self._candidates(block):
             while run and not self.tensors(run[-1]):
                 run.pop()
@@ -31,7 +31,7 @@ class Planner:
             if sum(map(self.tensors, run)) >= FEWEST_OPS or any(step.is_loop for step in run):
                 yield run
 
-    def _candidates(self, block: Block) -> Iterator[list[Step]]:
+    def _candidates(self, block: Suite) -> Iterator[list[Step]]:
         for can_join, steps in itertools.groupby(block.steps, self._can_join):
             run: list[Step] = []
             for step in steps if can_join else ():

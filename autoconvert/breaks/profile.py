@@ -9,7 +9,7 @@ import numpy as np
 
 from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError
-from ..operators.base.values import is_tensor
+from ..operators.base.predicates import is_tensor
 
 #: A container of more items is too costly to take apart for each call of a graph.
 _LARGE = 256

@@ -7,10 +7,11 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from ..converters.splitting import Block, Statement, Step
+from ..converters.splitting import Statement, Step, Suite
 from ..frontend.source import SourceError
-from ..operators.base.errors import ConversionError, own_location
+from ..operators.base.errors import ConversionError
 from ..operators.base.libraries import is_marked, is_users, knows_no_tensors
+from ..operators.base.locations import own_location
 from ..operators.state.interception import without_interception
 from ..tracing.request import Settings
 from .planning import Planner
@@ -125,7 +126,7 @@ class Program:
         layout = self.layouts[index] = Layout(gates, regions, [_covering(it, regions) for it in block.statements])
         return layout
 
-    def _region(self, run: tuple[Step, ...], block: Block) -> Region:
+    def _region(self, run: tuple[Step, ...], block: Suite) -> Region:
         if run not in self.regions:
             settings = dataclasses.replace(self.splitter.settings, is_protected=self.is_protected or block.is_protected)
             self.regions[run] = Region(

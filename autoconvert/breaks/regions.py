@@ -104,7 +104,7 @@ def _begin_again_at(step: int | None, cause: str) -> ConversionError:
 
 
 def _has_effects_after(tracer: Tracer, step: Step) -> bool:
-    starts = [start for index, start in tracer.ops_before.items() if index > step.index]
+    starts = [start for index, start in tracer.steps.ops_before.items() if index > step.index]
     return bool(starts) and any(map(changes_state, tracer.graph.get_operations()[min(starts) :]))
 
 

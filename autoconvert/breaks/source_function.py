@@ -7,8 +7,8 @@ from ..converters.splitting import Outline, Step, can_split, python_form
 from ..frontend.code_objects import compile_tree
 from ..frontend.conversion import convert_region, tree_of
 from ..frontend.source import SourceError, find_definition
-from ..operators.base.errors import Location
 from ..operators.base.interpreter import compiler_settings
+from ..operators.base.locations import Location
 from ..operators.base.options import Options
 
 

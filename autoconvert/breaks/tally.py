@@ -2,7 +2,8 @@
 
 import logging
 
-from ..operators.base.errors import ConversionError, Location
+from ..operators.base.errors import ConversionError
+from ..operators.base.locations import Location
 
 #: So many eager ops take about a fifth of a second.
 _HOT = 10_000

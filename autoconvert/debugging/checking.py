@@ -17,7 +17,8 @@ from rich.text import Text
 
 from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError
-from ..operators.base.values import UNBOUND, is_composite, is_tensor
+from ..operators.base.predicates import is_composite, is_tensor
+from ..operators.base.values import UNBOUND
 from ..operators.graphs.ordering import draws_random_numbers
 from ..operators.state import structures
 from .explaining import as_function
@@ -48,7 +49,7 @@ class Comparison(Printable):
         )
 
 
-def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Comparison:
+def check(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Comparison:
     """Raise `AssertionError` where results, state, log records or warnings differ. State is left as it was."""
     function = as_function(fn)
     # Tracing creates any lazy variables, so that both runs begin with the same ones.
@@ -112,7 +113,7 @@ def _messages() -> Iterator[dict[str, list[Any]]]:
     records: list[Any] = []
     found, make = {"log records": records}, logging.getLogRecordFactory()
 
-    def noting(*args: Any, **kwargs: Any) -> logging.LogRecord:
+    def noting(*args: object, **kwargs: object) -> logging.LogRecord:
         record = make(*args, **kwargs)
         if record.name != "autoconvert":
             records.append((record.name, record.levelname, *_words(record.getMessage())))
@@ -141,7 +142,7 @@ class Raised:
         return f"a raised {self.exception.__name__}"
 
 
-def _frozen(value: Any, within: tuple[int, ...] = ()) -> Any:
+def _frozen(value: object, within: tuple[int, ...] = ()) -> Any:
     """A copy that later changes of state do not reach."""
     if is_tensor(value):
         return tf.convert_to_tensor(value)
@@ -167,7 +168,7 @@ class _Frozen:
         return f"a {self.kind.cls.__name__} of {list(self.kind.keys) or len(self.children)}"
 
 
-def _compare(expected: Any, actual: Any, path: str) -> None:
+def _compare(expected: object, actual: object, path: str) -> None:
     if isinstance(expected, _Frozen) and isinstance(actual, _Frozen) and expected.is_like(actual):
         for position, pair in enumerate(zip(expected.children, actual.children, strict=True)):
             _compare(*pair, expected.kind.child_path(path, position))
@@ -179,7 +180,7 @@ def _compare(expected: Any, actual: Any, path: str) -> None:
         raise AssertionError(f"`{path}` differs: {shown}.")
 
 
-def _agree(expected: Any, actual: Any) -> bool:
+def _agree(expected: object, actual: object) -> bool:
     if not (isinstance(expected, _DATA) and isinstance(actual, _DATA)):
         if isinstance(expected, _Frozen) or type(expected) is not type(actual):
             return False
@@ -195,7 +196,7 @@ def _agree(expected: Any, actual: Any) -> bool:
     return bool(close.all())
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if isinstance(value, tf.Tensor):
         return f"{np.array2string(np.asarray(value), threshold=12)} ({value.dtype.name})"
     return "unset" if value is UNBOUND else repr(value) if isinstance(value, (_Frozen, Raised)) else reprlib.repr(value)

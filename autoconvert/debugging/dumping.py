@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.syntax import Syntax
 from rich.table import Table
 
-from ..frontend.conversion import convert_tree, function_behind
+from ..frontend.conversion import convert_tree, function_behind, source_of
 from ..frontend.source import SourceError
 
 
@@ -27,7 +27,7 @@ def dump(arguments: argparse.Namespace) -> int:
         function = function_behind(_find(arguments.target))
         tree = convert_tree(
             function,
-            after_pass=lambda tree, name: stages.setdefault(gast.unparse(tree), name) if arguments.passes else None,
+            after_pass=lambda tree, name: stages.setdefault(source_of(tree), name) if arguments.passes else None,
         )[0]
     except (LookupError, SourceError, TypeError) as error:
         print(f"autoconvert: cannot dump {arguments.target}: {error}", file=sys.stderr)
@@ -36,11 +36,11 @@ def dump(arguments: argparse.Namespace) -> int:
     if arguments.beside:
         table = Table("Original", "Converted", expand=True)
         table.add_row(
-            _highlighted(textwrap.dedent(inspect.getsource(function.__code__))), _highlighted(gast.unparse(tree))
+            _highlighted(textwrap.dedent(inspect.getsource(function.__code__))), _highlighted(source_of(tree))
         )
         console.print(table)
         return 0
-    text = "\n\n".join(f"# After {name}\n{source}" for source, name in stages.items()) or gast.unparse(tree)
+    text = "\n\n".join(f"# After {name}\n{source}" for source, name in stages.items()) or source_of(tree)
     text = astunparse.dump(gast.gast_to_ast(tree)) if arguments.tree else text
     console.print(_highlighted(text)) if console.is_terminal else print(text)
     return 0

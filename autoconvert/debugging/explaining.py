@@ -15,7 +15,8 @@ from rich.text import Text
 from ..api import convert
 from ..breaks.planning import FEWEST_OPS
 from ..function import Function
-from ..operators.base.errors import ConversionError, Location, made_at
+from ..operators.base.errors import ConversionError
+from ..operators.base.locations import Location, made_at
 from ..operators.graphs.ordering import LOOPS
 from ..operators.state.notes import Note
 from ..optimiser.program import all_operations, inner_graphs
@@ -124,7 +125,7 @@ def as_function(fn: Callable[..., Any]) -> Function:
     return fn if isinstance(fn, Function) else convert(fn)
 
 
-def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
+def explain(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Report:
     """Trace `fn` for these arguments, without running it, and report what was done."""
     function = as_function(fn)
     dispatcher = function.dispatcher

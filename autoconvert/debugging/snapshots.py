@@ -38,7 +38,7 @@ class State:
                 pending.extend(self._visit(path, value))
         self._initial = self.read()
 
-    def _visit(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    def _visit(self, path: str, value: object) -> Iterator[tuple[str, Any]]:
         """Note what `value` holds itself, and give what it leads to."""
         if isinstance(value, tf.Variable):
             self.variables.setdefault(value.ref(), path)
@@ -70,7 +70,7 @@ class State:
             yield from self._noted(path, [Attribute(value, name) for name in names])
             yield path, getattr(value, "__bases__", ())
 
-    def _visit_object(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    def _visit_object(self, path: str, value: object) -> Iterator[tuple[str, Any]]:
         is_plain = (is_users(value) and not hasattr(value, "get_config")) or type(value) is types.SimpleNamespace
         if not is_plain:
             variables = (member for member in heap.explore([value], {}).values() if isinstance(member, tf.Variable))
@@ -107,7 +107,7 @@ class State:
             elif not place.same(value, original):
                 place.set(original)
 
-    def path(self, place: Any) -> str:
+    def path(self, place: object) -> str:
         return self.slots[place] if isinstance(place, Slot) else self.variables[place]
 
 

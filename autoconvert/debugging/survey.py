@@ -15,13 +15,14 @@ from ..breaks.programs import Splitter
 from ..breaks.source_function import SourceFunction
 from ..converters.nodes import Node, root_name
 from ..converters.scopes import names_in
-from ..converters.splitting import Block, Step, region_form
+from ..converters.splitting import Step, Suite, region_form
 from ..operators.base.errors import ConversionError, needs_numpy, needs_value
 from ..operators.base.frame_hooks import unwatched
 from ..operators.base.libraries import TENSOR_LIBRARIES, is_installed, package_of
-from ..operators.base.values import UNBOUND, UNCHANGED, is_tensor, options_of
+from ..operators.base.predicates import is_tensor
+from ..operators.base.values import UNBOUND, UNCHANGED, options_of
 from ..operators.boundary.resolution import refusal_of_call
-from ..operators.staging.branches import attempt
+from ..operators.staging.branches import run_block
 from ..operators.state.notes import Note
 from ..operators.state.slots import cells_of
 from ..operators.state.tracer import Tracer, active
@@ -69,7 +70,7 @@ class Survey:
         tracer.explore(self._target)
         self._callee(self._target, args, kwargs)
 
-    def _callee(self, callee: Any, args: tuple, kwargs: dict[str, object]) -> None:
+    def _callee(self, callee: object, args: tuple, kwargs: dict[str, object]) -> None:
         with unwatched():
             function, program = self._splitter.split(callee)
         if program is None or program.source in self._open or is_installed(program.source.code.co_filename):
@@ -85,7 +86,7 @@ class Survey:
         self._block(program.source.outline.body, values)
         self._open.pop()
 
-    def _block(self, block: Block, values: Values) -> None:
+    def _block(self, block: Suite, values: Values) -> None:
         for step in block.steps:
             inputs = [values.get(name, UNBOUND) for name in step.reads]
             is_known = not any(type(value) is Unknown or value is UNBOUND for value in inputs)
@@ -110,7 +111,7 @@ class Survey:
         with unwatched():
             tree, inputs = region_form(source.outline, [step], step.writes & step.live)
             function = source.convert(tree, self._splitter.settings.options)
-        _, result = attempt(lambda: function(*(values[name] for name in inputs)))
+        _, result = run_block(lambda: function(*(values[name] for name in inputs)))
         endings = [ending for ending in options_of(result) if ending.keys() <= step.writes]
         for name, value in (endings[0] if endings else dict.fromkeys(step.writes, Unknown())).items():
             if value is not UNCHANGED:

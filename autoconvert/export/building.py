@@ -40,14 +40,14 @@ class _Building(threading.local):
 building = _Building()
 
 
-def build(function: Callable[..., Any], parameter_type: Any) -> Body:
+def build(function: Callable[..., Any], parameter_type: object) -> Body:
     with tf.init_scope():
         graph = tf_private.new_graph("computation")
     initialisers: list[Callable[[], Any]] = []
     outer = building.graph, building.initialisers
     building.graph, building.initialisers = graph, initialisers
 
-    def create_variable(create: Any, **keywords: Any) -> tf.Variable:
+    def create_variable(create: object, **keywords: Any) -> tf.Variable:
         initial = keywords["initial_value"]
         with graph.as_default():
             value = tf.convert_to_tensor(initial() if callable(initial) else initial, keywords.get("dtype"))

@@ -10,17 +10,17 @@ import tensorflow as tf
 
 from ..frontend.conversion import convert_for_tracing, options_for
 from ..operators.base import tf_private
-from ..operators.base.errors import hide_our_frames
 from ..operators.base.tf_private import Tensor
+from ..operators.base.tracebacks import hide_our_frames
 from ..operators.boundary.results import for_library
 from ..operators.staging.checks import Failure
 from ..tracing.recording import run_for_others
 
 
-def as_specs(description: Any) -> Any:
+def as_specs(description: object) -> Any:
     """A nest of `TensorSpec`s, from a nest of those and of dtypes, which stand for scalars."""
 
-    def as_spec(leaf: Any) -> tf.TensorSpec:
+    def as_spec(leaf: object) -> tf.TensorSpec:
         try:
             return leaf if isinstance(leaf, tf.TensorSpec) else tf.TensorSpec([], tf.as_dtype(leaf))
         except TypeError:

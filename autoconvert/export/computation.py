@@ -30,7 +30,7 @@ class Computation:
         return f"Computation{self.type_signature}"
 
     @classmethod
-    def from_function(cls, fn: Callable[..., Any], parameter_type: Any = None) -> Computation:
+    def from_function(cls, fn: Callable[..., Any], parameter_type: object = None) -> Computation:
         """Convert and trace `fn`. The type is a `TensorSpec`, a dtype, or a nest of them."""
         return cls(build(fn, parameter_type))
 
@@ -93,7 +93,7 @@ class Computation:
             tf.graph_util.import_graph_def(self._body.graph, name="")
         return graph
 
-    def _arguments(self, arg: Any) -> list[Tensor]:
+    def _arguments(self, arg: object) -> list[Tensor]:
         parameter = self.type_signature.parameter
         if (parameter is None) != (arg is None):
             wanted = f"an argument of type {parameter}" if parameter else "no argument"
@@ -112,7 +112,7 @@ class Computation:
         tf_private.register_functions(definition.library)
         return tf.graph_util.import_graph_def(definition, inputs, wanted, name="computation") or []
 
-    def stamp(self, arg: Any, graph: Graph) -> tuple[Operation, Any]:
+    def stamp(self, arg: object, graph: Graph) -> tuple[Operation, Any]:
         """Add a copy with variables of its own to `graph`. Returns the op that initialises them, and the result."""
         body = self._body
         with graph.as_default():
@@ -121,7 +121,7 @@ class Computation:
             initialiser = outputs.pop() if body.initialiser else tf.no_op()
         return initialiser, self.type_signature.result.pack(iter(outputs))
 
-    def __call__(self, *args: Any, **named: Any) -> Any:
+    def __call__(self, *args: object, **named: object) -> Any:
         """Run eagerly, or as part of the graph being built. A struct may be given as separate arguments."""
         arg = named or (args if len(args) > 1 else args[0] if args else None)
         if args and named:
@@ -149,7 +149,7 @@ class Computation:
             return self.type_signature.result.pack(iter(call(body.results)))
 
 
-def run_tensorflow(computation: Computation, arg: Any = None) -> Any:
+def run_tensorflow(computation: Computation, arg: object = None) -> Any:
     """Run in a fresh session, and return NumPy values in the result's structure."""
     body = computation._body
     with tf.init_scope():

@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.errors import ConversionError, made_at
+from ..operators.base.errors import ConversionError
+from ..operators.base.locations import made_at
 from ..operators.base.tf_private import Tensor
 from ..operators.graphs import subgraphs
 from ..optimiser import Program
@@ -15,7 +16,7 @@ from .capture import as_specs, capture
 _UPDATES = ("Assign", "ResourceScatter", "ResourceApply", "RngReadAndSkip")
 
 
-def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
+def to_stablehlo(fn: Callable[..., Any], *specs: object) -> str:
     """A module whose `main` takes the flattened arguments and returns the flattened result.
 
     The variables and tensors that `fn` reads are constants in it. XLA's semantics hold, which drop checks.
@@ -50,19 +51,19 @@ def to_stablehlo(fn: Callable[..., Any], *specs: Any) -> str:
         function = tf_private.FlatFunction(tf_private.with_constants(graph), tf_private.XLA_ATTRIBUTES)
         return function.lower(examples, "stablehlo")
     except ValueError as error:
-        op = program.blamed_by(str(error))
-        if op is None:
+        if (blamed := program.blamed_by(str(error))) is None:
             raise
         raise _refusal(
-            op, "cannot be compiled by XLA", "use ops on numbers whose shapes do not depend on values."
+            blamed, "cannot be compiled by XLA", "use ops on numbers whose shapes do not depend on values."
         ) from error
 
 
 def _reaches_outside(handle: Tensor) -> bool:
     while handle.op.type == "Placeholder":
-        handle = tf_private.captured_from(handle)
-        if type(handle) is not tf_private.SymbolicTensor:
+        outer = tf_private.captured_from(handle)
+        if outer is None or type(outer) is not tf_private.SymbolicTensor:
             return True
+        handle = outer
     return False
 
 

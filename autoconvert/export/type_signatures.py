@@ -26,7 +26,7 @@ class TensorType:
     def leaves(self) -> list[TensorType]:
         return [self]
 
-    def flatten(self, value: Any, path: str) -> list[Tensor]:
+    def flatten(self, value: object, path: str) -> list[Tensor]:
         return [checked_tensor(value, tf.TensorSpec(self.shape, self.dtype), path)]
 
     def pack(self, leaves: Iterator[Any]) -> Any:
@@ -51,7 +51,7 @@ class StructType:
     def leaves(self) -> list[TensorType]:
         return [leaf for _, kind in self.elements for leaf in kind.leaves()]
 
-    def flatten(self, value: Any, path: str) -> list[Tensor]:
+    def flatten(self, value: object, path: str) -> list[Tensor]:
         """Named elements may be given by name or in order."""
         names, given = [name for name, _ in self.elements], _elements_of(value)
         labels = [label for label, _ in given or ()]
@@ -90,7 +90,7 @@ class FunctionType:
         return f"({self.parameter or ''} -> {self.result})"
 
 
-def _elements_of(value: Any) -> list[tuple[Any, Any]] | None:
+def _elements_of(value: object) -> list[tuple[Any, Any]] | None:
     parts = structures.split(value, objects=False)
     if not parts:
         return None
@@ -98,7 +98,7 @@ def _elements_of(value: Any) -> list[tuple[Any, Any]] | None:
     return list(zip(kind.keys or getattr(kind.cls, "_fields", [None] * len(children)), children, strict=True))
 
 
-def type_of(value: Any, tensors: list[Tensor]) -> Type:
+def type_of(value: object, tensors: list[Tensor]) -> Type:
     """The type of a nest of graph tensors, which are added to `tensors`. None is the empty struct."""
     elements = [] if value is None else _elements_of(value)
     if elements is None:

@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from ..operators.base import tf_private
+from ..operators.base.predicates import is_composite, is_variable
 from ..operators.base.tf_private import EagerTensor, Operation, Tensor
-from ..operators.base.values import is_composite, is_variable
 from ..optimiser.program import all_operations
 from ..tracing.variables import Evaluator, is_computed
 from .capture import as_specs, capture, checked_tensor
@@ -68,13 +68,13 @@ def _checks(ops: list[Operation]) -> list[Operation]:
     return [op for op in ops if any(inner.type == "Assert" and "check" in inner.name for inner in all_operations([op]))]
 
 
-def _fetches(result: Any, checks: list[Operation]) -> tuple[Any, list[Operation]]:
+def _fetches(result: object, checks: list[Operation]) -> tuple[Any, list[Operation]]:
     """The result with tensors and None for its leaves, and the ops to run. Variables are read last."""
     leaves = tf.nest.flatten(result)
     ops = [leaf for leaf in leaves if isinstance(leaf, tf.Operation)] + checks
     earlier = ops + [leaf.op for leaf in leaves if type(leaf) is tf_private.SymbolicTensor]
 
-    def fetch(leaf: Any) -> Any:
+    def fetch(leaf: object) -> Any:
         if leaf is None or isinstance(leaf, tf.Operation):
             return None
         with tf.control_dependencies(earlier if is_variable(leaf) else []):
@@ -89,7 +89,7 @@ class WrappedFunction(tf_private.PrunedFunction):
     autograph_info__ = None
     specs: list[Any]
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         if len(args) != len(self.specs):
             raise TypeError(f"The function takes {len(self.specs)} arguments, but got {len(args)}.")
         inputs = [

@@ -15,7 +15,7 @@ from .source import FUTURE_FLAGS, compile_quietly
 
 
 def compile_tree(
-    tree: Any, original: types.CodeType, unit: converters.Unit, class_name: str | None, has_blocks: bool = True
+    tree: object, original: types.CodeType, unit: converters.Unit, class_name: str | None, has_blocks: bool = True
 ) -> types.CodeType:
     node = gast.gast_to_ast(tree)
     # The original's defaults are used as they are, and lambdas among them would only be in the way.

@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 import gast
 
 from .. import converters, operators
-from ..operators.base.errors import ConversionError, Location
+from ..operators.base.errors import ConversionError
 from ..operators.base.frame_hooks import unwatched
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.libraries import STATELESS_LIBRARIES, is_marked, is_users, mark_converted, package_of
+from ..operators.base.locations import Location
 from ..operators.base.options import Options, features_of
 from ..operators.boundary.resolution import is_converted
 from ..operators.state.interception import without_interception
@@ -49,6 +50,11 @@ def convert_tree(
     return tree, unit, definition
 
 
+def source_of(tree: gast.AST) -> str:
+    """The passes give no line to some of the nodes that they make, and the printer asks for it."""
+    return gast.unparse(gast.fix_missing_locations(tree))
+
+
 def tree_of(definition: Definition, namespace: dict[str, Any]) -> tuple[Any, converters.Unit]:
     """A new tree of the function, without its decorators."""
     names = definition.identifiers
@@ -60,7 +66,7 @@ def tree_of(definition: Definition, namespace: dict[str, Any]) -> tuple[Any, con
     return tree, converters.Unit(names, libraries, builtin_names)
 
 
-def _is_stateless(value: Any) -> bool:
+def _is_stateless(value: object) -> bool:
     return isinstance(value, types.ModuleType) and value.__name__.partition(".")[0] in STATELESS_LIBRARIES
 
 
@@ -68,7 +74,7 @@ def _is_stateless(value: Any) -> bool:
 def _compile(function: types.FunctionType, push: bool) -> _Compiled:
     tree, unit, definition = convert_tree(function, push)
     if (folder := os.environ.get("AUTOCONVERT_DUMP")) and is_users(function):
-        _dump(function, gast.unparse(tree), folder)
+        _dump(function, source_of(tree), folder)
     return _Compiled(compile_tree(tree, function.__code__, unit, definition.class_name), unit)
 
 
@@ -107,7 +113,7 @@ def convert_function(function: types.FunctionType, options: Options) -> types.Fu
 
 @compiler_settings()
 def convert_region(
-    tree: Any,
+    tree: object,
     unit: converters.Unit,
     class_name: str | None,
     code: types.CodeType,
@@ -130,7 +136,7 @@ def convert_callee(function: types.FunctionType, options: Options) -> types.Func
         return function
 
 
-def convert_callable(target: Any, options: Options, convert: Callable[..., Any] = convert_function) -> Any:
+def convert_callable(target: object, options: Options, convert: Callable[..., Any] = convert_function) -> Any:
     """Convert the function behind a method, a partial or a callable object."""
     if isinstance(target, types.FunctionType):
         return convert(target, options)
@@ -146,7 +152,7 @@ def convert_callable(target: Any, options: Options, convert: Callable[..., Any] 
     if isinstance(method, types.FunctionType) and is_users(method):
         return types.MethodType(convert(method, options), target)
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         return operators.with_function_scope(
             lambda scope: scope.call(target)(*args, **kwargs), type(target).__name__, options
         )
@@ -154,7 +160,7 @@ def convert_callable(target: Any, options: Options, convert: Callable[..., Any] 
     return call
 
 
-def convert_for_tracing(target: Any, options: Options) -> Any:
+def convert_for_tracing(target: object, options: Options) -> Any:
     """As `convert_callable`, but what is a library's, has no source or must not be converted stays as it is."""
 
     def convert(function: Any, options: Options) -> Any:
@@ -167,11 +173,11 @@ def convert_for_tracing(target: Any, options: Options) -> Any:
     return convert_callable(target, options, convert)
 
 
-def options_for(recursive: bool, features: Any) -> Options:
+def options_for(recursive: bool, features: object) -> Options:
     return Options(convert_callee, recursive, features_of(features))
 
 
-def no_source(target: Any, error: SourceError) -> ConversionError:
+def no_source(target: object, error: SourceError) -> ConversionError:
     code = getattr(target, "__code__", None)
     return ConversionError(
         f"`{getattr(target, '__qualname__', target)}` cannot be converted: {error}.",
@@ -181,7 +187,7 @@ def no_source(target: Any, error: SourceError) -> ConversionError:
     )
 
 
-def function_behind(target: Any) -> types.FunctionType:
+def function_behind(target: object) -> types.FunctionType:
     """The function that `convert_callable` would convert."""
     found: list[types.FunctionType] = []
     convert_callable(target, Options(), lambda function, options: found.append(function) or function)  # type: ignore

@@ -39,7 +39,7 @@ def _flatten(values: Iterable[object], tensors: list[Tensor]) -> tuple:
     keys: list[object] = []
     for value in values:
         kind = type(value)
-        if kind is EagerTensor:
+        if isinstance(value, EagerTensor):
             tensors.append(value)
             keys.append((dtype_number(value), shape_tuple(value)))
         elif isinstance(value, (tuple, list)) and kind in (tuple, list):

@@ -102,8 +102,8 @@ def runner_of(function: AtomicFunction) -> Runner | None:
     """It is kept in the function's graph, and so lives no longer than that."""
     if (graph := tf_functions.traced_graph(function)) is None:
         return None
-    if (runners := getattr(graph, "autoconvert_runners", None)) is None:
-        runners = graph.autoconvert_runners = {}
+    runners: dict[str, Runner] = getattr(graph, "autoconvert_runners", {})
+    graph.autoconvert_runners = runners
     return runners.get(function.name) or runners.setdefault(function.name, Runner(function))
 
 

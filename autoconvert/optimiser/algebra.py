@@ -14,7 +14,7 @@ from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from .program import inner_graphs
 from .table import ALIASES, STRUCTURAL
-from .values import dense, is_known
+from .values import Value, dense, is_known
 
 _DIVISIONS = frozenset(["RealDiv", "FloorDiv", "DivNoNan", "Xdivy"])
 #: XLA rewrites one of the second set, such as a logarithm, if its operand comes from one of the first.
@@ -28,7 +28,7 @@ _LOSE_NAN = frozenset(["Maximum", "Minimum", "Relu", "Relu6", "Sign"])
 _KEEP_ZERO = frozenset(["SqrtGrad", "RsqrtGrad", "ReciprocalGrad"])
 
 
-def opaque(value: Any) -> Tensor:
+def opaque(value: Value) -> Tensor:
     """The tensor of `value`. If that is a float constant, XLA cannot see it."""
     tensor = dense(value)
     return tf_private.optimisation_barrier(tensor) if is_known(value) and tensor.dtype.is_floating else tensor
@@ -44,7 +44,7 @@ def quotient(dividend: Tensor, divisor: Tensor) -> Tensor:
 
 
 def operands(op: Operation, values: Sequence[Any]) -> list[Tensor]:
-    if op.type == "Pow" and is_known(values[1]) and np.all(values[1] % 1 == 0):
+    if op.type == "Pow" and is_known(values[1]) and np.all(np.mod(values[1], 1) == 0):
         # A whole power may well become a product.
         return [opaque(values[0]), dense(values[1])]
     if op.type == "RealDiv" and is_known(values[1]) and np.all(np.isin(values[1], 2.0 ** np.arange(1, 32))):

@@ -11,7 +11,8 @@ from .copying import unless
 
 
 def reads_batch(op: Operation) -> bool:
-    if op.type not in ("IteratorGetNext", "OptionalGetValue") or "gradient" in op.name:
+    # A branch passes values to its gradient in optionals too.
+    if op.type not in ("IteratorGetNext", "OptionalGetValue") or tf_private.is_gradient_of_branch(op.graph):
         return False
     shapes = [tensor.shape for tensor in op.outputs]
     return all(shape.rank is not None for shape in shapes) and not all(shape.is_fully_defined() for shape in shapes)

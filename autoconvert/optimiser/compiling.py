@@ -56,10 +56,10 @@ def _rewrite(
     try:
         whole = Whole(program, inputs, axes, target)
         return Compiled(whole.run, [whole.region], is_whole=True)
-    except KernelBound as refusal:
-        return Compiled(refusals=[(refusal.op, str(refusal))])
     except Unsupported as refusal:
         refusals = [(refusal.cause, str(refusal))] if refusal.cause else []
+        if isinstance(refusal, KernelBound):
+            return Compiled(refusals=refusals)
     if axes or target.compiles_everything:
         return Compiled(refusals=refusals, cannot_pad=bool(axes))
     batches.is_watching = False

@@ -35,7 +35,7 @@ class Cost:
     #: The most elements in one tensor.
     largest: int = 0
     #: Which of those takes the longest, and its time.
-    heaviest: Operation = None
+    heaviest: Operation | None = None
     _heaviest_time: float = 0.0
 
     def add(self, op: Operation, inputs: list[Tensor], outputs: list[Tensor], repeats: int) -> None:

@@ -16,10 +16,10 @@ from .kernels import check_accepted, folded
 from .penalties import penalty
 from .program import Program, always_fails, inner_graphs, names, needed
 from .target import Target
-from .values import Handle, Unsupported, dense, is_known
+from .values import Handle, Outputs, Unsupported, dense, is_known
 
-#: A rule takes the emitter, an op and its operands. It returns the outputs, or `NotImplemented` to pass.
-Rule = Callable[..., Any]
+#: A rule takes the emitter, an op and its operands.
+type Rule = Callable[..., Outputs]
 RULES: dict[str, list[Rule]] = {}
 _COPIED = table.ELEMENTWISE | table.ALIASES | table.FOLDED | set(table.STRUCTURAL) | {"Const", "Assert", "NoOp"}
 _CARRIED = table.STORED_DTYPES | {tf.variant, tf.resource}
@@ -187,7 +187,7 @@ class Emitter:
         self.cost.add_kernel(op, self.repeats * penalty(op, inputs, outputs, is_nested))
         return [algebra.result(op, values, inputs, output) for output in outputs]
 
-    def block(self, data: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -> Tensor:
+    def fixed_slice(self, data: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -> Tensor:
         """A slice of fixed sizes. Only a gather can be vectorised, but a dynamic slice is the quicker."""
         if not self.selects_arms:
             return tf_private.dynamic_slice(data, starts, sizes)

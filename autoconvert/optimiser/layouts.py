@@ -12,13 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from ..operators.base.tf_private import Tensor
-from .values import Buffer, Cell, Handle, Option, Padded, Repeated, Unsupported, dense, grown, is_known
+from .values import Buffer, Cell, Handle, Option, Padded, Repeated, Unsupported, Value, dense, grown, is_known
 
 Shape = tuple[int, ...]
 
 
 class Layout:
-    def tensors(self, value: Any) -> list[Tensor]:
+    def tensors(self, value: Value) -> list[Tensor]:
         raise NotImplementedError
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
@@ -26,30 +26,30 @@ class Layout:
 
 
 @dataclasses.dataclass(frozen=True)
-class Same(Layout):
+class Unchanged(Layout):
     """A handle, or None."""
 
     value: Handle | None
 
-    def tensors(self, value: Any) -> list[Tensor]:
+    def tensors(self, value: Value) -> list[Tensor]:
         return []
 
     def build(self, tensors: Iterator[Tensor]) -> Any:
         return self.value
 
 
-UNUSED = Same(None)
+UNUSED = Unchanged(None)
 
 
 @dataclasses.dataclass(frozen=True)
-class Block(Layout):
+class Array(Layout):
     """A tensor, whose size along `axis` varies up to that in `shape`."""
 
     dtype: tf.DType
     shape: Shape
     axis: int | None = None
 
-    def tensors(self, value: Any) -> list[Tensor]:
+    def tensors(self, value: Value) -> list[Tensor]:
         if isinstance(value, Padded):
             return [grown(value.data, value.axis, self.shape[value.axis]), value.length]
         data = tf.zeros(self.shape, self.dtype) if value is None else dense(value)
@@ -62,7 +62,7 @@ class Block(Layout):
     def item_bytes(self) -> int:
         return self.dtype.size * math.prod(size for axis, size in enumerate(self.shape) if axis != self.axis)
 
-    def with_room(self, room: int) -> Block:
+    def with_room(self, room: int) -> Array:
         shape = tuple(size + room * (axis == self.axis) for axis, size in enumerate(self.shape))
         return dataclasses.replace(self, shape=shape)
 
@@ -76,7 +76,7 @@ class Items(Layout):
     capacity: int
     length: int | None
 
-    def tensors(self, value: Any) -> list[Tensor]:
+    def tensors(self, value: Value) -> list[Tensor]:
         buffer = value if isinstance(value, Buffer) else Buffer(self.dtype, 0, 0)
         length = [dense(buffer.length)] if self.length is None else []
         if self.shape is None:
@@ -123,37 +123,37 @@ class Optional(Layout):
 def layout_of(value: Any) -> Layout:
     match value:
         case None | Handle():
-            return Same(value)
+            return Unchanged(value)
         case Padded(data, axis):
-            return Block(data.dtype, tuple(data.shape), axis)
+            return Array(data.dtype, tuple(data.shape), axis)
         case Buffer(dtype, capacity, length, data):
             shape = None if data is None else tuple(data.shape[1:])
-            return Items(dtype, shape, capacity, length if is_known(length) else None)
+            return Items(dtype, shape, capacity, int(length) if is_known(length) else None)
         case Repeated(cell):
             return Repeats(cell)
         case Option(values):
             return Optional(tuple(map(layout_of, values))) if values else UNUSED
     if not is_known(value):
-        return Block(value.dtype, tuple(value.shape) if isinstance(value, tf.Tensor) else (len(value.items),))
+        return Array(value.dtype, tuple(value.shape) if isinstance(value, tf.Tensor) else (len(value.items),))
     if np.asarray(value).dtype.kind in "OS":
         raise Unsupported("it is a string")
-    return Block(tf.as_dtype(np.asarray(value).dtype), np.shape(value))
+    return Array(tf.as_dtype(np.asarray(value).dtype), np.shape(value))
 
 
-def join(first: Layout, second: Layout) -> Layout:
+def common_layout(first: Layout, second: Layout) -> Layout:
     if first == UNUSED or second in (UNUSED, first):
         return second if first == UNUSED else first
     if isinstance(first, Items) and isinstance(second, Items) and len({first.shape, second.shape} - {None}) <= 1:
         shape = second.shape if first.shape is None else first.shape
         length = first.length if first.length == second.length else None
         return Items(first.dtype, shape, max(first.capacity, second.capacity), length)
-    if isinstance(first, Block) and isinstance(second, Block) and len(first.shape) == len(second.shape):
+    if isinstance(first, Array) and isinstance(second, Array) and len(first.shape) == len(second.shape):
         sizes = list(zip(first.shape, second.shape, strict=True))
         axes = {axis for axis, (one, other) in enumerate(sizes) if one != other} | {first.axis, second.axis} - {None}
         if len(axes) == 1:
-            return Block(first.dtype, tuple(map(max, sizes)), *axes)
+            return Array(first.dtype, tuple(map(max, sizes)), *axes)
     raise Unsupported("a value's shape differs from path to path")
 
 
 def is_padded(layout: Layout) -> bool:
-    return isinstance(layout, Block) and layout.axis is not None
+    return isinstance(layout, Array) and layout.axis is not None

@@ -106,7 +106,7 @@ class Partition(Specialiser):
                 self._attempts += 1
                 self.refusals.append((refusal.cause or wave[0], str(refusal)))
                 gives_up = refusal.op not in wave or isinstance(refusal, KernelBound) or self._attempts > _MOST_REFUSALS
-                refused.update(wave if gives_up else [refusal.op])
+                refused.update(op for op in wave if gives_up or op is refusal.op)
                 continue
             pending = _without(pending, wave)
             # An op that is copied at once shows whether those after it get fixed shapes.

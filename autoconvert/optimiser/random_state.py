@@ -78,7 +78,7 @@ class RandomState(Copier):
         counter, key = tf.split(tf.bitcast(self._advance(op, count), tf.uint64), [2, 1])
         return {"key": key, "counter": counter, "alg": PHILOX}
 
-    def _advance(self, op: Operation, count: Any) -> Tensor:
+    def _advance(self, op: Operation, count: object) -> Tensor:
         if op not in self.streams:
             seeds = op.get_attr("seed"), op.get_attr("seed2")
             if any(seeds):

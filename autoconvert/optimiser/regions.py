@@ -14,10 +14,10 @@ from ..operators.graphs.ordering import LOOPS
 from . import table
 from .costs import is_bounded
 from .emitter import Emitter
-from .layouts import Block, Items, Layout, layout_of
+from .layouts import Array, Items, Layout, layout_of
 from .program import all_operations
 from .target import Target
-from .values import Buffer, Handle, Padded, Unsupported, dense, is_known, sizes_of
+from .values import Buffer, Handle, Padded, Unsupported, Value, dense, is_known, sizes_of
 
 
 @dataclasses.dataclass
@@ -57,7 +57,7 @@ class Region:
             results = [(output, value) for output, value in results if not (is_part and is_known(value))]
             self.outputs = [output for output, _ in results]
             self._layouts = [_leaving_layout(*result) for result in results]
-            self.is_dense = all(isinstance(layout, Block) and layout.axis is None for layout in self._layouts)
+            self.is_dense = all(isinstance(layout, Array) and layout.axis is None for layout in self._layouts)
             tensors = [tensor for at, layout in enumerate(self._layouts) for tensor in layout.tensors(results[at][1])]
             self.has_flag = emitter.flag is not False
             self._store(before)
@@ -112,7 +112,7 @@ class Region:
 
 
 class KernelBound(Unsupported):
-    def __init__(self, heaviest: Operation) -> None:
+    def __init__(self, heaviest: Operation | None) -> None:
         super().__init__("most of the time goes to large ops, which TensorFlow's kernels do as well", heaviest)
 
 
@@ -123,9 +123,9 @@ def _example(placeholder: Tensor) -> Tensor:
     return tf_private.hidden_variable(np.zeros(spec.shape, spec.dtype.as_numpy_dtype))
 
 
-def _leaving_layout(output: Tensor, value: Any) -> Layout:
+def _leaving_layout(output: Tensor, value: Value) -> Layout:
     layout = layout_of(value)
-    if not isinstance(layout, (Block, Items)) or layout.shape is None:
+    if not isinstance(layout, (Array, Items)) or layout.shape is None:
         raise Unsupported("its result cannot leave XLA", output.op)
     return layout
 
@@ -142,7 +142,7 @@ def can_enter(example: Any, target: Target) -> bool:
 def _plain(value: Any) -> Tensor:
     """XLA could cut a result to size itself, but it corrupts memory if two such results turn out to be equal."""
     if isinstance(value, Buffer):
-        return tensor_lists.from_rows(_plain(Padded(value.data, 0, value.length)))
+        return tensor_lists.from_rows(_plain(Padded(dense(value.data), 0, value.length)))
     if not isinstance(value, Padded):
         return value
     if type(value.data) is tf_private.EagerTensor:

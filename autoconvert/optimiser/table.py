@@ -63,7 +63,7 @@ FOLDED = frozenset(
 Check = Callable[..., Tensor | None]
 
 
-def _any_nan(op: Operation, tensor: Tensor, *others: Any) -> Tensor | None:
+def _any_nan(op: Operation, tensor: Tensor, *others: object) -> Tensor | None:
     return tf.math.is_nan(tensor) if tensor.dtype.is_floating else None
 
 
@@ -154,11 +154,11 @@ def _cast(op: Operation, tensor: Tensor) -> Tensor | None:
     return ~((tensor > float(target.min - 1)) & (tensor < float(target.max)))
 
 
-def outside(indices: Tensor, sizes: Any) -> Tensor:
+def outside(indices: Tensor, sizes: object) -> Tensor:
     return (indices < 0) | (indices >= tf.cast(sizes, indices.dtype))
 
 
-def _outside_nd(op: Operation, tensor: Tensor, indices: Tensor, *others: Any) -> Tensor:
+def _outside_nd(op: Operation, tensor: Tensor, indices: Tensor, *others: object) -> Tensor:
     return outside(indices, tensor.shape[: indices.shape[-1]].as_list())
 
 

@@ -4,7 +4,9 @@ Besides the classes here, a value is a tensor, or a NumPy array if it is known w
 """
 
 import dataclasses
-from typing import Any
+import types
+from collections.abc import Sequence
+from typing import Any, TypeIs
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +17,7 @@ from ..operators.base.tf_private import Operation, Tensor
 class Unsupported(Exception):
     """XLA cannot run this with eager's results. `op` is the outermost op that holds the cause."""
 
-    def __init__(self, reason: str = "", op: Operation = None) -> None:
+    def __init__(self, reason: str = "", op: Operation | None = None) -> None:
         super().__init__(reason)
         self.op = self.cause = op
 
@@ -44,7 +46,7 @@ class Padded:
     def capacity(self) -> int:
         return self.data.shape[self.axis]
 
-    def masked(self, filler: Any) -> Tensor:
+    def masked(self, filler: object) -> Tensor:
         shape = [size if axis == self.axis else 1 for axis, size in enumerate(self.data.shape)]
         is_real = tf.reshape(tf.range(self.capacity), shape) < self.length
         return tf.where(is_real, self.data, np.array(filler, self.data.dtype.as_numpy_dtype))
@@ -92,11 +94,18 @@ class Handle:
     position: int
 
 
-def is_known(value: Any) -> bool:
+type Known = np.ndarray | np.number | np.bool | int
+#: None is a value that no path uses.
+type Value = Tensor | Known | Dims | Padded | Buffer | Repeated | Option | Handle | None
+#: What a rule gives: an op's outputs, or `NotImplemented` to pass.
+type Outputs = Sequence[Value] | types.NotImplementedType
+
+
+def is_known(value: object) -> TypeIs[Known]:
     return isinstance(value, (np.ndarray, np.generic, int))
 
 
-def dense(value: Any) -> Tensor:
+def dense(value: Value) -> Tensor:
     if isinstance(value, tf.Tensor):
         return value
     if is_known(value) and np.asarray(value).dtype.kind in "biuf":
@@ -106,19 +115,19 @@ def dense(value: Any) -> Tensor:
     raise Unsupported("its operand has no fixed shape")
 
 
-def known(value: Any) -> Any:
+def known(value: Value) -> Any:
     if not is_known(value):
         raise Unsupported("its shape depends on values")
     return np.asarray(value).tolist()
 
 
-def sizes_of(value: Any) -> list[Any]:
+def sizes_of(value: Value) -> list[Any]:
     if isinstance(value, Padded):
         return [value.length if axis == value.axis else size for axis, size in enumerate(value.data.shape)]
     return list(np.shape(value) if is_known(value) else dense(value).shape)
 
 
-def items_of(value: Any) -> list[Any]:
+def items_of(value: Value) -> list[Any]:
     """The entries of an integer vector."""
     if isinstance(value, Dims):
         return value.items

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ..operators.base.predicates import is_composite
 from ..operators.base.tf_private import EagerTensor, Tensor, number_tensor
-from ..operators.base.values import DTYPES, is_composite
+from ..operators.base.values import DTYPES
 from ..operators.state.ledger import Observation
 from ..operators.state.slots import Shadowing
 from ..operators.state.structures import split
@@ -29,7 +30,7 @@ CAPACITY = 128
 _DTYPES = {kind: dtype.as_datatype_enum for kind, dtype in DTYPES.items()}
 
 
-def remember(table: dict, key: Any, value: Any) -> Any:
+def remember(table: dict, key: object, value: object) -> Any:
     if key not in table and len(table) >= CAPACITY:
         del table[next(iter(table))]
     table[key] = value
@@ -158,7 +159,7 @@ class Family:
         return failed
 
 
-def _can_pass(value: Any) -> bool:
+def _can_pass(value: object) -> bool:
     """Whether `value` is data, which a graph can take as an input."""
     return (
         type(value) in (EagerTensor, int, float, np.ndarray)

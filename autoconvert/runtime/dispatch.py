@@ -17,11 +17,11 @@ from ..tracing.recording import Aliased
 from ..tracing.request import Request, Settings
 from .cache import PATIENCE, Entry, Family, remember
 from .history import Change, History
+from .locking import Clock, holding, is_callback, tracing_alone
 from .signatures import ArrayMode, Call, saved_signature, signature_maker
 from .traces import Break, Trace
-from .turns import Clock, in_turn, is_callback, tracing_alone
 
-_OUT_OF_TURN = object()
+_OTHER_LOCKS = object()
 
 
 class Traceable(Protocol):
@@ -44,21 +44,21 @@ class Dispatcher:
         #: Containers that are passed as they are, by id.
         self._by_identity: dict[int, Any] = {}
         self._array_mode = ArrayMode.TENSOR if settings.jit_compile else ArrayMode.INPUT
-        self._callback_turns = [threading.RLock()]
+        self._callback_locks = [threading.RLock()]
 
     def take_apart(self, args: tuple, kwargs: dict[str, Any], array_mode: ArrayMode | None = None) -> Call:
         call = Call(self._by_identity, array_mode or self._array_mode)
         call.key = call.flatten(args), call.flatten([kwargs]) if kwargs else (), distribution_context()
         return call
 
-    def call(self, function: Any, args: tuple, kwargs: dict[str, Any], is_literal: bool = False) -> Any:
+    def call(self, function: object, args: tuple, kwargs: dict[str, Any], is_literal: bool = False) -> Any:
         query = function, args, kwargs, is_literal
         call, entry, time = self._find(*query)
         try:
-            while entry.trace.turns:
-                turns = self._callback_turns if is_callback() else entry.trace.turns
-                result = in_turn(turns, self._run_if_current, query, call, entry, time)
-                if result is not _OUT_OF_TURN:
+            while entry.trace.locks:
+                locks = self._callback_locks if is_callback() else entry.trace.locks
+                result = holding(locks, self._run_if_current, query, call, entry, time)
+                if result is not _OTHER_LOCKS:
                     return result
                 call, entry, time = self._find(*query)
             return entry.run(call)
@@ -69,11 +69,11 @@ class Dispatcher:
         return self.call(function, args, kwargs, is_literal=True)
 
     def _run_if_current(self, query: tuple, call: Call, entry: Entry, time: int) -> Any:
-        held = entry.trace.turns
+        held = entry.trace.locks
         if time != Clock.time:
             # Another call has written state since this one read it.
             call, entry, _ = self._find(*query)
-        return entry.run(call) if entry.trace.turns == held else _OUT_OF_TURN
+        return entry.run(call) if entry.trace.locks == held else _OTHER_LOCKS
 
     def _find(self, function: Any, args: tuple, kwargs: dict[str, Any], is_literal: bool) -> tuple[Call, Entry, int]:
         with STATE_LOCK:

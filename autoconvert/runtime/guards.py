@@ -7,14 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from ..operators.base import tf_private
-from ..operators.base.values import UNBOUND, identical
+from ..operators.base.predicates import identical
+from ..operators.base.values import UNBOUND
 from ..operators.state.keras_objects import has_changed_settings, observe_settings
 from ..operators.state.ledger import Observation
 from ..operators.state.slots import Computed, Keys, Opaque, Slot
 from ..operators.state.tracer import Tracer
 
 
-def reference(value: Any) -> Callable[[], Any]:
+def reference(value: object) -> Callable[[], Any]:
     """A weak reference if `value` allows one, so that a cached trace keeps no model alive."""
     if type(value).__weakrefoffset__ and not isinstance(value, (frozenset, tf_private.EagerTensor)):
         return weakref.ref(value)
@@ -62,17 +63,17 @@ class Guard(SlotReference):
 def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool]) -> list[Guard | Observation]:
     reads = [(slot, value) for slot, value in tracer.reads.items() if not is_input(slot)]
     guards = [Guard(slot, value, tracer.path(slot), slot in tracer.private) for slot, value in reads]
-    if tracer.reads_before:
+    if tracer.steps.reads_before:
         steps = steps_that_read(tracer)
         for guard, (slot, _) in zip(guards, reads, strict=True):
             guard.step = steps[slot]
-    summaries = [_summary_guard(tracer.summary_settings)] if tracer.uses_summaries else []
+    summaries = [_summary_guard(tracer.summaries.settings)] if tracer.summaries.are_used else []
     return [*guards, *tracer.observations.values(), *observe_settings(tracer), *summaries]
 
 
 def steps_that_read(tracer: Tracer) -> dict[Slot, int | None]:
     """For each slot, the step of the region that was the first to read it."""
-    starts, steps = list(tracer.reads_before.values()), [None, *tracer.reads_before]
+    starts, steps = list(tracer.steps.reads_before.values()), [None, *tracer.steps.reads_before]
     return {slot: steps[bisect.bisect_right(starts, position)] for position, slot in enumerate(tracer.reads)}
 
 
@@ -91,7 +92,7 @@ def seed_guard() -> Observation:
 def changes_library_state(tracer: Tracer) -> bool:
     """A library changed its own objects while tracing, so a later call has to be traced again to have that effect."""
     return (
-        tracer.seeding is not tf_private.random_seeding()
+        tracer.seeds.at_start is not tf_private.random_seeding()
         or any(not slot.same(slot.get(), tracer.reads[slot]) for slot in tracer.private if slot in tracer.reads)
         or not all(observation.holds() for observation in tracer.observations.values())
         or has_changed_settings(tracer)

@@ -42,7 +42,7 @@ class Parameters:
         return args, kwargs, [None if spec.shape.rank is None else tuple(spec.shape) for spec in specs]
 
 
-def positional_names(function: Any) -> tuple[str, ...]:
+def positional_names(function: object) -> tuple[str, ...]:
     code = getattr(function, "__code__", None)
     return code.co_varnames[inspect.ismethod(function) : code.co_argcount] if code else ()
 

@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from ..operators.base import tensor_lists, tf_private
 from ..operators.base.errors import ConversionError
+from ..operators.base.predicates import has_graph_tensors
 from ..operators.base.tf_private import Tensor, peek
-from ..operators.base.values import UNBOUND, Compound, Staged, has_graph_tensors
+from ..operators.base.values import UNBOUND, Compound, Staged
 from ..operators.boundary.draws import Reading
 from ..operators.iteration import Stream
 from ..operators.staging.forms import (
@@ -75,7 +76,7 @@ class Loaders:
             call.seen[key] if key in call.seen else call.seen.setdefault(key, load(outputs, call))
         )
 
-    def _existing(self, value: Any) -> Loader:
+    def _existing(self, value: object) -> Loader:
         if (position := self._positions.get(id(tf_private.unwrapped(value)))) is not None:
             return lambda outputs, call: call.containers[position]
         held = reference(value) if self._tracer.is_outside(value) else lambda: value
@@ -132,8 +133,8 @@ class Loaders:
 
     def _with_logits(self, load: Loader, at: int) -> Loader:
         """Keras computes a cross-entropy from the logits of a softmax, if it finds them on its result."""
-        logits: Tensor = tf_private.attachments(self._outputs[at]).get("_keras_logits") if self._outputs else None
-        if type(logits) is not tf_private.SymbolicTensor or logits.graph is not self._tracer.graph:
+        logits = tf_private.attachments(self._outputs[at]).get("_keras_logits") if self._outputs else None
+        if not isinstance(logits, tf_private.SymbolicTensor) or logits.graph is not self._tracer.graph:
             return load
         self.logits.append(logits)
         position = -len(self.logits)
@@ -144,7 +145,7 @@ class Loaders:
         if (position := self._tracer.arguments.positions.get(key)) is not None:
             # An argument is still the caller's own object.
             return lambda outputs, call: call.tensors[position]
-        if self._outputs and self._tracer.ops_before and hasattr(self._outputs[at], "assign"):
+        if self._outputs and self._tracer.steps.ops_before and hasattr(self._outputs[at], "assign"):
             # The rest of a split function may still assign to it.
             raise _unrepresentable("A slice of a variable")
         # One tensor is one object, however often it is returned or stored.
@@ -154,7 +155,7 @@ class Loaders:
             return lambda outputs, call: outputs[at] if len(outputs[at]) else tf.zeros([0])
         return lambda outputs, call: outputs[at]
 
-    def _constant(self, value: Any) -> Loader:
+    def _constant(self, value: object) -> Loader:
         pin(self._tracer, value)
         if type(value) is Reading:
             value = value.freeze()
@@ -171,7 +172,7 @@ class Loaders:
                 raise _unrepresentable(f"A new {type(value).__name__}")
         return self._existing(value)
 
-    def _check_holds_no_graph(self, value: Any) -> None:
+    def _check_holds_no_graph(self, value: object) -> None:
         for member in heap.explore([value], {}, self._tracer.outside).values():
             if isinstance(member, (Staged, Stream)) or has_graph_tensors(member):
                 raise _unrepresentable(f"A {type(value).__name__} that holds the graph's own tensors")
@@ -190,7 +191,7 @@ class Loaders:
         at = self._take(1 + len(specs))
         load_item = Loaders(self._tracer, self._containers, []).loader(form.element)
 
-        def load(outputs: list[Tensor], call: Any) -> Any:
+        def load(outputs: list[Tensor], call: object) -> Any:
             columns = [tensor_lists.unstack(outputs[at + 1 + column], spec) for column, spec in enumerate(specs)]
             rows = zip(*columns, strict=True) if columns else [()] * peek(outputs[at]).item()
             return structures.assemble(kind, [load_item(row, call) for row in rows])  # type: ignore
@@ -203,7 +204,7 @@ def _unrepresentable(what: str) -> ConversionError:
     return ConversionError(f"{what} would outlive the call.", "unrepresentable-result", fix, is_final=True)
 
 
-def constant_loader(value: Any) -> Loader:
+def constant_loader(value: object) -> Loader:
     return lambda outputs, call: value
 
 
@@ -221,7 +222,7 @@ def _struct_loader(kind: structures.Kind, children: list[Loader]) -> Loader:
     return lambda outputs, call: structures.assemble(kind, [load(outputs, call) for load in children])
 
 
-def _load_dict(entries: list[tuple[Any, Loader]], outputs: list[Tensor], call: Any) -> dict[Any, Any]:
+def _load_dict(entries: list[tuple[Any, Loader]], outputs: list[Tensor], call: object) -> dict[Any, Any]:
     result = {}
     for key, load in entries:
         if (item := load(outputs, call)) is not UNBOUND:
@@ -235,7 +236,7 @@ def _eager_array(flow: Tensor, kind: Any, shape: tf.TensorShape) -> tf.TensorArr
     return array
 
 
-def as_tensors(result: Any) -> Any:
+def as_tensors(result: object) -> Any:
     """What `tf.function` would return."""
 
     def convert(value: object) -> object:

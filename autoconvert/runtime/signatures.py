@@ -12,13 +12,14 @@ import tensorflow as tf
 
 from ..operators.base import tensor_lists, tf_private
 from ..operators.base.libraries import is_users, package_of
+from ..operators.base.predicates import is_composite
 from ..operators.base.tf_private import EagerTensor, PlainVariable, SymbolicTensor, Tensor, dtype_number, shape_tuple
-from ..operators.base.values import UNBOUND, StagedArray, is_composite
+from ..operators.base.values import UNBOUND, StagedArray
 from ..operators.state import structures
 
 
 @dataclasses.dataclass(frozen=True)
-class Spelt:
+class ReprKey:
     """A number or a time that is compared by its spelling, since 0.0 equals -0.0 and NaN equals nothing."""
 
     value: Any = dataclasses.field(compare=False)
@@ -206,7 +207,7 @@ class Call:
                 self.containers.append(container)
             return parts[0], self.flatten(parts[1])
         if isinstance(value, (int, float, complex)) or kind.__module__ in ("datetime", "decimal"):
-            return Spelt(value, (type(value), repr(value)))
+            return ReprKey(value, (type(value), repr(value)))
         if type(value).__eq__ is not object.__eq__ and not (is_users(value) or callable(value)) and _is_hashable(value):
             return Constant(value, type(value))
         self.objects.append(value)
@@ -234,7 +235,7 @@ def _is_value_object(kind: type) -> bool:
     return structures.is_plain_class(kind) and (is_compared or hasattr(kind, "__tf_tracing_type__"))
 
 
-def _general_spec(composite: Any) -> tf.TypeSpec:
+def _general_spec(composite: object) -> tf.TypeSpec:
     """The number of a ragged tensor's rows shows in the shape of its parts, where it can be relaxed."""
     spec = tf_private.type_spec(composite)
     if type(spec) is not tf.RaggedTensorSpec or not spec.shape.rank:
@@ -244,12 +245,12 @@ def _general_spec(composite: Any) -> tf.TypeSpec:
     )
 
 
-def identity_parts(value: Any) -> tuple:
+def identity_parts(value: object) -> tuple:
     """A bound method is a new object at each access."""
     return (value.__self__, value.__func__) if isinstance(value, types.MethodType) else (value,)
 
 
-def _is_hashable(value: Any) -> bool:
+def _is_hashable(value: object) -> bool:
     try:
         hash(value)
     except TypeError:
@@ -277,7 +278,7 @@ class Rebuilder:
             return next(self._numbers)
         if type(key) is str:
             return key
-        if type(key) in (Constant, Spelt):
+        if type(key) in (Constant, ReprKey):
             return key.value
         if type(key) is Array:
             return next(self._tensors) if self._as_specs else StagedArray(next(self._tensors), key.is_scalar)
@@ -338,4 +339,4 @@ def numbers_in(key: object) -> int:
 
 def is_one_of_few(key: object) -> bool:
     """Whether it stands for a dtype, a type of number, or a constant such as None."""
-    return isinstance(key, (int, type, Array, Spelt)) or any(key is constant for constant in _CONSTANTS.values())
+    return isinstance(key, (int, type, Array, ReprKey)) or any(key is constant for constant in _CONSTANTS.values())

@@ -10,10 +10,12 @@ from typing import Any, NoReturn
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.errors import ConversionError, Location, made_at, raised_at, uninterrupted, with_traceback_at
+from ..operators.base.errors import ConversionError, uninterrupted
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.libraries import is_users
+from ..operators.base.locations import Location, made_at, raised_at
 from ..operators.base.tf_private import Operation, Tensor, could_record, device_name
+from ..operators.base.tracebacks import with_traceback_at
 from ..operators.graphs.dataflow import certainly_upstream, is_gathered_in_block, upstream
 from ..operators.graphs.ordering import BRANCHES, LOOPS, program_order, source
 from ..operators.staging import checks
@@ -24,9 +26,9 @@ from ..optimiser.program import all_operations, has_effect
 from ..optimiser.recording import Recorded, can_record
 from ..optimiser.target import compiles_everything
 from .guards import SlotReference, seed_guard
+from .locking import Clock, locks_for
 from .results import Loader
 from .signatures import Call
-from .turns import Clock, turns_for
 from .undo import Undo
 from .variables import PassedVariables
 
@@ -49,7 +51,7 @@ class Write(SlotReference):
             type(slot) is Attribute and not isinstance(slot.owner, type) and not is_users(type(slot.owner).__setattr__)
         )
 
-    def store(self, value: Any, call: Call) -> None:
+    def store(self, value: object, call: Call) -> None:
         owner = self.owner() if self.position is None else call.containers[self.position]
         if self.is_tail:
             owner.extend(value)
@@ -96,7 +98,7 @@ class Trace:
         self.plan = Plan(self.program, attributes, jit_compile)
         self._is_optimised = jit_compile is None and not attributes or self.is_region
         self.guards += [seed_guard()] if self.program.random_ops else []
-        self.turns = turns_for([write.place or self.program.graph.name for write in self.writes if not write.is_tail])
+        self.locks = locks_for([write.place or self.program.graph.name for write in self.writes if not write.is_tail])
         self._tests: list[Callable[[], bool]] = [guard.holds for guard in self.guards]
 
     def has_effects(self) -> bool:
@@ -305,7 +307,7 @@ def _rare(refusal: ConversionError) -> ConversionError:
 class Break:
     """Stands in the cache for the calls that one graph cannot do, so that they are not traced again."""
 
-    turns: list[object] = []
+    locks: list[object] = []
 
     def __init__(self, refusal: ConversionError, guards: list[Any]) -> None:
         self.refusal, self.guards = refusal.detached(), guards

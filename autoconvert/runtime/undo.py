@@ -3,7 +3,8 @@
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.errors import ConversionError, Location, made_at
+from ..operators.base.errors import ConversionError
+from ..operators.base.locations import Location, made_at
 from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs.ordering import can_fail, changes_state, draws_random_numbers, program_order
 from ..operators.state.tracer import Tracer
@@ -68,7 +69,7 @@ def undo_for(tracer: Tracer, is_protected: bool, may_raise_at_end: bool) -> Undo
     if stop is None:
         cause = "A kernel may fail here after the graph has had effects, and code around it would go on."
         stop = ConversionError(cause, "uncatchable-error", "move the `try` or the `with`.", location=made_at(ops[last]))
-    stop.step, stop.is_final = tracer.step_at(ops[last]), False
+    stop.step, stop.is_final = tracer.steps.that_added(ops[last]), False
     raise stop
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..operators.base.interpreter import compiler_settings
-from ..operators.state.lessons import Lessons, Retrace
+from ..operators.state.hints import Retrace, RetraceHints
 from ..operators.state.tracer import Tracer
 from ..runtime.signatures import ArrayMode
 from ..runtime.traces import Trace
@@ -21,7 +21,7 @@ class Attempt(NamedTuple):
     now: Trace
     later: Trace | None
     #: How many of its errors may be due to a stand-in. Infinite if it always fails.
-    doubts: float
+    suspect_errors: float
 
 
 class Failed(Exception):
@@ -41,7 +41,7 @@ def best_attempt(request_for: Callable[[ArrayMode | None], Request]) -> Attempt:
     while request:
         try:
             attempts.append(attempt := _attempt(request))
-            if not attempt.doubts:
+            if not attempt.suspect_errors:
                 return attempt
             failed = None
         except Refused as refused:
@@ -54,8 +54,8 @@ def best_attempt(request_for: Callable[[ArrayMode | None], Request]) -> Attempt:
             # The program does not fail eagerly, so its arrays must keep NumPy's meaning.
             modes.remove(ArrayMode.TENSOR)
         request = request.more_literal() or (request_for(modes.pop(0)) if modes else None)
-    if usable := [attempt for attempt in attempts if attempt.doubts < math.inf]:
-        return min(usable, key=lambda attempt: attempt.doubts)
+    if usable := [attempt for attempt in attempts if attempt.suspect_errors < math.inf]:
+        return min(usable, key=lambda attempt: attempt.suspect_errors)
     if failed:
         raise failed
     return attempts[-1]
@@ -65,38 +65,40 @@ def _with_plain_shapes(request: Request, refused: Refused) -> Attempt | None:
     """For a library that needs a size as a number, where `tf.function` too would not know it."""
     if not refused.refusal.is_in_library or refused.refusal.is_final or request.shapes != request.exact_shapes:
         return None
-    lessons = Lessons(can_retrace=True)
-    lessons.has_plain_shapes = True
+    hints = RetraceHints(can_retrace=True)
+    hints.has_plain_shapes = True
     try:
-        attempt = _attempt(dataclasses.replace(request, lessons=lessons))
+        attempt = _attempt(dataclasses.replace(request, hints=hints))
     except Refused:
         return None
-    return None if attempt.doubts else attempt
+    return None if attempt.suspect_errors else attempt
 
 
 def _attempt(request: Request) -> Attempt:
-    now, tracer = _with_lessons(request)
-    later, doubts = now, len(tracer.misuses)
-    if tracer.variables_created:
+    now, tracer = _with_hints(request)
+    later, suspect_errors = now, len(tracer.misuses)
+    if tracer.created.variables:
         # Variables that were made lazily are there now. If more are made, then every call makes its own.
-        has_guessed = tracer.has_guessed
-        later, tracer = _with_lessons(request)
-        if tracer.variables_created and request.settings.is_region:
+        has_guessed = tracer.created.has_guessed
+        later, tracer = _with_hints(request)
+        if tracer.created.variables and request.settings.is_region:
             raise Refused(variable_of_a_region(tracer), [])
-        if tracer.variables_created:
+        if tracer.created.variables:
             request = dataclasses.replace(request, has_local_variables=True)
-            later, tracer = _with_lessons(request)
+            later, tracer = _with_hints(request)
             now = later
         elif has_guessed:
             raise Refused(unknown_initial_value(), [])
     logs = {key for key in tracer.tails if type(tracer.loaded.get(key)) is list}
     if later.is_reusable and logs and not _only_appends(request, logs):
-        request.lessons.read_lists.update(logs)
-        later, _ = _with_lessons(request)
-    return Attempt(request, now, later if later.is_reusable else None, doubts if now.error is None else math.inf)
+        request.hints.read_lists.update(logs)
+        later, _ = _with_hints(request)
+    return Attempt(
+        request, now, later if later.is_reusable else None, suspect_errors if now.error is None else math.inf
+    )
 
 
-def _with_lessons(request: Request) -> tuple[Trace, Tracer]:
+def _with_hints(request: Request) -> tuple[Trace, Tracer]:
     while True:
         try:
             return trace_once(request)
@@ -106,10 +108,10 @@ def _with_lessons(request: Request) -> tuple[Trace, Tracer]:
 
 def _only_appends(request: Request, logs: set[int]) -> bool:
     """Python's `+` and `*` read a list unseen, so trace once more with a mark in it that nothing can use."""
-    request.lessons.logs = logs
+    request.hints.logs = logs
     try:
         return trace_once(request)[0].error is None
     except Refused, Retrace:
         return False
     finally:
-        request.lessons.logs = set()
+        request.hints.logs = set()

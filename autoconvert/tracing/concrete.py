@@ -28,7 +28,7 @@ class ConcreteTrace:
         with recording.run_for_others(target, options, args, kwargs, call.tensors) as (tracer, value):
             checks = len(tracer.failures)
             result = for_library(value)
-            has_effects = tracer.changed_outside() or tracer.variables_created or has_printed(tracer)
+            has_effects = tracer.changed_outside() or tracer.created.variables or has_printed(tracer)
             if len(tracer.failures) == checks and not has_effects:
                 trace = recording.finish(tracer, call.tensors, (None, value), call.containers, set())
                 self._adoptable = call, trace

@@ -12,13 +12,14 @@ from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError, needs_value, uninterrupted
 from ..operators.base.options import Options
 from ..operators.base.tf_private import Tensor
-from ..operators.base.values import DEAD, DTYPES, Weak
+from ..operators.base.values import DEAD, DTYPES, StagedScalar
 from ..operators.boundary.watcher import watching
 from ..operators.graphs import subgraphs
 from ..operators.models.tensorflow_functions import check_stack
 from ..operators.scope import FunctionScope
 from ..operators.staging import roots
-from ..operators.staging.branches import attempt, fail_at_once, is_exception
+from ..operators.staging.branches import fail_at_once, is_exception, run_block
+from ..operators.staging.carried_state import check_frozen
 from ..operators.staging.forms import Form, origins, snapshot
 from ..operators.staging.joins import seen_outside
 from ..operators.staging.transactions import Transaction, slot_snapshot
@@ -43,7 +44,7 @@ from .variables import Creator
 def trace_once(request: Request) -> tuple[Trace, Tracer]:
     settings = request.settings
     graph = tf_private.new_graph(settings.name)
-    tracer = Tracer(graph, request.lessons)
+    tracer = Tracer(graph, request.hints)
     tracer.notes = [] if settings.is_explained else None
     tracer.is_closed, tracer.can_break = not settings.jit_compile, settings.can_break
     tracer.buffer = WriteBuffer(tracer.will_touch) if tracer.is_closed else None
@@ -52,7 +53,7 @@ def trace_once(request: Request) -> tuple[Trace, Tracer]:
         tracer.arguments = Arguments(inputs, request.call.tensors)
         args, kwargs, state = ([rebuilder.rebuild(key) for key in keys] for keys in request.keys)
         # These copies are new in each trace, so nothing could be learnt about them.
-        request.lessons.read_lists.update(map(id, rebuilder.containers))
+        request.hints.read_lists.update(map(id, rebuilder.containers))
         transaction = Transaction(tracer, [])
         passed = {slot for slot, _ in request.state}
         tracer.copies.update(map(id, (*rebuilder.containers, *rebuilder.immutables)))
@@ -75,7 +76,9 @@ def trace_once(request: Request) -> tuple[Trace, Tracer]:
         except ConversionError as refusal:
             tracer.restore_switches()
             refusal.step = (
-                tracer.step if refusal.step is None and refusal.kind != "unrepresentable-result" else refusal.step
+                tracer.steps.current
+                if refusal.step is None and refusal.kind != "unrepresentable-result"
+                else refusal.step
             )
             raise Refused(refusal, guards.guards_of(tracer, _is_input(tracer, passed, rebuilder.containers))) from None
         finally:
@@ -96,7 +99,7 @@ class Refused(Exception):
 
 def _run_watched(tracer: Tracer, request: Request, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
     creator = Creator(tracer, request.has_local_variables)
-    for function in request.lessons.intercepted:
+    for function in request.hints.intercepted:
         tracer.explore(function)
         tracer.intercept(function)
     converting_alone = tf_private.without_autograph() if tracer.is_closed else contextlib.nullcontext()
@@ -106,7 +109,7 @@ def _run_watched(tracer: Tracer, request: Request, args: list[Any], kwargs: dict
         raise tracer.stopped_by
     if jump is DEAD and (checks := [it for it in tracer.failures.values() if it.needs_python]):
         # No path is left that does without Python.
-        tracer.step = checks[0].step
+        tracer.steps.current = checks[0].step
         raise checks[0].exception()
     return jump, value
 
@@ -117,17 +120,17 @@ def _is_input(tracer: Tracer, state: set[Slot], containers: list[Any]) -> Callab
 
 
 def _stand_ins(request: Request) -> tuple[list[Tensor], Rebuilder]:
-    call, lessons = request.call, request.lessons
+    call, hints = request.call, request.hints
     inputs = list(map(tf_private.placeholder, request.specs(), call.tensors))
     stand_ins = [
-        tensor if id(tensor) in lessons.captured else inputs[first] if id(tensor) in lessons.shared else own
+        tensor if id(tensor) in hints.captured else inputs[first] if id(tensor) in hints.shared else own
         for tensor, first, own in zip(call.tensors, sharing(call.tensors), inputs, strict=True)
     ]
     numbers = list(call.numbers)
     for position in request.loose:
         kind = type(numbers[position])
         inputs.append(tf_private.placeholder(tf.TensorSpec([], DTYPES[kind])))
-        numbers[position] = Weak(inputs[-1], kind)
+        numbers[position] = StagedScalar(inputs[-1], kind)
     return inputs, Rebuilder(call, iter(stand_ins), iter(numbers))
 
 
@@ -143,12 +146,12 @@ def run(
         tracer.enter(value, name)
     scope = FunctionScope("", options)
     tracer.scopes.append(scope)
-    return attempt(lambda: scope.call(target)(*args, **kwargs))
+    return run_block(lambda: scope.call(target)(*args, **kwargs))
 
 
 @contextlib.contextmanager
 def run_for_others(
-    target: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any], inputs: Sequence[Tensor] = ()
+    target: Callable[..., Any], options: Options, args: object, kwargs: dict[str, Any], inputs: Sequence[Tensor] = ()
 ) -> Iterator[tuple[Tracer, Any]]:
     """Trace `target` as the whole of the default graph, which others will run. Gives the tracer and the result."""
     with roots.foreign_trace(keep_tensors=False) as tracer:
@@ -209,7 +212,7 @@ def finish(
     load_jump = None if jump is None else output(snapshot(jump))
     load_result = output(snapshot(value))
     outputs += reversed(loaders.logits)
-    roots.check_frozen(tracer)
+    check_frozen(tracer)
     return Trace(
         program=Program(tracer.graph, inputs, outputs),
         guards=guards.guards_of(tracer, _is_input(tracer, state, containers)),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..operators.base.options import Options
-from ..operators.state.lessons import Lessons
+from ..operators.state.hints import RetraceHints
 from ..operators.state.slots import Slot
 from ..operators.state.tracer import Tracer
 from ..runtime.signatures import Call
@@ -52,7 +52,7 @@ class Request:
     #: The positions of the numbers that change.
     changing: set[int]
     needs: Needs
-    lessons: Lessons = dataclasses.field(default_factory=lambda: Lessons(can_retrace=True))
+    hints: RetraceHints = dataclasses.field(default_factory=lambda: RetraceHints(can_retrace=True))
     #: Whether each call makes variables of its own.
     has_local_variables: bool = False
 
@@ -70,8 +70,8 @@ class Request:
 
     def more_literal(self) -> Request | None:
         """One step nearer to what eager execution would see, unless there is none left."""
-        if not self.lessons.large <= self.lessons.unrolled:
-            self.lessons.unrolled.update(self.lessons.large)
+        if not self.hints.large <= self.hints.unrolled:
+            self.hints.unrolled.update(self.hints.large)
             return self
         if self.loose:
             # Python needs ints as sizes and indices, so a float such as a learning rate gets another chance.
@@ -80,4 +80,4 @@ class Request:
         return self._needing(shapes=True) if self.shapes != self.exact_shapes else None
 
     def _needing(self, **needs: Any) -> Request:
-        return dataclasses.replace(self, needs=self.needs._replace(**needs), lessons=Lessons(can_retrace=True))
+        return dataclasses.replace(self, needs=self.needs._replace(**needs), hints=RetraceHints(can_retrace=True))

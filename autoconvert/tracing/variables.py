@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from ..operators.base import tf_private
-from ..operators.base.errors import ConversionError, user_location
+from ..operators.base.errors import ConversionError
+from ..operators.base.locations import user_location
 from ..operators.base.tf_private import SymbolicTensor, Tensor
 from ..operators.state.tracer import Tracer
 
@@ -53,16 +54,16 @@ class Creator:
         with tf.init_scope(), self._tracer.trusting():
             variable = create(**{**keywords, "initial_value": value})
         if tf_private.default_graph() is not self._tracer.graph:
-            self._tracer.has_guessed |= evaluator.has_guessed
+            self._tracer.created.has_guessed |= evaluator.has_guessed
         elif value is not initial:
             # Ops that ran earlier in this call may have changed what the value is computed from.
             variable.assign(initial, read_value=False)
-        self._tracer.variables_created.append(variable)
-        self._tracer.created_at = self._tracer.step, user_location()
+        self._tracer.created.variables.append(variable)
+        self._tracer.created.place = self._tracer.steps.current, user_location()
         return variable
 
 
-def is_computed(initial: Any) -> bool:
+def is_computed(initial: object) -> bool:
     return not callable(initial) and any(type(part) is SymbolicTensor for part in tf.nest.flatten(initial))
 
 
@@ -77,6 +78,6 @@ def unknown_initial_value() -> ConversionError:
 def variable_of_a_region(tracer: Tracer) -> ConversionError:
     cause = "Each call creates a variable here, which the Python around this graph may go on to use."
     refusal = ConversionError(cause, "unstageable-state", "create it outside the function.", is_final=True)
-    assert tracer.created_at
-    refusal.step, refusal.location = tracer.created_at
+    assert tracer.created.place
+    refusal.step, refusal.location = tracer.created.place
     return refusal

@@ -2,6 +2,6 @@
 
 from .python_form import python_form
 from .region_form import region_form
-from .steps import Block, Outline, Statement, Step, can_split
+from .steps import Outline, Statement, Step, Suite, can_split
 
-__all__ = ["Block", "Outline", "Statement", "Step", "can_split", "python_form", "region_form"]
+__all__ = ["Suite", "Outline", "Statement", "Step", "can_split", "python_form", "region_form"]

@@ -20,7 +20,7 @@ from ..base import Function, Pass
 from ..control_flow import declarations
 from ..nodes import Node
 from ..scopes import FUNCTIONS
-from .steps import Block, Outline, Statement, Step, bodies_of, shallow_copy
+from .steps import Outline, Statement, Step, Suite, bodies_of, shallow_copy
 
 
 def python_form(outline: Outline) -> Node:
@@ -51,7 +51,7 @@ class _Writer:
     def _ask(self, method: str, *args: Node) -> Node:
         return nodes.call(nodes.attribute(self.frame, method), *args)
 
-    def block(self, block: Block) -> list[Node]:
+    def block(self, block: Suite) -> list[Node]:
         layout = self._function.unit.fresh(f"layout_{block.index}")
         body = [nodes.assign(layout, self._ask("enter", nodes.constant(block.index)))]
         for position, statement in enumerate(block.statements):

@@ -31,7 +31,7 @@ class Step:
     node: Node
     #: The same, with those blocks flattened.
     flat: Node
-    blocks: list[Block]
+    blocks: list[Suite]
     #: The function's variables that it may read before it assigns them, that it may assign, and that it surely does.
     reads: frozenset[str]
     writes: frozenset[str]
@@ -90,7 +90,7 @@ class Statement:
 
 
 @dataclasses.dataclass(eq=False)
-class Block:
+class Suite:
     index: int
     statements: list[Statement]
     #: Whether code of this function may see an exception from here, and go on to read its variables.
@@ -120,7 +120,7 @@ class Outline:
         _ExplicitSuper(function).run()
         self._free = free
         self.steps: list[Step] = []
-        self.blocks: list[Block] = []
+        self.blocks: list[Suite] = []
         self._temporaries_in_use: list[str] = []
         self.body = self._block(node.body, is_protected=False)
         #: Other functions can see these.
@@ -140,8 +140,8 @@ class Outline:
         self.function.temporaries.add(name)
         return name
 
-    def _block(self, body: list[Node], is_protected: bool) -> Block:
-        self.blocks.append(block := Block(len(self.blocks), [], is_protected))
+    def _block(self, body: list[Node], is_protected: bool) -> Suite:
+        self.blocks.append(block := Suite(len(self.blocks), [], is_protected))
         for original in body:
             first = len(self._temporaries_in_use)
             flattened = Flattener(self.function, self._temporary).flatten(original)

@@ -7,7 +7,6 @@ import sysconfig
 import types
 import weakref
 from collections.abc import Iterator
-from typing import Any
 
 #: Libraries whose functions take tensors.
 TENSOR_LIBRARIES = frozenset(["tensorflow", "keras", "tf_keras", "tensorflow_probability", "tensorflow_datasets"])
@@ -38,7 +37,7 @@ def is_library(module: str | None) -> bool:
     return path is None or path.startswith(_STANDARD_FOLDER)
 
 
-def package_of(value: Any) -> str:
+def package_of(value: object) -> str:
     """The top-level package that defines a function, a class, or an object's class."""
     if isinstance(value, types.MethodType):
         value = value.__func__
@@ -55,14 +54,14 @@ def package_of(value: Any) -> str:
     return (module or "").partition(".")[0]
 
 
-def is_users(value: Any) -> bool:
+def is_users(value: object) -> bool:
     package = package_of(value)
     if package in _DECORATORS and type(value) is types.FunctionType:
         return not _DECORATORS[package].isdisjoint([value.__code__.co_name, value.__qualname__])
     return not is_library(package)
 
 
-def is_generated(function: Any) -> bool:
+def is_generated(function: object) -> bool:
     return isinstance(function, types.FunctionType) and is_generated_code(function.__code__)
 
 
@@ -114,7 +113,7 @@ def is_users_file(path: str) -> bool:
     return not (is_standard or path.startswith(tuple(folder + os.sep for folder in folders if folder)))
 
 
-def is_marked(function: Any) -> bool:
+def is_marked(function: object) -> bool:
     """Whether `function` is converted already, or must not be. `functools.wraps` copies marks, which do not count."""
     mark = getattr(function, "autograph_info__", False)
     return mark is getattr(function, "__code__", None) if isinstance(mark, types.CodeType) else mark is not False

@@ -16,7 +16,7 @@ class Feature(enum.Enum):
     ALL = "ALL"
 
 
-def features_of(requested: Any) -> frozenset[Feature]:
+def features_of(requested: object) -> frozenset[Feature]:
     """Accepts ours and TensorFlow's. Those of TensorFlow's that we lack, such as `LISTS`, are always on."""
     if not isinstance(requested, (tuple, list, set, frozenset)):
         requested = () if requested is None else (requested,)

@@ -12,13 +12,13 @@ class Absent:
     """No value yet, where None would be a value."""
 
 
-def sum_(iterable: Any, start: Any = 0) -> Any:
+def sum_(iterable: Any, start: object = 0) -> Any:
     for item in iterable:
         start = start + item
     return start
 
 
-def prod(iterable: Any, start: Any = 1) -> Any:
+def prod(iterable: Any, start: object = 1) -> Any:
     for item in iterable:
         start = start * item
     return start
@@ -72,7 +72,7 @@ def all_(iterable: Any) -> Any:
     return True
 
 
-def extreme(greatest: bool, *args: Any, key: Any = None, default: Any = Absent) -> Any:
+def extreme(greatest: bool, *args: Any, key: Any = None, default: object = Absent) -> Any:
     best: Any = Absent
     for item in args[0] if len(args) == 1 else args:
         rank = item if key is None else key(item)
@@ -85,7 +85,7 @@ def extreme(greatest: bool, *args: Any, key: Any = None, default: Any = Absent) 
     return default
 
 
-def first(iterator: Any, default: Any = Absent) -> Any:
+def first(iterator: Any, default: object = Absent) -> Any:
     for item in iterator:
         return item
     if default is Absent:
@@ -103,19 +103,19 @@ def drawn(advance: Any) -> Iterator[Any]:
         yield item
 
 
-def _is_equal(one: Any, other: Any) -> Any:
+def _is_equal(one: object, other: object) -> Any:
     """Containers take an object to equal itself."""
     return is_known_to_be(one, other) or one == other
 
 
-def contains(container: Any, wanted: Any) -> Any:
+def contains(container: Any, wanted: object) -> Any:
     for item in container:
         if _is_equal(item, wanted):
             return True
     return False
 
 
-def index(items: Any, wanted: Any) -> Any:
+def index(items: Any, wanted: object) -> Any:
     for position, item in enumerate(items):
         if _is_equal(item, wanted):
             return position
@@ -152,7 +152,7 @@ def precedes(one: Any, other: Any, reverse: bool) -> Any:
     return other < one if reverse else one < other
 
 
-def bisect(right: bool, items: Any, value: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+def bisect(right: bool, items: Any, value: object, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
     hi = len(items) if hi is None else hi
     while lo < hi:
         middle = (lo + hi) // 2
@@ -172,7 +172,7 @@ def pairwise(iterable: Any) -> Iterator[Any]:
         previous = item
 
 
-def accumulate(iterable: Any, func: Any = None, *, initial: Any = None) -> Iterator[Any]:
+def accumulate(iterable: Any, func: Any = None, *, initial: object = None) -> Iterator[Any]:
     total = initial
     if total is not None:
         yield total

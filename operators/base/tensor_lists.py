@@ -43,11 +43,11 @@ def pop(items: Tensor, spec: tf.TensorSpec) -> tuple[Tensor, Tensor]:
     return tf.raw_ops.TensorListPopBack(**_described(items, spec))
 
 
-def get(items: Tensor, position: Any, spec: tf.TensorSpec) -> Tensor:
+def get(items: Tensor, position: object, spec: tf.TensorSpec) -> Tensor:
     return tf.raw_ops.TensorListGetItem(index=position, **_described(items, spec))
 
 
-def put(items: Tensor, position: Any, item: Tensor) -> Tensor:
+def put(items: Tensor, position: object, item: Tensor) -> Tensor:
     return tf.raw_ops.TensorListSetItem(input_handle=items, index=position, item=item)
 
 

@@ -46,9 +46,7 @@ from tensorflow.python.ops import (
 from tensorflow.python.saved_model import save_context
 from tensorflow.python.trackable import data_structures
 
-Tensor = Any
-Graph = Any
-Operation = Any
+from .graph_types import Graph, Operation, Tensor
 
 EagerTensor = ops.EagerTensor
 SymbolicTensor = ops.SymbolicTensor
@@ -87,6 +85,14 @@ def new_graph(name: str) -> Graph:
     graph = FuncGraph(name)
     graph._add_control_dependencies = True
     return graph
+
+
+def is_loop_body(graph: Graph) -> bool:
+    return isinstance(graph, control_flow_util_v2.WhileBodyFuncGraph)
+
+
+def is_gradient_of_branch(graph: Graph) -> bool:
+    return isinstance(graph, cond_v2._CondGradFuncGraph)
 
 
 def new_subgraph(role: str) -> Graph:
@@ -263,7 +269,7 @@ def creating_variables(graph: Graph, creator: Callable[..., Any]) -> Iterator[No
 
 
 def graph_variable(
-    initial: Tensor, shape: tf.TensorShape, trainable: bool | None, name: str | None = None, constraint: Any = None
+    initial: Tensor, shape: tf.TensorShape, trainable: bool | None, name: str | None = None, constraint: object = None
 ) -> tf.Variable:
     """A variable that exists for one run of the default graph."""
     variable = _variable(shape, initial.dtype, trainable, name or "Variable", ANONYMOUS)
@@ -314,7 +320,7 @@ def prunable(graph: Graph) -> Any:
     return PrunedFunction(graph, wrap_function.VariableHolder())
 
 
-def prune(whole: Any, feeds: list[Tensor], fetches: tuple[Any, list[Operation]], signature: Any) -> Any:
+def prune(whole: Any, feeds: list[Tensor], fetches: tuple[Any, list[Operation]], signature: object) -> Any:
     """A concrete function of the part of `whole` that a result, whose leaves may be None, and some ops need."""
     result, targets = fetches
     leaves = tf.nest.flatten(result, expand_composites=True)
@@ -336,7 +342,7 @@ def has_gradient(tensor: Tensor) -> bool:
     return tensor.dtype.is_floating or tensor.dtype.is_complex or tensor.dtype in (tf.resource, tf.variant)
 
 
-def partial_gradients(target: Tensor, sources: list[Tensor], upstream: Tensor) -> list[Tensor]:
+def partial_gradients(target: Tensor, sources: list[Tensor], upstream: Tensor) -> list[Tensor | None]:
     """Add to the default graph the gradients for tensors of another. None flows on from one source to the next."""
     positions = {source.name: position for position, source in enumerate(sources)}
     if target.name in positions:
@@ -347,7 +353,7 @@ def partial_gradients(target: Tensor, sources: list[Tensor], upstream: Tensor) -
 
 
 def variables_of_graph(graph: Graph) -> list[Callable[[], tf.Variable | None]]:
-    """Weak references to the trainable variables that it reads, which a tape watches."""
+    """StagedScalar references to the trainable variables that it reads, which a tape watches."""
     return [weakref.ref(variable) for variable in graph.variables if variable.trainable]
 
 
@@ -548,18 +554,18 @@ def captured_from(tensor: Tensor) -> Tensor | None:
     return next((outer for outer, inner in tensor.graph.captures if inner is tensor), None) if is_input else None
 
 
-def home_of(handle: Tensor) -> str | None:
+def home_of(handle: Tensor | None) -> str | None:
     """The device of the variable that an input stands for. None if it is not an input."""
-    while type(handle) is SymbolicTensor and not hasattr(handle, "lives_on"):
+    while handle is not None and type(handle) is SymbolicTensor and not hasattr(handle, "lives_on"):
         handle = captured_from(handle)
     return None if handle is None else getattr(handle, "lives_on", handle.device)
 
 
-def eager_tensor(value: Any, dtype: tf.DType | None = None) -> Tensor:
+def eager_tensor(value: object, dtype: tf.DType | None = None) -> Tensor:
     return constant_op.convert_to_eager_tensor(value, context.context(), dtype)
 
 
-def number_tensor(number: Any, dtype: int | None = None) -> Tensor:
+def number_tensor(number: object, dtype: int | None = None) -> Tensor:
     """As `eager_tensor`, and several times as quick, once any op has run. `dtype` is a dtype's number."""
     return EagerTensor(number, None, dtype)
 
@@ -666,7 +672,7 @@ def static_size(array: tf.TensorArray) -> int | None:
     return None if size is None else int(size)
 
 
-def settled(value: Any) -> Any:
+def settled(value: object) -> Any:
     """What `assign` returns is tied to the graph that made it. Return a plain view of the same variable."""
     if not isinstance(value, resource_variable_ops._UnreadVariable):
         return value
@@ -687,7 +693,7 @@ def unwrapped(container: Any) -> Any:
     return container._storage if type(container) is ListWrapper else container
 
 
-def is_wrapper(value: Any) -> bool:
+def is_wrapper(value: object) -> bool:
     return type(value) in (ListWrapper, data_structures._DictWrapper)
 
 

@@ -1,16 +1,14 @@
 """Stand-ins that keep a Python value's meaning while a graph decides it. `arithmetic` gives them their operators."""
 
-import collections
 import enum
-import types
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import tensorflow as tf
 
 from .errors import ConversionError, needs_value
-from .tf_private import BaseVariable, CompositeTensor, SymbolicTensor, Tensor, executing_eagerly
+from .tf_private import Tensor
 
 
 class Missing(enum.Enum):
@@ -26,7 +24,6 @@ UNBOUND, DEAD, UNCHANGED = Missing.UNBOUND, Missing.DEAD, Missing.UNCHANGED
 DTYPES = {bool: tf.bool, int: tf.int64, float: tf.float64, str: tf.string}
 #: An array of more bytes is too costly to compare, or to copy for a part of it, on each call.
 LARGE_ARRAY = 2**18
-_IMMUTABLE = (int, str, bytes, range, frozenset, tf.DType, tf.TensorShape, tf.TypeSpec)
 
 
 class Staged:
@@ -35,7 +32,7 @@ class Staged:
     __array_ufunc__ = None
     description = "a value"
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise needs_value(self.description)
 
     def __hash__(self) -> int:
@@ -72,7 +69,7 @@ class Compound(Staged):
         raise NotImplementedError
 
 
-class Weak(Staged):
+class StagedScalar(Staged):
     """A Python bool, int, float or str. It has 64 bits alone, and takes the dtype of a tensor that it meets."""
 
     def __init__(self, tensor: Tensor, kind: type, narrow: bool = False) -> None:
@@ -113,7 +110,7 @@ class Choice(Staged):
         return choice_of(self.selector, {code: option for code, option in self.options.items() if wanted(option)})
 
 
-class Rows(Staged):
+class StagedItems(Staged):
     """A run of list items whose number a tensor decides. It sits inside the user's own list, so aliases see it."""
 
     description = "the items of a list"
@@ -138,7 +135,7 @@ class StagedArray(Staged):
         refusal.is_final = not (self.is_scalar or (self.dtype.kind == "i" and self.tensor.shape.rank == 1))
         return refusal
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise self.refusal()
 
     __array__ = __copy__ = __deepcopy__ = _refuse
@@ -149,11 +146,11 @@ def choice_of(selector: Selector, options: dict[int, Any]) -> Any:
     return first if all(option is first for option in options.values()) else Choice(selector, options)
 
 
-def options_of(value: Any) -> list[Any]:
+def options_of(value: object) -> list[Any]:
     return list(value.options.values()) if type(value) is Choice else [] if value is DEAD else [value]
 
 
-def map_options(value: Any, function: Callable[[Any], Any]) -> Any:
+def map_options(value: object, function: Callable[[Any], Any]) -> Any:
     """Replace each of the values that `value` may be. `function` must build no ops."""
     if type(value) is not Choice:
         return value if value is DEAD else function(value)
@@ -161,20 +158,20 @@ def map_options(value: Any, function: Callable[[Any], Any]) -> Any:
     return choice_of(value.selector, {code: option for code, option in options.items() if option is not DEAD})
 
 
-def narrowed(value: Any) -> Any:
+def narrowed(value: object) -> Any:
     """`value`, less the options that the enclosing arms have ruled out."""
     return map_options(value, lambda option: option)
 
 
-def is_choice_of_constants(value: Any) -> bool:
+def is_choice_of_constants(value: object) -> bool:
     return type(value) is Choice and all(option is None or type(option) in DTYPES for option in value.options.values())
 
 
-def is_bound(value: Any) -> bool | Weak:
+def is_bound(value: object) -> bool | StagedScalar:
     return holds(value, lambda option: option is not UNBOUND)
 
 
-def has_unsure_keys(value: Any) -> bool:
+def has_unsure_keys(value: object) -> bool:
     """Whether `value` is a dict that has some of its keys on some paths only."""
     choices = (item for item in value.values() if type(item) is Choice) if isinstance(value, dict) else ()
     return any(option is UNBOUND for choice in choices for option in choice.options.values())
@@ -184,32 +181,11 @@ def possible_keys(mapping: dict) -> list[Any]:
     return list(mapping)
 
 
-def is_known_to_be(one: Any, other: Any) -> bool:
+def is_known_to_be(one: object, other: object) -> bool:
     return one is other
 
 
-def identical(first: Any, second: Any) -> bool:
-    """Whether no program could tell the two apart, short of comparing their ids."""
-    if first is second:
-        return True
-    if isinstance(first, tf.Variable) and isinstance(second, tf.Variable):
-        return first.handle is second.handle
-    if type(first) is not type(second):
-        return False
-    if isinstance(first, types.FunctionType):
-        cells, others = (list(map(id, function.__closure__ or ())) for function in (first, second))
-        has_defaults = first.__defaults__ or first.__kwdefaults__
-        return first.__code__ is second.__code__ and cells == others and not has_defaults
-    if isinstance(first, types.MethodType):
-        return first.__self__ is second.__self__ and first.__func__ is second.__func__
-    if type(first) is tuple:
-        return len(first) == len(second) and all(map(identical, first, second))
-    if isinstance(first, (float, complex, np.generic)):
-        return repr(first) == repr(second)
-    return isinstance(first, _IMMUTABLE) and first == second
-
-
-def holds(value: Any, test: Callable[[Any], bool]) -> bool | Weak:
+def holds(value: object, test: Callable[[Any], bool]) -> bool | StagedScalar:
     """Whether `test` holds for whichever option `value` turns out to be."""
     if type(value) is not Choice:
         return value is not DEAD and test(value)
@@ -218,39 +194,39 @@ def holds(value: Any, test: Callable[[Any], bool]) -> bool | Weak:
     if not (passing and failing):
         return bool(passing)
     if len(failing) == 1:
-        result = Weak(tf.not_equal(index, *failing), bool)
+        result = StagedScalar(tf.not_equal(index, *failing), bool)
     elif len(passing) == 1:
-        result = Weak(tf.equal(index, *passing), bool)
+        result = StagedScalar(tf.equal(index, *passing), bool)
     else:
-        result = Weak(tf.reduce_any(tf.equal(index, passing)), bool)
+        result = StagedScalar(tf.reduce_any(tf.equal(index, passing)), bool)
     result.implies = value.selector, passing, failing
     return result
 
 
 def scalar_kind(value: Any) -> type | None:
-    """bool, int, float or str, for a Python value or a weak one."""
+    """bool, int, float or str, for a Python value or a staged one."""
     kind = type(value)
-    if kind is Weak:
+    if kind is StagedScalar:
         return value.kind
     return kind if kind in DTYPES else float if kind is np.float64 else None
 
 
-def weak(value: Any) -> Weak:
-    if type(value) is Weak:
+def staged_scalar(value: Any) -> StagedScalar:
+    if type(value) is StagedScalar:
         return value
     kind = scalar_kind(value)
     assert kind is not None
     if kind is int and abs(value) >= 2**63:
         raise overflow("64")
-    return Weak(tf.constant(value, DTYPES[kind]), kind, is_narrow(value))
+    return StagedScalar(tf.constant(value, DTYPES[kind]), kind, is_narrow(value))
 
 
-def weak_int(tensor: Tensor) -> Weak:
-    return Weak(tf.cast(tensor, tf.int64), int, narrow=tensor.dtype.size <= 4 and tensor.dtype != tf.uint32)
+def staged_int(tensor: Tensor) -> StagedScalar:
+    return StagedScalar(tf.cast(tensor, tf.int64), int, narrow=tensor.dtype.size <= 4 and tensor.dtype != tf.uint32)
 
 
-def is_narrow(value: Any) -> bool:
-    return value.narrow if type(value) is Weak else type(value) is int and abs(value) < 2**31
+def is_narrow(value: object) -> bool:
+    return value.narrow if type(value) is StagedScalar else type(value) is int and abs(value) < 2**31
 
 
 def overflow(bits: str) -> ConversionError:
@@ -259,46 +235,3 @@ def overflow(bits: str) -> ConversionError:
         "overflow",
         "keep it smaller, with `%` for instance, or start it as a tensor of the dtype that you want.",
     )
-
-
-def is_variable(value: Any) -> bool:
-    """Keras's variables are not TensorFlow's, but convert to tensors as they do."""
-    return isinstance(value, tf.Variable) or hasattr(type(value), "__tf_tensor__") and hasattr(type(value), "assign")
-
-
-def is_tensor(value: Any) -> bool:
-    return isinstance(value, tf.Tensor) or is_variable(value)
-
-
-def is_symbolic(value: Any) -> bool:
-    """Whether `value` is a tensor whose contents are not known now."""
-    return type(value) is SymbolicTensor or (is_variable(value) and not executing_eagerly())
-
-
-def is_composite(value: Any) -> bool:
-    return isinstance(value, CompositeTensor) and not is_variable(value)
-
-
-def has_rows(value: Any) -> bool:
-    return isinstance(value, (list, tuple, collections.deque)) and Rows in map(type, value)
-
-
-def has_graph_tensors(value: Any) -> bool:
-    return next(graph_tensors(value), None) is not None
-
-
-def graph_tensors(value: Any) -> Iterator[Tensor]:
-    """The symbolic tensors of a value that is not a container."""
-    kind = type(value)
-    if kind is Weak or kind is StagedArray:
-        yield value.tensor
-    elif kind is Rows:
-        yield value.length
-    elif kind is Choice:
-        yield value.selector.index
-    elif kind is SymbolicTensor:
-        yield value
-    elif kind is BaseVariable:
-        yield from graph_tensors(value.handle)
-    elif is_composite(value):
-        yield from (part for part in tf.nest.flatten(value, expand_composites=True) if type(part) is SymbolicTensor)

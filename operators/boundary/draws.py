@@ -59,7 +59,7 @@ def note_draw(tracer: Tracer, function: object, effect: Effect, arguments: Seque
     if is_made or getattr(function, "__name__", "") == "seed":
         if any(argument is not None for argument in arguments):
             seeded = result if is_made else generator
-            tracer.seeded[id(seeded)] = seeded
-    elif id(generator) not in tracer.seeded or isinstance(generator, random.SystemRandom):
+            tracer.seeds.generators[id(seeded)] = seeded
+    elif id(generator) not in tracer.seeds.generators or isinstance(generator, random.SystemRandom):
         tracer.frozen = tracer.frozen or refusal_for(function, effect)
     return result

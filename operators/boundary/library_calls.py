@@ -15,9 +15,10 @@ import tensorflow as tf
 
 from .. import streams
 from ..base import tf_private
-from ..base.errors import as_eager_would, needs_value
+from ..base.diagnosis import as_eager_would
+from ..base.errors import needs_value
 from ..base.libraries import TENSOR_LIBRARIES, is_generated, is_users, package_of
-from ..base.values import Choice, Rows, Staged, StagedArray, narrowed, scalar_kind
+from ..base.values import Choice, Staged, StagedArray, StagedItems, narrowed, scalar_kind
 from ..datatypes import lists
 from ..staging.choices import on_options
 from ..staging.roots import barrier
@@ -48,7 +49,7 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     tracer = active()
     effect, package = admit(tracer, function), package_of(function)
     takes_tensors = package in TENSOR_LIBRARIES
-    if Rows in map(type, args):
+    if StagedItems in map(type, args):
         raise lists.unsupported("passing its items as separate arguments")
     if takes_tensors:
         # What `zip` and its like hold has to be seen, as in `apply_gradients(zip(gradients, variables))`.
@@ -74,7 +75,7 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         # Some of its functions, such as `array_equal`, would swallow the error and give an answer.
         if structures.is_staged([args, kwargs]) or any(hasattr(type(leaf), "assign") for leaf in leaves):
             raise needs_value(staged[0].description if staged else "a tensor's value")
-    if Rows in map(type, staged) and not (takes_tensors or _only_stores(function)):
+    if StagedItems in map(type, staged) and not (takes_tensors or _only_stores(function)):
         raise lists.unsupported(f"passing it to `{getattr(function, '__name__', function)}`")
 
     if any(map(callable, leaves)) and getattr(function, "__name__", "") not in _BLIND:
@@ -101,7 +102,7 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         raise
 
 
-def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: Any) -> Any:
+def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: object) -> Any:
     """A library may call a function that it is given."""
     function = getattr(value, "func", value) if isinstance(value, functools.partial) else value
     if not (inspect.isroutine(function) or isinstance(function, types.MethodWrapperType)):
@@ -121,7 +122,7 @@ def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: Any) -> Any:
     return value
 
 
-def _collected(stream: Any) -> Any:
+def _collected(stream: object) -> Any:
     return streams.collect_by_cases(stream) if isinstance(stream, streams.Lazy) else streams.collect(stream)
 
 
@@ -130,7 +131,7 @@ def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], package: st
     owner, takes_tensors = getattr(function, "__self__", function), package in TENSOR_LIBRARIES
     keras_objects.watch(tracer, owner)
     if takes_tensors and "summary" in (getattr(function, "__module__", None) or ""):
-        tracer.uses_summaries = True
+        tracer.summaries.are_used = True
     if takes_tensors and package.endswith("keras"):
         keras_objects.read_configuration(tracer, package)
     leaves = list(_leaves(tracer, arguments))
@@ -155,7 +156,7 @@ def _is_number(choice: Choice, args: tuple) -> bool:
     )
 
 
-def _only_stores(function: Any) -> bool:
+def _only_stores(function: object) -> bool:
     is_constructor = isinstance(function, type) and issubclass(function, (BaseException, tuple, dict))
     is_record_method = is_generated(function) or getattr(function, "__name__", "") == "_replace"
     return is_constructor or is_record_method or any(function is known for known in _TRANSPARENT)
@@ -203,5 +204,5 @@ def _check_hidden_changes(tracer: Tracer, before: list[tuple[Slot, Any]]) -> Non
     tracer.watch(Position(slot.owner) for slot, old in changes if old is not None)
 
 
-def _is_large(container: Any) -> bool:
+def _is_large(container: object) -> bool:
     return isinstance(container, np.ndarray) and container.nbytes > 2**20

@@ -10,6 +10,7 @@ import itertools
 import sys
 import types
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -20,12 +21,13 @@ from ..base import prelude, tf_private
 from ..base.errors import ConversionError, needs_numpy
 from ..base.libraries import is_generated, is_marked, is_users, knows_no_tensors, package_of
 from ..base.options import Options
-from ..base.values import Choice, Rows
+from ..base.values import Choice, StagedItems
 from ..items import with_python_key
 from ..models import ambient, builtins, numeric, tensorflow_functions  # noqa: F401  Importing these registers their replacements.
 from ..models.gradients import TAPE_METHODS
-from ..models.methods import slot_method, staged_method, tensor_array_method
+from ..models.methods import slot_method, staged_method
 from ..models.replacements import REPLACEMENTS
+from ..models.tensor_arrays import tensor_array_method
 from ..staging.choices import on_each_option, on_options
 from ..state import keras_objects
 from ..state.interception import without_interception
@@ -34,6 +36,7 @@ from ..state.tracer import Tracer, active
 from .library_calls import call_library
 from .policy import Effect, admit, admit_argument, effect_of, refusal_for
 
+type Callee = Callable[..., object]
 #: These look at their caller's frame, which must be the user's.
 _FRAME_READERS = set(map(id, [globals, super, sys._getframe, inspect.currentframe, inspect.stack]))
 _IMPURE_FRAME_READERS = set(map(id, [breakpoint, eval, exec, warnings.warn]))
@@ -54,7 +57,7 @@ def is_converted(function: Any) -> bool:
     return getattr(function, "autograph_info__", None) is function.__code__
 
 
-def callback(function: Any, options: Options) -> Any:
+def callback(function: object, options: Options) -> Any:
     """`function` converted, in a form that a library can inspect and call as it would the original."""
     if isinstance(function, types.MethodType):
         return types.MethodType(callback(function.__func__, options), function.__self__)
@@ -66,55 +69,87 @@ def callback(function: Any, options: Options) -> Any:
 
 
 def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
-    """What to call in place of `function` while tracing."""
-    kind = type(function)
-    if kind is Choice:
-        return functools.partial(_call_chosen, function)
+    """What to call in place of `function` while tracing. The first resolver that has an answer decides."""
+    for resolver in (_by_identity, _BY_TYPE.get(type(function)), _as_wrapper, _as_object, _as_custom_gradient):
+        if resolver and (target := resolver(tracer, function, options)) is not None:
+            return target
+    return _resolve_library(tracer, function)
+
+
+def _by_identity(tracer: Tracer, function: Callee, options: Options) -> Callee | None:
     if id(function) in _FRAME_READERS:
         return function
-    if id(function) in _IMPURE_FRAME_READERS or (kind is types.FunctionType and function.__module__ == "pdb"):
+    if id(function) in _IMPURE_FRAME_READERS or (type(function) is types.FunctionType and function.__module__ == "pdb"):
         admit(tracer, function)
         return function
-    if id(function) in REPLACEMENTS:
-        return functools.partial(_call_replacement, function)
-    if kind is types.FunctionType and (
-        is_users(function) or is_converted(function) or package_of(function) == "autoconvert"
-    ):
+    return functools.partial(_call_replacement, function) if id(function) in REPLACEMENTS else None
+
+
+def _as_function(tracer: Tracer, function: types.FunctionType, options: Options) -> Callee | None:
+    if is_users(function) or is_converted(function) or package_of(function) == "autoconvert":
         return _resolve_function(tracer, function, options)
-    if kind is types.FunctionType and is_marked(function) and is_users(inspect.unwrap(function)):
+    if is_marked(function) and is_users(inspect.unwrap(function)):
         return functools.partial(_call_trusted, tracer, function)
-    if kind is types.MethodType and (
-        is_users(function.__func__) or package_of(function) in ("autoconvert", "functools")
-    ):
-        keras_objects.watch(tracer, function.__self__)
-        return functools.partial(resolve(tracer, function.__func__, options), function.__self__)
-    if kind is types.MethodType and options.recursive and _only_calls_its_object(function):
-        return functools.partial(options.convert(function.__func__, options), function.__self__)
-    if kind is types.FunctionType and hasattr(function, "registry") and package_of(function) == "functools":
-        return functools.partial(_call_dispatched, function)
-    if hasattr(kind, "cache_info") and tracer.is_outside(function):
+    is_dispatcher = hasattr(function, "registry") and package_of(function) == "functools"
+    return functools.partial(_call_dispatched, function) if is_dispatcher else None
+
+
+def _as_method(tracer: Tracer, method: types.MethodType, options: Options) -> Callee | None:
+    if is_users(method.__func__) or package_of(method) in ("autoconvert", "functools"):
+        keras_objects.watch(tracer, method.__self__)
+        return functools.partial(resolve(tracer, method.__func__, options), method.__self__)
+    if options.recursive and _only_calls_its_object(method):
+        return functools.partial(options.convert(method.__func__, options), method.__self__)
+    return None
+
+
+def _as_partial(tracer: Tracer, partial: functools.partial, options: Options) -> Callee:
+    tracer.read_contents(partial.keywords)
+    return functools.partial(resolve(tracer, partial.func, options), *partial.args, **partial.keywords)
+
+
+def _as_choice(tracer: Tracer, choice: Choice, options: Options) -> Callee:
+    return functools.partial(_call_chosen, choice)
+
+
+_BY_TYPE: dict[type, Callable[..., Callee | None]] = {
+    types.FunctionType: _as_function,
+    types.MethodType: _as_method,
+    functools.partial: _as_partial,
+    Choice: _as_choice,
+}
+
+
+def _as_wrapper(tracer: Tracer, function: Callee, options: Options) -> Callee | None:
+    """For `functools.cache`, and for our own `Function`."""
+    if hasattr(type(function), "cache_info") and tracer.is_outside(function):
         return functools.partial(ambient.call_cached, function)
-    if kind is functools.partial:
-        tracer.read_contents(function.keywords)
-        return functools.partial(resolve(tracer, function.func, options), *function.args, **function.keywords)
-    if isinstance(function, tf_private.BaseFunction) and hasattr(kind, "inline"):
-        return function.inline
+    is_ours = isinstance(function, tf_private.BaseFunction) and hasattr(type(function), "inline")
+    return function.inline if is_ours else None  # type: ignore[attr-defined]
+
+
+def _as_object(tracer: Tracer, function: Any, options: Options) -> Callee | None:
+    """For an enum, a class, or an instance with `__call__`."""
     if _is_closed_enum(function):
         return lambda value: with_python_key(function._value2member_map_, value, function)
     if method := tracer.special_method(function, "__call__"):
         return method
-    if options.recursive and (cls := _constructed_by(function)) and is_users(cls):
-        return functools.partial(_construct, tracer, cls, options)
+    cls = options.recursive and _constructed_by(function)
+    return functools.partial(_construct, tracer, cls, options) if cls and is_users(cls) else None
+
+
+def _as_custom_gradient(tracer: Tracer, function: Callee, options: Options) -> Callee | None:
+    """The decorator is put on the converted function instead."""
     if target := tf_private.recomputed_target(function):
         if tracer.is_closed and any(tracer.loops):
             raise refusal_for(tf.recompute_grad, Effect.EAGER_ONLY)
-        function = tf.recompute_grad(callback(target, options))
-    elif target := tf_private.custom_gradient_target(function):
-        function = tf.custom_gradient(callback(target, options))
-    return _resolve_library(tracer, function)
+        return _resolve_library(tracer, tf.recompute_grad(callback(target, options)))
+    if target := tf_private.custom_gradient_target(function):
+        return _resolve_library(tracer, tf.custom_gradient(callback(target, options)))
+    return None
 
 
-def refusal_of_call(function: Any) -> ConversionError | None:
+def refusal_of_call(function: object) -> ConversionError | None:
     """Why a call that Python is about to make had better stay in Python, as far as its callee shows."""
     plain = getattr(function, "__func__", function)
     if type(plain) is types.FunctionType and is_users(plain):
@@ -142,14 +177,14 @@ def _only_calls_its_object(method: types.MethodType) -> bool:
     return is_mixin or isinstance(method.__self__, contextlib.closing)
 
 
-def _constructed_by(function: Any) -> Any:
+def _constructed_by(function: object) -> Any:
     """The class, if `function` is one, or is what a metaclass's `super().__call__` gives."""
     if type(function) is types.MethodWrapperType and function.__objclass__ is type and function.__name__ == "__call__":
         return function.__self__
     return function if isinstance(function, type) and type(function).__call__ is type.__call__ else None
 
 
-def _is_closed_enum(cls: Any) -> bool:
+def _is_closed_enum(cls: object) -> bool:
     """Whether calling it finds one of its members or raises."""
     return type(cls) is enum.EnumMeta and len(cls) > 0 and inspect.getattr_static(cls, "_missing_") is _NO_MEMBER
 
@@ -193,14 +228,14 @@ def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
     return generator
 
 
-def _call_trusted(tracer: Tracer, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_trusted(tracer: Tracer, function: object, /, *args: object, **kwargs: object) -> Any:
     tracer.flush_for([], [function, args, kwargs])
     with tracer.trusting():
         return call_library(function, args, kwargs)
 
 
-def _resolve_library(tracer: Tracer, function: Any) -> Any:
-    def call(*args: Any, **kwargs: Any) -> Any:
+def _resolve_library(tracer: Tracer, function: object) -> Any:
+    def call(*args: object, **kwargs: object) -> Any:
         return call_library(function, args, kwargs)
 
     if getattr(function, "__name__", "") == "__setattr__" and not is_users(function):
@@ -234,10 +269,10 @@ def _resolve_library(tracer: Tracer, function: Any) -> Any:
     return call
 
 
-def _call_replacement(builtin: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_replacement(builtin: object, /, *args: object, **kwargs: object) -> Any:
     if "key" in kwargs:
         admit_argument(active(), kwargs["key"])
-    if Rows in map(type, args):
+    if StagedItems in map(type, args):
         return streams.transposed(list(args)) if builtin is zip else call_library(builtin, args, kwargs)
     if Choice in map(type, args) and id(builtin) not in _KEEP_CHOICES:
         return on_each_option(args, functools.partial(_call_replacement, builtin, **kwargs))
@@ -245,9 +280,9 @@ def _call_replacement(builtin: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwargs: Any) -> Any:
-    tracer.meet(cls)
+    tracer.note_class(cls)
     tracer.read_method(cls, "__init__")
-    if Rows in map(type, args) or not (isinstance(cls.__init__, types.FunctionType) or is_users(cls.__new__)):
+    if StagedItems in map(type, args) or not (isinstance(cls.__init__, types.FunctionType) or is_users(cls.__new__)):
         return call_library(type.__call__.__get__(cls) if is_users(type(cls).__call__) else cls, args, kwargs)
     new = resolve(tracer, cls.__new__, options) if is_users(cls.__new__) else cls.__new__
     instance = new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
@@ -266,7 +301,7 @@ def _prepare_factories(tracer: Tracer, cls: type) -> None:
             admit(tracer, factory)
 
 
-def _call_chosen(function: Choice, /, *args: Any, **kwargs: Any) -> Any:
+def _call_chosen(function: Choice, /, *args: object, **kwargs: object) -> Any:
     return on_options(function, lambda option: active().call(option)(*args, **kwargs))
 
 

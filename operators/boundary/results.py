@@ -6,7 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..base.errors import ConversionError
-from ..base.values import DEAD, Choice, StagedArray, Weak, has_rows, is_composite, is_tensor, scalar_kind
+from ..base.predicates import has_staged_items, is_composite, is_tensor
+from ..base.values import DEAD, Choice, StagedArray, StagedScalar, scalar_kind
 from ..datatypes import lists
 from ..datatypes.shapes import Shape, Unranked
 from ..staging.choices import on_options
@@ -17,21 +18,21 @@ from ..state import structures
 from .draws import Reading
 
 
-def for_library(result: Any) -> Any:
-    """Weak numbers become tensors, and a list whose length a tensor decides is stacked."""
-    return structures.map_leaves(_as_tensor, result, has_rows)
+def for_library(result: object) -> Any:
+    """StagedScalar numbers become tensors, and a list whose length a tensor decides is stacked."""
+    return structures.map_leaves(_as_tensor, result, has_staged_items)
 
 
 def _as_tensor(value: Any) -> Any:
     if value is DEAD:
         return None
-    if type(value) in (Weak, StagedArray):
+    if type(value) in (StagedScalar, StagedArray):
         return to_tensor(value)
     if type(value) is Unranked:
         return value.sizes
     if type(value) is Shape:
         return tf.stack([to_tensor(size) for size in value])
-    if has_rows(value):
+    if has_staged_items(value):
         rows = lists.as_rows(value)
         if isinstance(rows.element, Struct):
             raise _unrepresentable(f"a list of {describe(rows.element)} whose length a tensor decides")
@@ -52,7 +53,7 @@ def _one_tensor(choice: Choice) -> Any:
 
     ranks = {tf.TensorShape(option.shape).rank if is_tensor(option) else 0 for option in options}
 
-    def convert(option: Any) -> Any:
+    def convert(option: object) -> Any:
         tensor = to_tensor(option, dtype)
         return tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=None) if len(ranks) > 1 else tensor
 
@@ -67,7 +68,7 @@ def _unrepresentable(what: str) -> ConversionError:
     )
 
 
-def marked(result: Any, ordering: Any) -> Any:
+def marked(result: object, ordering: Any) -> Any:
     """Make the tensors in `result` wait for the function's stateful ops."""
 
     def mark(value: Any) -> Any:

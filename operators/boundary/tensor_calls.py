@@ -9,7 +9,8 @@ import tensorflow as tf
 from ..base import tf_private
 from ..base.errors import ConversionError
 from ..base.libraries import package_of
-from ..base.values import Choice, Staged, StagedArray, Weak, has_rows, is_tensor, options_of, scalar_kind
+from ..base.predicates import has_staged_items, is_tensor
+from ..base.values import Choice, Staged, StagedArray, StagedScalar, options_of, scalar_kind
 from ..datatypes import lists
 from ..datatypes.shapes import StagedShape
 from ..staging.choices import on_options
@@ -32,9 +33,9 @@ def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[s
         return result
     given = args, kwargs
     if is_staged:
-        # TensorFlow's ops ask a weak number for the dtype that they want. Other libraries need a tensor.
+        # TensorFlow's ops ask a staged number for the dtype that they want. Other libraries need a tensor.
         is_op = package == "tensorflow" and not isinstance(getattr(function, "__self__", function), tf.Module)
-        args, kwargs = _mapped(functools.partial(_lowered, keep_weak=is_op, dtype=kwargs.get("dtype")), args, kwargs)
+        args, kwargs = _mapped(functools.partial(_lowered, keep_staged=is_op, dtype=kwargs.get("dtype")), args, kwargs)
     with barrier(tracer):
         try:
             result = function(*args, **kwargs)
@@ -47,7 +48,7 @@ def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[s
     return _as_eager_result(tracer, function, result)
 
 
-def _as_eager_result(tracer: Tracer, function: Any, result: Any) -> Any:
+def _as_eager_result(tracer: Tracer, function: object, result: object) -> Any:
     """Eagerly `assign` returns the variable and `tf.print` returns None. TensorFlow 1 needs the op, to run it."""
     settled = tf_private.settled(result)
     is_assignment = settled is not result
@@ -66,10 +67,10 @@ def _with_matching_dtypes(args: tuple, kwargs: dict[str, Any], error: Exception)
     if any(callable(value) and not isinstance(value, Staged) for value in values):
         return None
 
-    def is_loose(value: Any) -> bool:
-        return type(value) is Weak or (mismatched and type(value) in (int, float))
+    def is_loose(value: object) -> bool:
+        return type(value) is StagedScalar or (mismatched and type(value) in (int, float))
 
-    def convert(value: Any) -> Any:
+    def convert(value: object) -> Any:
         if not is_loose(value):
             return value
         kind = scalar_kind(value)
@@ -79,7 +80,7 @@ def _with_matching_dtypes(args: tuple, kwargs: dict[str, Any], error: Exception)
     return _mapped(convert, args, kwargs) if any(map(is_loose, values)) else None
 
 
-def _with_arrays_cast(function: Any, args: tuple, kwargs: dict[str, Any], error: Exception) -> Any:
+def _with_arrays_cast(function: object, args: tuple, kwargs: dict[str, Any], error: Exception) -> Any:
     """Eagerly an op gives an array the dtype of a tensor beside it."""
     values: list[Any] = [getattr(function, "__self__", None), *args, *kwargs.values()]
     dtypes = [tf.as_dtype(value.dtype) for value in values if is_tensor(value)]
@@ -93,20 +94,20 @@ def _mapped(function: Callable[[Any], Any], args: tuple, kwargs: dict[str, Any])
     return tuple(map(function, args)), {key: function(value) for key, value in kwargs.items()}
 
 
-def _lowered(value: Any, keep_weak: bool = False, dtype: Any = None) -> Any:
+def _lowered(value: object, keep_staged: bool = False, dtype: object = None) -> Any:
     """`value` with tensors in place of its stand-ins."""
     if type(value) is Choice:
         return on_options(value, lambda option: to_tensor(_lowered(option, dtype=dtype), dtype))
     if type(value) is StagedArray:
         return tf.convert_to_tensor(value, dtype_hint=dtype)
-    if type(value) is Weak:
-        return value if keep_weak else to_tensor(value, dtype)
-    if has_rows(value):
+    if type(value) is StagedScalar:
+        return value if keep_staged else to_tensor(value, dtype)
+    if has_staged_items(value):
         return lists.stacked(value, dtype)
     if isinstance(value, StagedShape):
         value = value.sizes
     if isinstance(value, dict):
-        return structures.map_leaves(_lowered, value, has_rows)
+        return structures.map_leaves(_lowered, value, has_staged_items)
     if not isinstance(value, (list, tuple)):
         return value
     flat = tf.nest.flatten(value)
@@ -118,16 +119,16 @@ def _lowered(value: Any, keep_weak: bool = False, dtype: Any = None) -> Any:
     return structures.assemble(structures.split(value)[0], [_lowered(item, dtype=dtype) for item in value])  # type: ignore
 
 
-def has_stand_ins(value: Any) -> bool:
+def has_stand_ins(value: object) -> bool:
     return any(isinstance(leaf, Staged) for leaf in tf.nest.flatten(value))
 
 
-def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Any:
+def convert_to_tensor(value: object, dtype: object = None, dtype_hint: object = None) -> Any:
     dtype = None if dtype is None else tf.as_dtype(dtype)
     return tf.convert_to_tensor(_lowered(value, dtype=dtype or dtype_hint), dtype, dtype_hint)
 
 
-def _sequence_to_tensor(value: Any, dtype: Any = None, name: str | None = None, as_ref: bool = False) -> Any:
+def _sequence_to_tensor(value: object, dtype: object = None, name: str | None = None, as_ref: bool = False) -> Any:
     """For a list that meets a tensor in an operator, as in `logits + [bias, 0.0]`."""
     if current.tracer is None or not has_stand_ins(value):
         return NotImplemented

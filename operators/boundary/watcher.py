@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator
 
 from ..base import pure, tf_private
-from ..base.errors import ConversionError, Location, user_location
+from ..base.errors import ConversionError
 from ..base.frame_hooks import QUIET_FILES, hooked
 from ..base.interpreter import signal_handlers
 from ..base.libraries import (
@@ -22,12 +22,13 @@ from ..base.libraries import (
     is_installed,
     is_users_frame,
 )
+from ..base.locations import Location, user_location
 from ..state.tracer import Tracer
 
 _OWN_PACKAGES = TENSOR_LIBRARIES | {"autoconvert"}
 #: The interpreter calls these at any time, and not for the program that is traced.
 _FINALISERS = ("__del__",)
-#: A library may make a new function for each attempt, and tracing has to end.
+#: A library may make a new function for each run_block, and tracing has to end.
 _MOST_INTERCEPTED = 32
 
 
@@ -108,8 +109,8 @@ def _convert_next_time(tracer: Tracer, frame: types.FrameType) -> None:
         if _is_patched_into_tensorflow(functions):
             _PATCHES[id(code)] = code
             return
-    if not tracer.expects_cache_hit and len(tracer.lessons.intercepted) < _MOST_INTERCEPTED:
-        tracer.lessons.intercepted.learn_all(functions)
+    if not tracer.expects_cache_hit and len(tracer.hints.intercepted) < _MOST_INTERCEPTED:
+        tracer.hints.intercepted.learn_all(functions)
     location = Location(code.co_filename, code.co_firstlineno, code.co_name)
     refusal = _needs_python(
         f"`{code.co_name}` is called here out of sight, and cannot be converted ({location}).", frame.f_back

@@ -10,8 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from ..base.errors import cannot_store_in_array, needs_value
+from ..base.predicates import is_composite, is_tensor
 from ..base.tf_private import unwrapped
-from ..base.values import Choice, Staged, StagedArray, Weak, is_composite, is_tensor, scalar_kind
+from ..base.values import Choice, Staged, StagedArray, StagedScalar, scalar_kind
 from ..staging.choices import on_each_option, on_options
 from ..staging.tensors import to_tensor
 from ..state.slots import contents_slot
@@ -32,7 +33,7 @@ def apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         return _on_arrays(function, left, right)
     if scalar_kind(left) and scalar_kind(right):
         return numbers.binary(function, left, right)
-    number, other = (left, right) if type(left) is Weak else (right, left)
+    number, other = (left, right) if type(left) is StagedScalar else (right, left)
     if isinstance(other, (list, tuple)) and function is operator.mul:
         return type(other)(lists.repeated(other, number))
     if is_tensor(other) or is_composite(other) and hasattr(other, "dtype"):
@@ -67,14 +68,14 @@ def _apply_unary(function: Callable[[Any], Any], value: Any) -> Any:
     return arrays.unary(function, value) if type(value) is StagedArray else numbers.unary(function, value)
 
 
-def inplace(target: Any, symbol: str, value: Any) -> Any:
+def inplace(target: object, symbol: str, value: object) -> Any:
     """`target += value` and its like, which may change `target` itself."""
     name = f"__i{SYMBOLS[symbol[:-1]]}__"
     tracer = current.tracer
     if type(target) is StagedArray and not (target.is_scalar or is_tensor(value)):
         # An array gives way to a tensor, and is otherwise changed in place.
         raise target.refusal()
-    if tracer and not isinstance(target, (tf.Tensor, int, float, Weak, StagedArray)):
+    if tracer and not isinstance(target, (tf.Tensor, int, float, StagedScalar, StagedArray)):
         if type(target) is Choice:
             return on_options(target, lambda option: inplace(option, symbol, value))
         if method := tracer.special_method(target, name):
@@ -136,7 +137,7 @@ def _choice_to_tensor(
     return result
 
 
-for _stand_in in (Weak, Choice, StagedArray):
+for _stand_in in (StagedScalar, Choice, StagedArray):
     _install(_stand_in)
 Choice.__copy__ = lambda self: on_options(self, copy.copy)  # type: ignore
 Choice.__deepcopy__ = lambda self, memo: on_options(self, copy.deepcopy)  # type: ignore

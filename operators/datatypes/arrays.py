@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from ..base import tf_private
 from ..base.errors import needs_value
+from ..base.predicates import is_tensor
 from ..base.tf_private import Tensor
-from ..base.values import LARGE_ARRAY, StagedArray, Weak, is_tensor, weak
+from ..base.values import LARGE_ARRAY, StagedArray, StagedScalar, staged_scalar
 from ..staging.branches import raise_if
 from ..staging.checks import fail_unless
 from ..state.tracer import active
@@ -32,23 +33,29 @@ def result(tensor: Tensor, is_view: bool = False) -> StagedArray:
 def is_operand(value: object) -> bool:
     if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype.kind in "biufc"
-    return type(value) in (StagedArray, bool, int, float, complex) or (type(value) is Weak and value.kind is not str)
+    return type(value) in (StagedArray, bool, int, float, complex) or (
+        type(value) is StagedScalar and value.kind is not str
+    )
 
 
-def _sample(value: Any) -> Any:
+def _sample(value: object) -> Any:
     """A small value whose type NumPy treats in the same way."""
-    if type(value) is Weak:
+    if type(value) is StagedScalar:
         return value.kind(1)
     return np.ones(1, value.dtype) if isinstance(value, (StagedArray, np.ndarray, np.generic)) else value
 
 
 def _cast(value: Any, dtype: np.dtype) -> Tensor:
-    if type(value) is Weak and value.kind is int and dtype == np.int32:
+    if type(value) is StagedScalar and value.kind is int and dtype == np.int32:
         return tf.convert_to_tensor(value, tf.int32)
-    return tf.cast(value.tensor, dtype) if type(value) in (Weak, StagedArray) else tf.constant(np.asarray(value, dtype))
+    return (
+        tf.cast(value.tensor, dtype)
+        if type(value) in (StagedScalar, StagedArray)
+        else tf.constant(np.asarray(value, dtype))
+    )
 
 
-def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> StagedArray:
+def binary(function: Callable[[Any, Any], Any], left: object, right: object) -> StagedArray:
     samples = _sample(left), _sample(right)
     with np.errstate(all="ignore"):
         dtype = np.result_type(*samples) if function in COMPARISONS else np.result_type(function(*samples))
@@ -92,13 +99,13 @@ def _check_shapes(function: Callable[[Any, Any], Any], left: list[Any], right: l
         _check_sizes(*pair, can_broadcast=True)
 
 
-def _check_sizes(left: int | Weak, right: int | Weak, can_broadcast: bool) -> None:
-    if Weak in (type(left), type(right)):
-        first, second = weak(left).tensor, weak(right).tensor
+def _check_sizes(left: int | StagedScalar, right: int | StagedScalar, can_broadcast: bool) -> None:
+    if StagedScalar in (type(left), type(right)):
+        first, second = staged_scalar(left).tensor, staged_scalar(right).tensor
         differ = tf.not_equal(first, second)
         if can_broadcast:
             differ &= tf.not_equal(first, 1) & tf.not_equal(second, 1)
-        raise_if(Weak(differ, bool), lambda: ValueError("the shapes of the operands do not match"))
+        raise_if(StagedScalar(differ, bool), lambda: ValueError("the shapes of the operands do not match"))
 
 
 def _is_exact(function: Callable[[Any, Any], Any], dtype: np.dtype, right: object) -> bool:
@@ -143,10 +150,10 @@ def _is_basic(part: object) -> bool:
     return part is None or part is Ellipsis or type(part) in (int, slice) or isinstance(part, np.integer)
 
 
-def _check_index(index: Any, size: int | Weak) -> None:
+def _check_index(index: Any, size: int | StagedScalar) -> None:
     if is_tensor(index):
-        index, limit = tf.cast(index, tf.int64), weak(size).tensor
-        is_outside: Any = Weak(tf.reduce_any((index < -limit) | (index >= limit)), bool)
+        index, limit = tf.cast(index, tf.int64), staged_scalar(size).tensor
+        is_outside: Any = StagedScalar(tf.reduce_any((index < -limit) | (index >= limit)), bool)
     else:
         is_outside = size <= int(index) if index >= 0 else size < -int(index)  # type: ignore[operator]
     raise_if(is_outside, lambda: IndexError("index is out of bounds"))
@@ -163,13 +170,15 @@ def _astype(array: StagedArray, dtype: Any) -> StagedArray:
     return StagedArray(tf.identity(tf.cast(array.tensor, np.dtype(dtype))), array.is_scalar)
 
 
-def _reshape(array: StagedArray, *shape: Any) -> StagedArray:
+def _reshape(array: StagedArray, *shape: object) -> StagedArray:
     shape = tuple(shape[0]) if len(shape) == 1 and isinstance(shape[0], (tuple, list)) else shape
     if not array.tensor.shape.is_fully_defined():
         shape_tensor = tf.stack([tf.cast(size, tf.int32) for size in shape]) if shape else tf.constant([], tf.int32)
         count, known = tf.size(array.tensor), tf.abs(tf.reduce_prod(shape_tensor))
         rest = tf.where(tf.reduce_any(shape_tensor < 0), count % tf.maximum(known, 1), count - known)
-        raise_if(Weak(tf.not_equal(rest, 0), bool), lambda: ValueError("cannot reshape the array to that shape"))
+        raise_if(
+            StagedScalar(tf.not_equal(rest, 0), bool), lambda: ValueError("cannot reshape the array to that shape")
+        )
     return StagedArray(tf.reshape(array.tensor, [tf.cast(size, tf.int32) for size in shape]), False, is_view=True)
 
 

@@ -8,19 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.values import (
-    Choice,
-    Compound,
-    Rows,
-    Staged,
-    StagedArray,
-    Weak,
-    has_rows,
-    is_narrow,
-    is_symbolic,
-    is_tensor,
-    weak_int,
-)
+from ..base.predicates import has_staged_items, is_symbolic, is_tensor
+from ..base.values import Choice, Compound, Staged, StagedArray, StagedItems, StagedScalar, is_narrow, staged_int
 from ..staging.branches import branch, distribute, raise_if
 from ..staging.checks import fail_unless
 from ..staging.tensors import to_tensor
@@ -43,7 +32,7 @@ class Cursor:
         self.is_python = True
         return self
 
-    def more(self) -> bool | Weak:
+    def more(self) -> bool | StagedScalar:
         raise NotImplementedError
 
     def take(self) -> Any:
@@ -66,7 +55,7 @@ class Cursor:
 
 
 class Counting(Cursor):
-    """`range(start, stop, step)`, on Python numbers, weak ones or tensors, with `item` applied to each value."""
+    """`range(start, stop, step)`, on Python numbers, staged ones or tensors, with `item` applied to each value."""
 
     def __init__(self, start: Any, stop: Any, step: Any = 1, item: Callable[[Any], Any] = lambda at: at) -> None:
         self._at = box(start)
@@ -76,7 +65,7 @@ class Counting(Cursor):
     def _end(self) -> Any:
         return self._stop
 
-    def more(self) -> bool | Weak:
+    def more(self) -> bool | StagedScalar:
         active().identities.check_current(self._at.owner)
         if self._stop is None:
             return True
@@ -85,16 +74,16 @@ class Counting(Cursor):
             result = at < stop if step > 0 else at > stop
         else:
             result = ((step > 0) & (at < stop)) | ((step < 0) & (at > stop))
-        return result if isinstance(result, (bool, Weak)) else Weak(result, bool)
+        return result if isinstance(result, (bool, StagedScalar)) else StagedScalar(result, bool)
 
     def take(self) -> Any:
         at = self._at.get()
         active().merge(self._at, self._following(at))
         return self._item(at)
 
-    def _following(self, at: Any) -> Any:
+    def _following(self, at: object) -> Any:
         following = at + self._step
-        if type(at) is Weak and at.narrow and is_narrow(self._stop):
+        if type(at) is StagedScalar and at.narrow and is_narrow(self._stop):
             # Only values before the stop are ever used.
             following.narrow = True
         return following
@@ -118,7 +107,7 @@ class Indexed(Counting):
     def _static_position(self) -> Any:
         return tf.get_static_value(self._at.get()) if type(self._step) is int else None
 
-    def more(self) -> bool | Weak:
+    def more(self) -> bool | StagedScalar:
         remaining = self.remaining() if self.is_python else None
         return super().more() if remaining is None else remaining > 0
 
@@ -144,30 +133,30 @@ class OverList(Counting):
 
     def _end(self) -> Any:
         length = lists.length_of(self._items)
-        return len(self._items) if length is None else weak_int(length)
+        return len(self._items) if length is None else staged_int(length)
 
-    def _get(self, at: Any) -> Any:
+    def _get(self, at: object) -> Any:
         if type(at) is int:
-            return lists.get_item(self._items, at) if has_rows(self._items) else self._items[at]
+            return lists.get_item(self._items, at) if has_staged_items(self._items) else self._items[at]
         rows = lists.as_rows(self._items)
         return lists.item_at(rows, to_tensor(at), self._items)
 
-    def more(self) -> bool | Weak:
+    def more(self) -> bool | StagedScalar:
         active().identities.check_current(self._at.owner)
         at = self._at.get()
-        if type(at) is int and at < len(self._items) and type(self._items[at]) is not Rows:
+        if type(at) is int and at < len(self._items) and type(self._items[at]) is not StagedItems:
             return True
         return super().more()
 
     def take(self) -> Any:
         at = self._at.get()
-        if type(at) is int and type(item := self._items[at]) is not Rows:
+        if type(at) is int and type(item := self._items[at]) is not StagedItems:
             active().merge(self._at, at + 1)
             return item
         return super().take()
 
     def can_stage(self) -> bool:
-        return has_rows(self._items)
+        return has_staged_items(self._items)
 
 
 class OverIterator(Cursor):
@@ -180,10 +169,10 @@ class OverIterator(Cursor):
         self._next = box(None)
         self.state = [self._next]
 
-    def more(self) -> Weak:
+    def more(self) -> StagedScalar:
         optional = self._iterator.get_next_as_optional()
         active().merge(self._next, optional)
-        return Weak(optional.has_value(), bool)
+        return StagedScalar(optional.has_value(), bool)
 
     def take(self) -> Any:
         return self._next.get().get_value()
@@ -219,7 +208,7 @@ class Zipped(Cursor):
         self.is_pure = all(cursor.is_pure for cursor in cursors)
         self.is_python = any(cursor.is_python for cursor in cursors)
 
-    def more(self) -> bool | Weak:
+    def more(self) -> bool | StagedScalar:
         if self._strict:
             first, *others = [cursor.more() for cursor in self._cursors]
             for other in others:
@@ -275,7 +264,7 @@ def _integer(value: Any) -> Any:
     if type(value) is Choice:
         return distribute(value, _integer)
     value = value.tensor if type(value) is StagedArray else value
-    if not (value.kind in (int, bool) if type(value) is Weak else value.dtype.is_integer):
+    if not (value.kind in (int, bool) if type(value) is StagedScalar else value.dtype.is_integer):
         raise TypeError("a float cannot be interpreted as an integer")
     return to_int(value)
 
@@ -305,7 +294,7 @@ def _check_range(start: Any, stop: Any, step: Any) -> None:
     )
 
 
-def cursor_for(source: Any) -> Cursor:
+def cursor_for(source: object) -> Cursor:
     """Call only while tracing."""
     tracer = active()
     if isinstance(source, (range, StagedRange)):

@@ -1,4 +1,4 @@
-"""Python's arithmetic on weak numbers."""
+"""Python's arithmetic on staged numbers."""
 
 import operator
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ..base.errors import needs_value
 from ..base.tf_private import Tensor
-from ..base.values import DTYPES, Weak, is_narrow, overflow, scalar_kind, weak, weak_int
+from ..base.values import DTYPES, StagedScalar, is_narrow, overflow, scalar_kind, staged_int, staged_scalar
 from ..staging.branches import branch, raise_if
 from ..staging.checks import fail_unless
 from ..state.tracer import active
@@ -23,12 +23,12 @@ _BITWISE = (operator.and_, operator.or_, operator.xor)
 _LIMIT = 2.0**62
 
 
-def _as(value: Any, kind: type) -> Tensor:
-    return tf.cast(value.tensor, DTYPES[kind]) if type(value) is Weak else weak(kind(value)).tensor
+def _as(value: object, kind: type) -> Tensor:
+    return tf.cast(value.tensor, DTYPES[kind]) if type(value) is StagedScalar else staged_scalar(kind(value)).tensor
 
 
 def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    """`function(left, right)` for two Python scalars, at least one of them weak."""
+    """`function(left, right)` for two Python scalars, at least one of them staged."""
     kinds = {scalar_kind(left), scalar_kind(right)}
     if str in kinds:
         return _on_strings(function, left, right)
@@ -38,7 +38,7 @@ def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     if (function in COMPARISONS and kind is float) or (function is operator.truediv and kind is int):
         _check_exact_as_floats(left, right)
     if function in COMPARISONS:
-        return Weak(COMPARISONS[function](_as(left, kind), _as(right, kind)), bool)
+        return StagedScalar(COMPARISONS[function](_as(left, kind), _as(right, kind)), bool)
     if function in (*_BITWISE, operator.lshift, operator.rshift) and kind is float or function is operator.matmul:
         return function(kind(), kind())
     if function in _DIVISIONS:
@@ -49,42 +49,42 @@ def binary(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         raise_if(right < 0, lambda: ValueError("negative shift count"))
         if function is operator.lshift:
             return left * 2**right
-        return Weak(tf.bitwise.right_shift(_as(left, int), _as(right, int)), int, is_narrow(left))
+        return StagedScalar(tf.bitwise.right_shift(_as(left, int), _as(right, int)), int, is_narrow(left))
     if function is operator.floordiv and kind is float:
         # Python divides what is left once the remainder is taken off, so `1.0 // 0.1` is 9.
         dividend, divisor = _as(left, float), _as(right, float)
         quotient = tf.round((dividend - dividend % divisor) / divisor)
         fail_unless(tf.math.is_finite(quotient), needs_value("a float, to divide it with no finite result,"))
-        return Weak(quotient, float)
+        return StagedScalar(quotient, float)
     if function is operator.truediv or kind is not int:
         kind = float if function is operator.truediv else kind
-        return Weak(function(_as(left, kind), _as(right, kind)), kind)
+        return StagedScalar(function(_as(left, kind), _as(right, kind)), kind)
     return _on_integers(function, left, right)
 
 
-def _check_exact_as_floats(*numbers: Any) -> None:
+def _check_exact_as_floats(*numbers: object) -> None:
     """Python compares and divides ints without rounding them first."""
     for number in numbers:
         if scalar_kind(number) is int and not (is_narrow(number) or (type(number) is int and abs(number) <= 2**53)):
             fail_unless(tf.abs(_as(number, int)) <= 2**53, overflow("53"))
 
 
-def _on_integers(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Weak:
+def _on_integers(function: Callable[[Any, Any], Any], left: object, right: object) -> StagedScalar:
     result = function(_as(left, int), _as(right, int))
     small = [scalar_kind(value) is bool or is_narrow(value) for value in (left, right)]
     if function not in (operator.add, operator.sub, operator.mul):
-        return Weak(result, int, small[1] if function is operator.mod else small[0] and small[1])
+        return StagedScalar(result, int, small[1] if function is operator.mod else small[0] and small[1])
     steps = (scalar_kind(value) is bool or (type(value) is int and abs(value) <= 1) for value in (left, right))
     if function is not operator.mul and any(steps):
-        return Weak(result, int, all(small) and not (_may_be_at_limit(left) or _may_be_at_limit(right)))
+        return StagedScalar(result, int, all(small) and not (_may_be_at_limit(left) or _may_be_at_limit(right)))
     if not all(small):
         fail_unless(tf.abs(function(_as(left, float), _as(right, float))) < _LIMIT, overflow("64"))
-    return Weak(result, int)
+    return StagedScalar(result, int)
 
 
-def _may_be_at_limit(value: Any) -> bool:
+def _may_be_at_limit(value: object) -> bool:
     """A counter or a size stays far below 2^31, but a tensor's value need not."""
-    source = value.tensor.op if type(value) is Weak else None
+    source = value.tensor.op if type(value) is StagedScalar else None
     if source is None or source.type != "Cast":
         return False
     origin = source.inputs[0].op
@@ -94,49 +94,51 @@ def _may_be_at_limit(value: Any) -> bool:
 
 
 def _power(base: Any, exponent: Any, kind: type) -> Any:
-    def real() -> Weak:
-        if type(exponent) is Weak or exponent < 0:
+    def real() -> StagedScalar:
+        if type(exponent) is StagedScalar or exponent < 0:
             raise_if(
                 (base == 0) & (exponent < 0), lambda: ZeroDivisionError("0.0 cannot be raised to a negative power")
             )
-        if scalar_kind(exponent) is float and (type(base) is Weak or base < 0):
+        if scalar_kind(exponent) is float and (type(base) is StagedScalar or base < 0):
             is_complex = (base < 0) & (exponent % 1 != 0)
-            fail_unless(~weak(is_complex).tensor, needs_value("a complex number"))
+            fail_unless(~staged_scalar(is_complex).tensor, needs_value("a complex number"))
         operands = [_as(base, float), _as(exponent, float)]
         result = tf.pow(*operands)
         overflows = tf.math.is_inf(result) & tf.reduce_all(tf.math.is_finite(operands))
-        raise_if(Weak(overflows, bool), lambda: OverflowError(34, "Numerical result out of range"))
-        return Weak(result, float)
+        raise_if(StagedScalar(overflows, bool), lambda: OverflowError(34, "Numerical result out of range"))
+        return StagedScalar(result, float)
 
-    def whole() -> Weak:
+    def whole() -> StagedScalar:
         fail_unless(tf.abs(tf.pow(_as(base, float), _as(exponent, float))) < _LIMIT, overflow("64"))
-        return Weak(tf.pow(_as(base, int), _as(exponent, int)), int)
+        return StagedScalar(tf.pow(_as(base, int), _as(exponent, int)), int)
 
     return real() if kind is float else branch(exponent >= 0, whole, real)
 
 
-def _on_strings(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+def _on_strings(function: Callable[[Any, Any], Any], left: object, right: object) -> Any:
     if scalar_kind(left) is scalar_kind(right):
         if function is operator.add:
-            return Weak(_as(left, str) + _as(right, str), str)
+            return StagedScalar(_as(left, str) + _as(right, str), str)
         if function in (operator.eq, operator.ne):
-            return Weak(COMPARISONS[function](_as(left, str), _as(right, str)), bool)
+            return StagedScalar(COMPARISONS[function](_as(left, str), _as(right, str)), bool)
     elif function not in (operator.mul, operator.mod):
         return function(scalar_kind(left)(), scalar_kind(right)())  # type: ignore
     raise needs_value("a string")
 
 
-def unary(function: Callable[[Any], Any], value: Weak) -> Weak:
+def unary(function: Callable[[Any], Any], value: StagedScalar) -> StagedScalar:
     if value.kind is str or (value.kind is float and function is operator.invert):
         function(value.kind())
     kind = float if value.kind is float else int
     tensor = _as(value, kind)
-    return Weak(tensor if function is operator.pos else function(tensor), kind, value.narrow or value.kind is bool)
+    return StagedScalar(
+        tensor if function is operator.pos else function(tensor), kind, value.narrow or value.kind is bool
+    )
 
 
-def scalar_tensor(value: Any) -> Tensor:
-    """The tensor of a weak value, or a tensor that Python would accept as a number."""
-    if type(value) is Weak:
+def scalar_tensor(value: object) -> Tensor:
+    """The tensor of a staged value, or a tensor that Python would accept as a number."""
+    if type(value) is StagedScalar:
         if value.kind is str and active().can_break:
             raise needs_value("a string, to read a number from it,")
         return value.tensor
@@ -146,22 +148,25 @@ def scalar_tensor(value: Any) -> Tensor:
     return tensor if tensor.shape.rank == 0 else tf.reshape(tensor, [])
 
 
-def to_float(value: Any) -> Weak:
+def to_float(value: object) -> StagedScalar:
     # A Python number has no gradient.
     tensor = tf.stop_gradient(scalar_tensor(value))
-    return Weak(
+    return StagedScalar(
         tf.strings.to_number(tensor, tf.float64) if tensor.dtype == tf.string else tf.cast(tensor, tf.float64), float
     )
 
 
-def to_int(value: Any, rounding: Callable[[Tensor], Tensor] | None = None) -> Weak:
+def to_int(value: Any, rounding: Callable[[Tensor], Tensor] | None = None) -> StagedScalar:
     tensor = scalar_tensor(value)
     if tensor.dtype == tf.string:
-        return Weak(tf.strings.to_number(tensor, tf.int64), int)
+        return StagedScalar(tf.strings.to_number(tensor, tf.int64), int)
     if tensor.dtype.is_floating:
-        raise_if(Weak(tf.math.is_nan(tensor), bool), lambda: ValueError("cannot convert float NaN to integer"))
-        raise_if(Weak(tf.math.is_inf(tensor), bool), lambda: OverflowError("cannot convert float infinity to integer"))
+        raise_if(StagedScalar(tf.math.is_nan(tensor), bool), lambda: ValueError("cannot convert float NaN to integer"))
+        raise_if(
+            StagedScalar(tf.math.is_inf(tensor), bool),
+            lambda: OverflowError("cannot convert float infinity to integer"),
+        )
         tensor = tf.cast(tensor, tf.float64)
         fail_unless(tf.abs(tensor) < _LIMIT, overflow("64"))
-        return Weak(tf.cast(rounding(tensor) if rounding else tensor, tf.int64), int)
-    return Weak(tensor, int, narrow=True) if is_narrow(value) and value.kind is int else weak_int(tensor)
+        return StagedScalar(tf.cast(rounding(tensor) if rounding else tensor, tf.int64), int)
+    return StagedScalar(tensor, int, narrow=True) if is_narrow(value) and value.kind is int else staged_int(tensor)

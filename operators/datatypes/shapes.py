@@ -1,4 +1,4 @@
-"""Eagerly every dimension is a number. Where a graph does not know one, it is a weak number instead of None."""
+"""Eagerly every dimension is a number. Where a graph does not know one, it is a staged number instead of None."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.values import Compound, Weak, weak_int
+from ..base.values import Compound, StagedScalar, staged_int
 from ..staging.branches import negation, raise_if
 from ..state.tracer import current
 
@@ -48,7 +48,7 @@ class Shape(StagedShape):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.sizes)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: object) -> Any:
         return _shape(self.sizes[index]) if isinstance(index, slice) else self.sizes[index]
 
     def __add__(self, other: Any) -> Any:
@@ -65,17 +65,21 @@ class Shape(StagedShape):
     @property
     def dims(self) -> list[Any]:
         return [
-            types.SimpleNamespace(value=size) if type(size) is Weak else tf.compat.v1.Dimension(size) for size in self
+            types.SimpleNamespace(value=size) if type(size) is StagedScalar else tf.compat.v1.Dimension(size)
+            for size in self
         ]
 
-    def assert_is_compatible_with(self, other: Any) -> None:
+    def assert_is_compatible_with(self, other: object) -> None:
         fits = self.is_compatible_with(other)
-        raise_if(negation(fits) if type(fits) is Weak else not fits, lambda: ValueError("The shapes are incompatible."))
+        raise_if(
+            negation(fits) if type(fits) is StagedScalar else not fits,
+            lambda: ValueError("The shapes are incompatible."),
+        )
 
     def num_elements(self) -> Any:
         return math.prod(self.sizes)
 
-    def is_compatible_with(self, other: Any) -> Any:
+    def is_compatible_with(self, other: object) -> Any:
         known: Any = other.sizes if type(other) is Shape else tf.TensorShape(other)
         if type(other) is not Shape and (known.rank is None or known.rank != len(self)):
             return known.rank is None
@@ -95,12 +99,12 @@ class Unranked(StagedShape):
     def concrete(self) -> tf.TensorShape:
         return tf.TensorShape(self.sizes)
 
-    rank = ndims = property(lambda self: weak_int(tf.size(self.sizes)))
+    rank = ndims = property(lambda self: staged_int(tf.size(self.sizes)))
 
-    def __getitem__(self, index: Any) -> Any:
-        return Unranked(self.sizes[index]) if isinstance(index, slice) else weak_int(self.sizes[index])
+    def __getitem__(self, index: object) -> Any:
+        return Unranked(self.sizes[index]) if isinstance(index, slice) else staged_int(self.sizes[index])
 
-    def __eq__(self, other: Any) -> Any:
+    def __eq__(self, other: object) -> Any:
         self._refuse()
 
 
@@ -111,7 +115,7 @@ def _shape(sizes: list[Any]) -> Any:
 def _expects_none() -> bool:
     """A library that was written for `tf.function` has a path of its own for a size that is not known."""
     tracer = current.tracer
-    if tracer is None or (tracer.is_closed and not tracer.lessons.has_plain_shapes):
+    if tracer is None or (tracer.is_closed and not tracer.hints.has_plain_shapes):
         return False
     return tracer.is_in_library_code()
 
@@ -123,7 +127,7 @@ def shape_of(tensor: Any) -> Any:
     dynamic = tf.shape(tensor)
     if static.rank is None:
         return Unranked(dynamic)
-    return Shape([weak_int(dynamic[axis]) if size is None else size for axis, size in enumerate(static)])
+    return Shape([staged_int(dynamic[axis]) if size is None else size for axis, size in enumerate(static)])
 
 
 def shape_of_composite(value: tf.SparseTensor | tf.RaggedTensor) -> Any:
@@ -134,8 +138,8 @@ def shape_of_composite(value: tf.SparseTensor | tf.RaggedTensor) -> Any:
     if isinstance(value, tf.SparseTensor):
         return _shape(
             [
-                weak_int(tf.cast(value.dense_shape[at], tf.int32)) if size is None else size
+                staged_int(tf.cast(value.dense_shape[at], tf.int32)) if size is None else size
                 for at, size in enumerate(static)
             ]
         )
-    return static if static[0] is not None else Shape([weak_int(value.nrows(tf.int32)), *static[1:]])
+    return static if static[0] is not None else Shape([staged_int(value.nrows(tf.int32)), *static[1:]])

@@ -11,7 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import Choice, StagedArray, Weak, has_rows, is_composite, is_symbolic, options_of, weak
+from ..base.predicates import has_staged_items, is_composite, is_symbolic
+from ..base.values import Choice, StagedArray, StagedScalar, options_of, staged_scalar
 from ..staging.checks import fail_unless
 from ..staging.choices import on_options
 from ..state import structures
@@ -41,8 +42,8 @@ def _read_all(values: Iterable[Any]) -> None:
 def join(*parts: Any) -> Any:
     if all(isinstance(part, str) for part in parts):
         return "".join(parts)
-    tensors = [on_options(part, weak).tensor for part in parts]
-    return Weak(tf.strings.join(tensors), str)
+    tensors = [on_options(part, staged_scalar).tensor for part in parts]
+    return StagedScalar(tf.strings.join(tensors), str)
 
 
 def separated(separator: str, parts: Iterable[Any]) -> Any:
@@ -63,7 +64,7 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
         return format(_CONVERSIONS[conversion](value) if conversion else value, specification)
     if type(value) is Choice:
         return on_options(value, lambda option: format_(option, specification, conversion))
-    if type(value) in (Weak, StagedArray) or is_symbolic(value):
+    if type(value) in (StagedScalar, StagedArray) or is_symbolic(value):
         if (
             tracer.can_break
             and not is_symbolic(value)
@@ -71,7 +72,7 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
         ):
             raise needs_value(f"{value.description}, to format it so,")
         text = _scalar_text(value, specification)
-        return _quoted(text) if conversion == "r" and type(value) is Weak and value.kind is str else text
+        return _quoted(text) if conversion == "r" and type(value) is StagedScalar and value.kind is str else text
     if isinstance(value, BaseException):
         if conversion == "r":
             arguments = [format_(argument, conversion="r") for argument in value.args]
@@ -79,21 +80,21 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
         return format_(value.args[0] if len(value.args) == 1 else value.args)
     if type(value) is Unranked:
         return format_(value.sizes)
-    if has_rows(value):
+    if has_staged_items(value):
         return format_(lists.stacked(value))
     if is_composite(value):
         return format_(tuple(tf.nest.flatten(value, expand_composites=True)))
     return _container_text(tuple(value) if type(value) is Shape else value)
 
 
-def _quoted(text: Weak) -> Weak:
+def _quoted(text: StagedScalar) -> StagedScalar:
     if active().can_break and active().can_write_back():
         needs_no_escape = tf.strings.regex_full_match(text.tensor, r"[ -&(-\[\]-~]*")
         fail_unless(needs_no_escape, needs_value("a string, to escape it,"))
     return join("'", text, "'")
 
 
-def _is_formatted_as_by_python(value: Weak | StagedArray, specification: str, conversion: str | None) -> bool:
+def _is_formatted_as_by_python(value: StagedScalar | StagedArray, specification: str, conversion: str | None) -> bool:
     parsed = _SPECIFICATION.fullmatch(specification)
     if not parsed or (parsed["zero"] and parsed["align"]):
         return False
@@ -132,10 +133,10 @@ def _container_text(container: Any) -> Any:
     return join(*pieces, ",)" if kind == structures.TUPLE and len(children) == 1 else closing)
 
 
-def _scalar_text(value: Any, specification: str) -> Weak:
-    tensor = value.tensor if type(value) is Weak else tf.convert_to_tensor(value)
+def _scalar_text(value: object, specification: str) -> StagedScalar:
+    tensor = value.tensor if type(value) is StagedScalar else tf.convert_to_tensor(value)
     if tensor.shape.rank != 0:
-        return Weak(tf.strings.format("{}", [tensor]), str)
+        return StagedScalar(tf.strings.format("{}", [tensor]), str)
     parsed = _SPECIFICATION.fullmatch(specification)
     if not parsed:
         raise needs_value(f"a number, to format it as {specification!r},")
@@ -150,8 +151,8 @@ def _scalar_text(value: Any, specification: str) -> Weak:
         text = tf.strings.as_string(number, precision=int(parsed["precision"] or 6), **options)
         text = text + "%" if style == "%" else text
     elif tensor.dtype.is_floating:
-        is_weak = type(value) is Weak
-        text = _shortest_digits(tensor) if is_weak else tf.strings.format("{}", [tensor])
+        is_staged = type(value) is StagedScalar
+        text = _shortest_digits(tensor) if is_staged else tf.strings.format("{}", [tensor])
         text = tf.strings.regex_replace(text, r"^(-?\d+)$", r"\1.0")
     else:
         text = tf.strings.as_string(tf.cast(tensor, tf.int64))
@@ -162,10 +163,10 @@ def _scalar_text(value: Any, specification: str) -> Weak:
         padding = tf.strings.substr(("0" if parsed["zero"] else " ") * int(parsed["width"]), 0, missing)
         is_left = parsed["align"] == "<" or (not parsed["align"] and tensor.dtype == tf.string)
         text = text + padding if is_left else tf.strings.regex_replace(padding + text, r"^(0+)([-+])", r"\2\1")
-    return Weak(text, str)
+    return StagedScalar(text, str)
 
 
-def _shortest_digits(number: Any) -> Any:
+def _shortest_digits(number: object) -> Any:
     """Python writes the fewest digits that read back as the same float."""
     text = tf.strings.as_string(number, 17, shortest=True)
     for digits in (16, 15):
@@ -208,7 +209,7 @@ def _percent(template: str, values: Any) -> Any:
     return join(*pieces, template[end:])
 
 
-def format_method(template: str, /, *args: Any, **kwargs: Any) -> Any:
+def format_method(template: str, /, *args: object, **kwargs: object) -> Any:
     """`template.format(...)`."""
     _read_all((*args, *kwargs.values()))
     if not is_staged((args, kwargs)):

@@ -19,20 +19,9 @@ from .. import attributes, streams
 from ..base import prelude
 from ..base.errors import needs_numpy, needs_value
 from ..base.libraries import is_users
+from ..base.predicates import has_staged_items, is_symbolic, is_tensor
 from ..base.tf_private import EagerTensor, SymbolicTensor
-from ..base.values import (
-    UNBOUND,
-    Staged,
-    StagedArray,
-    Weak,
-    has_rows,
-    holds,
-    is_bound,
-    is_symbolic,
-    is_tensor,
-    map_options,
-    weak_int,
-)
+from ..base.values import UNBOUND, Staged, StagedArray, StagedScalar, holds, is_bound, map_options, staged_int
 from ..boundary.library_calls import call_library
 from ..boundary.policy import admit_argument
 from ..comparisons import RICH, compare
@@ -42,7 +31,7 @@ from ..datatypes.shapes import Unranked
 from ..datatypes.truth import truth
 from ..items import get_item, set_item
 from ..iteration import Stream
-from ..staging.branches import attempt, branch, raise_if, resume
+from ..staging.branches import branch, raise_if, resume, run_block
 from ..staging.checks import fail_unless
 from ..staging.forms import Dense, Scalar
 from ..staging.rows import select
@@ -76,7 +65,7 @@ for _symbol, _function in RICH.items():
 
 
 @replaces(str)
-def _str(*args: Any, **kwargs: Any) -> Any:
+def _str(*args: object, **kwargs: object) -> Any:
     return text.format_(*args, conversion="s") if len(args) == 1 and not kwargs else str(*args, **kwargs)
 
 
@@ -92,14 +81,14 @@ def _len(value: Any) -> Any:
         return _len(value.tensor)
     if type(value) is Unranked:
         return value.rank
-    if type(value) is Weak and value.kind is str:
-        return weak_int(tf.strings.length(value.tensor, unit="UTF8_CHAR"))
+    if type(value) is StagedScalar and value.kind is str:
+        return staged_int(tf.strings.length(value.tensor, unit="UTF8_CHAR"))
     if isinstance(value, tf.data.Dataset) and not tf.executing_eagerly():
-        count = Weak(value.cardinality(), int)
+        count = StagedScalar(value.cardinality(), int)
         raise_if(count < 0, lambda: TypeError("The dataset's length is infinite or unknown."))
         return count
     length = first_dimension(value) if is_symbolic(value) else lists.length_of(value)
-    return len(value) if length is None else length if isinstance(length, int) else weak_int(length)
+    return len(value) if length is None else length if isinstance(length, int) else staged_int(length)
 
 
 @replaces(isinstance)
@@ -116,26 +105,26 @@ def _isinstance(value: Any, kinds: Any) -> bool:
 
 
 @replaces(type)
-def type_(value: Any, *rest: Any) -> type:
+def type_(value: object, *rest: object) -> type:
     if type(value) is SymbolicTensor and active().can_break:
         return EagerTensor
     if rest or not isinstance(value, Staged):
         return type(active().arguments.original(value), *rest)
     if type(value) is StagedArray:
         return value.dtype.type if value.is_scalar else np.ndarray
-    return value.kind if type(value) is Weak else range if type(value) is StagedRange else tf.TensorShape
+    return value.kind if type(value) is StagedScalar else range if type(value) is StagedRange else tf.TensorShape
 
 
 @replaces(getattr)
-def _getattr(owner: Any, name: str, *default: Any) -> Any:
+def _getattr(owner: object, name: str, *default: object) -> Any:
     if not default:
         return attributes.get_attribute(owner, name)
     return branch(_hasattr(owner, name), lambda: attributes.get_attribute(owner, name), lambda: default[0])
 
 
 @replaces(hasattr)
-def _hasattr(owner: Any, name: str) -> Any:
-    if type(owner) in (Weak, StagedArray):
+def _hasattr(owner: object, name: str) -> Any:
+    if type(owner) in (StagedScalar, StagedArray):
         return hasattr(type_(owner), name)
     if type(owner) is SymbolicTensor and name == "numpy" and active().can_break:
         raise needs_numpy()
@@ -144,14 +133,14 @@ def _hasattr(owner: Any, name: str) -> Any:
         return is_bound(value)
     if not active().special_method(owner, "__getattr__"):
         return hasattr(owner, name)
-    jump, _ = attempt(lambda: attributes.get_attribute(owner, name), catches=lambda: (AttributeError,))
+    jump, _ = run_block(lambda: attributes.get_attribute(owner, name), catches=lambda: (AttributeError,))
     resume(map_options(jump, lambda option: None if isinstance(option, AttributeError) else option))
     return holds(jump, lambda option: option is None)
 
 
-def _copying(original: Any) -> None:
+def _copying(original: object) -> None:
     @replaces(original)
-    def copy_(*args: Any, **kwargs: Any) -> Any:
+    def copy_(*args: object, **kwargs: object) -> Any:
         """A graph's tensor is immutable, and so its own copy, as an eager one is."""
         for value in heap.explore(args, {}).values():
             if type(value) is SymbolicTensor:
@@ -164,12 +153,12 @@ for _original in (copy.deepcopy, dataclasses.asdict, dataclasses.astuple):
 
 
 @replaces(vars)
-def _vars(owner: Any) -> dict:
+def _vars(owner: object) -> dict:
     return attributes.get_attribute(owner, "__dict__")
 
 
 @replaces(dir)
-def _dir(owner: Any) -> list[str]:
+def _dir(owner: object) -> list[str]:
     if is_symbolic(owner) or isinstance(owner, Staged):
         raise needs_value("a value, to list its attributes,")
     flush(owner)
@@ -178,7 +167,7 @@ def _dir(owner: Any) -> list[str]:
 
 
 @replaces(map)
-def _map(function: Any, *sources: Any) -> Stream:
+def _map(function: object, *sources: object) -> Stream:
     call = active().call(function)
     if len(sources) == 1:
         return streams.mapped(call, *sources)
@@ -186,7 +175,7 @@ def _map(function: Any, *sources: Any) -> Stream:
 
 
 @replaces(filter)
-def _filter(function: Any, source: Any) -> Stream:
+def _filter(function: object, source: object) -> Stream:
     return streams.filtered((lambda item: item) if function is None else active().call(function), source)
 
 
@@ -196,7 +185,7 @@ def _reversed(source: Any) -> Any:
     if type(source) is StagedRange:
         last = source.start + (source.length() - 1) * source.step
         return streams.Walked(Counting(last, source.start - source.step, -source.step))
-    if has_rows(source):
+    if has_staged_items(source):
         rows = lists.as_rows(source)
         return streams.Walked(Indexed(rows.length - 1, -1, -1, lambda at: lists.item_at(rows, at)))
     if is_tensor(source):
@@ -220,7 +209,7 @@ def _iter(source: Any, *sentinel: Any) -> Any:
 
 
 @replaces(next)
-def _next(iterator: Any, *default: Any) -> Any:
+def _next(iterator: Any, *default: object) -> Any:
     def exhausted() -> Any:
         if default:
             return default[0]
@@ -228,9 +217,14 @@ def _next(iterator: Any, *default: Any) -> Any:
 
     tracer = active()
     if method := tracer.special_method(iterator, "__next__"):
-        jump, item = attempt(method, catches=lambda: (StopIteration,) * len(default))
+        jump, item = run_block(method, catches=lambda: (StopIteration,) * len(default))
         stopped = holds(jump, lambda option: bool(default) and isinstance(option, StopIteration))
-        return branch(stopped, exhausted, lambda: (resume(jump), item)[1])  # type: ignore
+
+        def go_on() -> object:
+            resume(jump)
+            return item
+
+        return branch(stopped, exhausted, go_on)
     if isinstance(iterator, streams.Lazy) and iterator.can_push():
         return tracer.call(prelude.first)(iterator, *default)
     if not isinstance(iterator, collections.abc.Iterator):
@@ -239,7 +233,7 @@ def _next(iterator: Any, *default: Any) -> Any:
     return branch(cursor.more(), cursor.take, exhausted)
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     """Whether Python's own builtin can be trusted with this argument."""
     if isinstance(value, (list, tuple)):
         active().read_contents(value)
@@ -247,7 +241,7 @@ def _is_plain(value: Any) -> bool:
     return value is None or type(value) in (int, float, bool, str, range)
 
 
-def _from_prelude(original: Any, replacement: Any, *leading: Any) -> None:
+def _from_prelude(original: Any, replacement: object, *leading: object) -> None:
     def call(*args: Any, **kwargs: Any) -> Any:
         if _is_plain((*args, *kwargs.values())):
             return original(*args, **kwargs)
@@ -268,7 +262,7 @@ for _entry in [
 
 def _exact_on_python_numbers(original: Any) -> None:
     @replaces(original)
-    def call(data: Any, *rest: Any, **named: Any) -> Any:
+    def call(data: object, *rest: Any, **named: Any) -> Any:
         items = streams.collect(data)
         if compares_in_graph((items, rest, named)):
             return active().call(getattr(prelude, original.__name__))(items, *rest, **named)
@@ -280,7 +274,7 @@ for _total in (math.fsum, statistics.fmean, statistics.mean):
 
 
 @replaces(sorted)
-def sorted_(iterable: Any, key: Any = None, reverse: bool = False) -> list:
+def sorted_(iterable: object, key: object = None, reverse: bool = False) -> list:
     items = streams.collect(iterable)
     keys = items if key is None else streams.collect(_map(key, items))
     if not compares_in_graph(keys):
@@ -291,7 +285,7 @@ def sorted_(iterable: Any, key: Any = None, reverse: bool = False) -> list:
         order = _order_of(lists.stacked(keys, exact=True), reverse)
     else:
         order = tf.math.invert_permutation(active().call(tf.stack)(active().call(prelude.ranks)(keys, reverse)))
-    if has_rows(items):
+    if has_staged_items(items):
         return [select(rows, order)]
     return [lists.item_at(rows, order[at]) for at in range(len(items))]
 
@@ -305,7 +299,7 @@ def _order_of(keys: Any, reverse: bool) -> Any:
 
 
 @replaces(dict)
-def dict_(*source: Any, **named: Any) -> dict:
+def dict_(*source: object, **named: object) -> dict:
     if source and not hasattr(source[0], "keys"):
         source = (lists.fixed(streams.collect(source[0]), "the keys of a dict"),)
     active().read_contents(source and source[0])

@@ -7,8 +7,9 @@ import tensorflow as tf
 
 from ..base import tf_private
 from ..base.errors import ConversionError, rejected
+from ..base.predicates import is_variable
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
-from ..base.values import Choice, Selector, choice_of, is_variable
+from ..base.values import Choice, Selector, choice_of
 from ..graphs import ordering
 from ..graphs.dataflow import certainly_upstream, is_gathered_in_block, upstream
 from ..staging.checks import fail_unless
@@ -79,7 +80,7 @@ def _none_gradient() -> ConversionError:
     return ConversionError(cause, "hidden-gradient", "pass `unconnected_gradients='zero'`.")
 
 
-def _require_one_input(source: Any) -> None:
+def _require_one_input(source: object) -> None:
     """The gradient for a tensor that reaches the graph in two ways is the sum over both."""
     tracer = active()
     if not tracer.is_ours or type(value := tracer.arguments.original(source)) is not tf_private.EagerTensor:
@@ -91,10 +92,10 @@ def _require_one_input(source: Any) -> None:
     passed = sum(other is value for other in tracer.arguments.values.values())
     is_captured = any(other is value for other in alike)
     if passed + is_captured > 1:
-        (tracer.lessons.captured if is_captured else tracer.lessons.shared).learn(id(value))
+        (tracer.hints.captured if is_captured else tracer.hints.shared).learn(id(value))
 
 
-def _gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args: Any, **kwargs: Any) -> Any:
+def _gradient(gradient: Callable[..., Any], target: object, sources: object, *args: object, **kwargs: object) -> Any:
     """Call `gradient`, and give None for a source on the paths where the target does not depend on it."""
     graph = tf_private.default_graph()
     if Choice in map(type, tf.nest.flatten(sources)):
@@ -126,7 +127,7 @@ def _gradient(gradient: Callable[..., Any], target: Any, sources: Any, *args: An
     conditions = [known for known in dict.fromkeys(needs) if known != _ALWAYS]
     tests = {known: _holds(known) for known in conditions} if len(conditions) <= _MOST_CONDITIONS else {}
     selectors = {known: Selector(tf.cast(test, tf.int32)) for known, test in tests.items()}
-    active().gradient_selectors.update(selectors.values())
+    active().tapes.selectors.update(selectors.values())
     for at, (tensor, known, value) in enumerate(zip(tensors, needs, values, strict=True)):
         if value is None or tensor is None:
             continue
@@ -156,7 +157,7 @@ def _check_connected(gradient: Tensor, is_expected: Tensor | None) -> None:
     fail_unless(is_used if is_expected is None else is_used | ~is_expected, _none_gradient())
 
 
-def _jacobian(jacobian: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _jacobian(jacobian: Callable[..., Any], *args: object, **kwargs: object) -> Any:
     """TensorFlow cannot vectorise the gradient of some branches and loops."""
     try:
         return jacobian(*args, **kwargs)
@@ -166,7 +167,7 @@ def _jacobian(jacobian: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         raise
 
 
-def _for_all_options(gradient: Callable[[Any], Any], sources: Any) -> Any:
+def _for_all_options(gradient: Callable[[Any], Any], sources: object) -> Any:
     """A tape is used once, though a source may be a variable on one path and its updated value on another."""
     flat = tf.nest.flatten(sources)
     gradients = gradient([dict(source.options) if type(source) is Choice else source for source in flat])

@@ -13,15 +13,15 @@ import tensorflow as tf
 from .. import streams
 from ..base import prelude, tf_private
 from ..base.errors import needs_value
-from ..base.values import UNBOUND, Choice, Weak, has_rows, weak_int
+from ..base.predicates import has_staged_items
+from ..base.values import UNBOUND, Choice, StagedScalar
 from ..comparisons import compare
 from ..datatypes import lists, text
-from ..datatypes.truth import truth
 from ..items import get_item, look_up, set_item, with_python_key
 from ..iteration import each_item
-from ..staging.branches import branch, distribute, raise_if
+from ..staging.branches import branch, distribute
 from ..state.hidden_state import read_compared
-from ..state.slots import Contents, ContextValue, Flow, Item, Position, contents_slot
+from ..state.slots import Contents, ContextValue, Item, Position, contents_slot
 from ..state.structures import compares_in_graph, is_staged
 from ..state.tracer import Tracer, active
 from .builtins import dict_, sorted_
@@ -72,22 +72,22 @@ def slot_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
     return None
 
 
-def _is_outer_tape(tracer: Tracer, owner: Any) -> bool:
-    return isinstance(owner, tf.GradientTape) and tracer.is_tape_outside(owner)
+def _is_outer_tape(tracer: Tracer, owner: object) -> bool:
+    return isinstance(owner, tf.GradientTape) and tracer.tapes.is_outside(owner)
 
 
-def _sequence_method(tracer: Tracer, items: Any, name: str) -> Callable[..., Any] | None:
+def _sequence_method(tracer: Tracer, items: object, name: str) -> Callable[..., Any] | None:
     if name in ("append", "extend"):
         return functools.partial(_SEQUENCE[name], items)
-    if name in ("sort", "pop", "index", "count") or (name in _SEQUENCE and has_rows(items)):
+    if name in ("sort", "pop", "index", "count") or (name in _SEQUENCE and has_staged_items(items)):
         tracer.read_contents(items)
         return functools.partial(_SEQUENCE[name], items)
-    if has_rows(items) and name not in ("copy", "clear", "appendleft"):
+    if has_staged_items(items) and name not in ("copy", "clear", "appendleft"):
         raise lists.unsupported(f"`{name}`")
     return None
 
 
-def _extend(items: Any, source: Any) -> None:
+def _extend(items: object, source: object) -> None:
     if type(source) is Choice:
         return distribute(source, lambda option: _extend(items, option))
     if not isinstance(source, lists.SEQUENCES):
@@ -97,7 +97,7 @@ def _extend(items: Any, source: Any) -> None:
 
 
 def _pop(items: Any, index: Any = -1) -> Any:
-    if has_rows(items) or lists.is_staged_index(index):
+    if has_staged_items(items) or lists.is_staged_index(index):
         return lists.pop(items, index)
     active().will_write(Contents(items))
     return items.pop() if isinstance(items, collections.deque) else items.pop(index)
@@ -144,16 +144,16 @@ def _dict_method(tracer: Tracer, mapping: dict, name: str) -> Callable[..., Any]
     return None
 
 
-def _get(mapping: dict, key: Any, default: Any = None) -> Any:
+def _get(mapping: dict, key: object, default: object = None) -> Any:
     return with_python_key(mapping, key, lambda key: look_up(mapping, key, lambda: default))
 
 
-def _setdefault(mapping: dict, key: Any, default: Any = None) -> Any:
+def _setdefault(mapping: dict, key: object, default: object = None) -> Any:
     branch(compare(key, "in", mapping), lambda: None, lambda: set_item(mapping, key, default))
     return get_item(mapping, key)
 
 
-def _pop_key(mapping: dict, key: Any, *default: Any) -> Any:
+def _pop_key(mapping: dict, key: object, *default: object) -> Any:
     def missing() -> None:
         raise KeyError(key)
 
@@ -165,7 +165,7 @@ def _pop_key(mapping: dict, key: Any, *default: Any) -> Any:
     return branch(compare(key, "in", mapping), remove, lambda: default[0]) if default else remove()
 
 
-def _update(mapping: dict, /, *source: Any, **named: Any) -> None:
+def _update(mapping: dict, /, *source: object, **named: object) -> None:
     if isinstance(mapping, collections.Counter):
         for key, count in active().call(collections.Counter)(*source, **named).items():
             set_item(mapping, key, _get(mapping, key, 0) + count)
@@ -177,45 +177,11 @@ def _update(mapping: dict, /, *source: Any, **named: Any) -> None:
 _DICT: dict[str, Callable[..., Any]] = {"get": _get, "setdefault": _setdefault, "pop": _pop_key, "update": _update}
 
 
-def _join(separator: str, source: Any) -> Any:
+def _join(separator: str, source: object) -> Any:
     items = streams.collect(source)
-    if has_rows(items):
-        return Weak(tf.strings.reduce_join(lists.stacked(items, tf.string), separator=separator), str)
+    if has_staged_items(items):
+        return StagedScalar(tf.strings.reduce_join(lists.stacked(items, tf.string), separator=separator), str)
     return text.separated(separator, items) if is_staged(items) else separator.join(items)
 
 
 _STRING: dict[str, Callable[..., Any]] = {"format": text.format_method, "join": _join}
-
-
-def _check_fits(array: tf.TensorArray, name: str, operand: Any) -> None:
-    """A graph's array would grow. Eagerly it raises, and after `unstack` has as many items as it was given."""
-    if name == "scatter":
-        is_outside = tf.reduce_any(tf.cast(operand, tf.int32) >= array.size())
-        return raise_if(
-            truth(is_outside), lambda: tf.errors.OutOfRangeError(None, None, "An index is past the array's end.")
-        )
-    count, size = active().call(len)(operand), tf_private.static_size(array)
-    if type(count) is not int or count != size:
-        limit = weak_int(array.size()) if size is None else size
-        raise_if(count > limit, lambda: ValueError("There are more tensors to unstack than the array holds."))
-        tf_private.forget_size(array)
-
-
-def tensor_array_method(array: tf.TensorArray, name: str, call: Callable[..., Any]) -> Callable[..., Any]:
-    """Eagerly an array is written in place, and takes an index of any integer type."""
-
-    def method(*args: Any, **kwargs: Any) -> Any:
-        active().identities.check_current(array)
-        if name in ("read", "write") and args and not isinstance(args[0], int):
-            args = (lists.index_tensor(args[0]), *args[1:])
-        if name in ("unstack", "scatter") and not array.dynamic_size:
-            _check_fits(array, name, args[0] if args else kwargs["value" if name == "unstack" else "indices"])
-        result = call(*args, **kwargs)
-        if not isinstance(result, tf.TensorArray) or name == "identity":
-            return result
-        if hasattr(result, "mark_used"):
-            result.mark_used()
-        active().write(Flow(array), result.flow)
-        return array
-
-    return method

@@ -7,7 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.errors import needs_value
-from ..base.values import StagedArray, Weak, is_symbolic, weak
+from ..base.predicates import is_symbolic
+from ..base.values import StagedArray, StagedScalar, staged_scalar
 from ..datatypes import numbers
 from ..datatypes.cursors import StagedRange
 from ..staging.branches import raise_if
@@ -22,12 +23,12 @@ _OVERFLOWING = (tf.math.exp, tf.math.expm1, tf.math.sinh, tf.math.cosh, tf.math.
 _PARTIAL = (tf.math.pow, tf.math.sin, tf.math.cos, tf.math.tan)
 
 
-def _is_staged_number(value: Any) -> bool:
-    return type(value) in (Weak, StagedArray) or is_symbolic(value)
+def _is_staged_number(value: object) -> bool:
+    return type(value) in (StagedScalar, StagedArray) or is_symbolic(value)
 
 
 def _on_numbers(original: Callable[..., Any], staged: Callable[..., Any], special: str | None = None) -> None:
-    def replacement(*args: Any, **kwargs: Any) -> Any:
+    def replacement(*args: object, **kwargs: object) -> Any:
         if any(map(_is_staged_number, args)):
             return staged(*args, **kwargs)
         method = args and special and active().special_method(args[0], special)
@@ -36,7 +37,7 @@ def _on_numbers(original: Callable[..., Any], staged: Callable[..., Any], specia
     replaces(original)(replacement)
 
 
-def _int(value: Any, base: Any = 10) -> Any:
+def _int(value: object, base: object = 10) -> Any:
     if type(base) is not int or base != 10:
         raise needs_value("a string, to read it in another base,")
     return numbers.to_int(value)
@@ -58,8 +59,10 @@ def _round(value: Any, ndigits: Any = None) -> Any:
 def _math(staged: Callable[..., Any], kind: type = float, outside: Any = None) -> Callable[..., Any]:
     """`outside` tests whether the first argument is outside the function's domain."""
 
-    def function(*args: Any) -> Weak:
-        values = [numbers.to_float(value) if _is_staged_number(value) else weak(float(value)) for value in args]
+    def function(*args: Any) -> StagedScalar:
+        values = [
+            numbers.to_float(value) if _is_staged_number(value) else staged_scalar(float(value)) for value in args
+        ]
         if outside:
             raise_if(outside(values[0]), lambda: ValueError("math domain error"))
         tensors = [value.tensor for value in values]
@@ -67,16 +70,16 @@ def _math(staged: Callable[..., Any], kind: type = float, outside: Any = None) -
         if staged in _PARTIAL:
             is_undefined = tf.math.is_nan(result) & ~tf.reduce_any(tf.math.is_nan(tensors))
             is_pole = tf.math.is_inf(result) & tf.equal(tensors[0], 0)
-            raise_if(Weak(is_undefined | is_pole, bool), lambda: ValueError("math domain error"))
+            raise_if(StagedScalar(is_undefined | is_pole, bool), lambda: ValueError("math domain error"))
         if staged in _OVERFLOWING:
             overflows = tf.math.is_inf(result) & tf.reduce_all(tf.math.is_finite(tensors))
-            raise_if(Weak(overflows, bool), lambda: OverflowError("math range error"))
-        return Weak(result, kind)
+            raise_if(StagedScalar(overflows, bool), lambda: OverflowError("math range error"))
+        return StagedScalar(result, kind)
 
     return function
 
 
-def _hypot(*sides: Any) -> Any:
+def _hypot(*sides: object) -> Any:
     """The squares could overflow where the result does not. Scaling by a power of two rounds nothing."""
     largest = tf.reduce_max(tf.abs(sides))
     scale = tf.where(
@@ -87,18 +90,18 @@ def _hypot(*sides: Any) -> Any:
     return tf.norm(tf.stack(sides) / scale) * scale
 
 
-def _log(value: Any, base: Any = None) -> Any:
+def _log(value: object, base: Any = None) -> Any:
     if base is None:
         return tf.math.log(value)
-    raise_if(Weak(base <= 0, bool), lambda: ValueError("math domain error"))
-    raise_if(Weak(tf.equal(base, 1), bool), lambda: ZeroDivisionError("division by zero"))
+    raise_if(StagedScalar(base <= 0, bool), lambda: ValueError("math domain error"))
+    raise_if(StagedScalar(tf.equal(base, 1), bool), lambda: ZeroDivisionError("division by zero"))
     return tf.math.log(value) / tf.math.log(base)
 
 
 def _exact_log(base: int) -> Callable[[Any], Any]:
     """A power of the base has a whole logarithm, which a quotient may just miss."""
 
-    def log(value: Any) -> Any:
+    def log(value: object) -> Any:
         quotient = tf.math.log(value) / math.log(base)
         return tf.where(
             tf.equal(tf.constant(base, tf.float64) ** tf.round(quotient), value), tf.round(quotient), quotient
@@ -109,7 +112,7 @@ def _exact_log(base: int) -> Callable[[Any], Any]:
 
 def _power(base: Any, exponent: Any, mod: Any = None) -> Any:
     if mod is not None and not is_symbolic(exponent):
-        fail_unless(weak(exponent >= 0).tensor, needs_value("an int, to find its modular inverse,"))
+        fail_unless(staged_scalar(exponent >= 0).tensor, needs_value("an int, to find its modular inverse,"))
     return base**exponent if mod is None else base**exponent % mod
 
 

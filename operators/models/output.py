@@ -49,7 +49,9 @@ def has_printed(tracer: Tracer) -> bool:
     return any(path.startswith(_REDIRECTION) for path in tracer.observations)
 
 
-def print_(*values: Any, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False) -> None:
+def print_(
+    *values: object, sep: str | None = " ", end: str | None = "\n", file: Any = None, flush: bool = False
+) -> None:
     tracer = active()
     separator, end = " " if sep is None else sep, "\n" if end is None else end
     text = join(separated(separator, map(format_, values)), end)

@@ -7,7 +7,7 @@ from typing import Any
 REPLACEMENTS: dict[int, Callable[..., Any]] = {}
 
 
-def replaces(original: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def replaces(original: object) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         REPLACEMENTS[id(original)] = function
         return function

@@ -7,8 +7,10 @@ import tensorflow as tf
 
 from .. import streams
 from ..base import tf_private
-from ..base.errors import ConversionError, Location, needs_value, user_location
-from ..base.values import Staged, Weak, has_graph_tensors, has_rows, is_symbolic
+from ..base.errors import ConversionError, needs_value
+from ..base.locations import Location, user_location
+from ..base.predicates import has_graph_tensors, has_staged_items, is_symbolic
+from ..base.values import Staged, StagedScalar
 from ..boundary.library_calls import call_library
 from ..boundary.policy import admit
 from ..boundary.tensor_calls import SPECIAL, convert_to_tensor, has_stand_ins
@@ -27,12 +29,12 @@ replaces(tf.autograph.experimental.set_loop_options)(set_loop_options)
 
 
 @replaces(tf.autograph.to_graph)
-def _to_graph(entity: Any, *options: Any, **named_options: Any) -> Any:
+def _to_graph(entity: object, *options: object, **named_options: object) -> Any:
     return active().scopes[-1].callback(entity)
 
 
 @replaces(tf.get_static_value)
-def _static_value(tensor: Any, partial: bool = False) -> Any:
+def _static_value(tensor: object, partial: bool = False) -> Any:
     """Eagerly every value is known. A library has another path for one that is not."""
     tracer, value = active(), tf.get_static_value(tensor, partial) if not isinstance(tensor, Staged) else None
     is_unknown = value is None and (isinstance(tensor, Staged) or is_symbolic(tensor))
@@ -42,7 +44,7 @@ def _static_value(tensor: Any, partial: bool = False) -> Any:
 
 
 def _constant_table(kind: type) -> Callable[..., Any]:
-    def make(*args: Any, **kwargs: Any) -> Any:
+    def make(*args: object, **kwargs: object) -> Any:
         """A table whose contents are constants is made once, as a variable is."""
         tracer = active()
         if (
@@ -53,7 +55,7 @@ def _constant_table(kind: type) -> Callable[..., Any]:
             return call_library(kind, args, kwargs)
         with tf.init_scope(), tracer.trusting():
             made = kind(*args, **kwargs)
-        tracer.variables_created += [made] * (kind is not tf.lookup.KeyValueTensorInitializer)
+        tracer.created.variables += [made] * (kind is not tf.lookup.KeyValueTensorInitializer)
         return made
 
     return make
@@ -64,7 +66,7 @@ for _kind in (tf.lookup.StaticHashTable, tf.lookup.StaticVocabularyTable, tf.loo
 
 
 @replaces(tf.cond)
-def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
+def _cond(pred: object, true_fn: object = None, false_fn: object = None, name: str | None = None) -> Any:
     tracer = active()
     if not tf_private.orders_stateful_ops(tracer.graph):
         return call_library(tf.cond, (pred, true_fn, false_fn, name), {})
@@ -72,7 +74,7 @@ def _cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None
 
 
 @replaces(tf.random.set_seed)
-def _set_seed(seed: Any) -> None:
+def _set_seed(seed: object) -> None:
     """TensorFlow would seed the graph alone. Seeding the process too makes the trace good for this call only."""
     tracer = active()
     is_ours = tracer.can_write_back()
@@ -80,26 +82,28 @@ def _set_seed(seed: Any) -> None:
         admit(tracer, tf.random.set_seed)
     if isinstance(seed, Staged) or (is_ours and tf_private.default_graph() is not tracer.graph):
         raise needs_value("the seed, and whether it is set,")
-    since = tracer.graph.get_operations()[tracer.seeds[seed] :] if is_ours and seed in tracer.seeds else ()
+    since = (
+        tracer.graph.get_operations()[tracer.seeds.set_at[seed] :] if is_ours and seed in tracer.seeds.set_at else ()
+    )
     if seed is not None and any(map(draws_random_numbers, since)):
         raise ConversionError(
             "One call sets the same seed twice, but a graph cannot start its random numbers again.",
             "unstageable-state",
             "use stateless random ops, or a `tf.random.Generator` and its `reset_from_seed`.",
         )
-    tracer.seeds[seed] = tracer.graph.version
+    tracer.seeds.set_at[seed] = tracer.graph.version
     tf.random.set_seed(seed)
     if is_ours:
         with tf.init_scope():
             tf.random.set_seed(seed)
 
 
-def _is_tensor(x: Any) -> bool:
+def _is_tensor(x: object) -> bool:
     return not isinstance(x, Staged) and tf.is_tensor(active().arguments.original(x))
 
 
-def _stack(values: Any, axis: int = 0, name: str | None = None) -> Any:
-    if not has_rows(values):
+def _stack(values: object, axis: int = 0, name: str | None = None) -> Any:
+    if not has_staged_items(values):
         return NotImplemented
     tensor = lists.stacked(values)
     active().stacks[id(tensor)] = tensor, user_location()
@@ -114,30 +118,30 @@ def check_stack(tensor: Any, location: Location) -> None:
         fail_unless(tf.shape(tensor)[0] > 0, needs_value("an empty list, to stack it,", location))
 
 
-def _concat(values: Any, axis: Any, name: str | None = None) -> Any:
-    return lists.concatenated(values, axis) if has_rows(values) else NotImplemented
+def _concat(values: object, axis: object, name: str | None = None) -> Any:
+    return lists.concatenated(values, axis) if has_staged_items(values) else NotImplemented
 
 
-def _add_n(inputs: Any, name: str | None = None) -> Any:
-    if not has_rows(inputs):
+def _add_n(inputs: object, name: str | None = None) -> Any:
+    if not has_staged_items(inputs):
         return NotImplemented
     raise_if(not_(inputs), lambda: ValueError("tf.add_n needs at least one tensor."))
     return tf.reduce_sum(lists.stacked(inputs), 0)
 
 
-def _convert(value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None) -> Any:
+def _convert(value: object, dtype: object = None, dtype_hint: object = None, name: str | None = None) -> Any:
     return convert_to_tensor(value, dtype, dtype_hint) if has_stand_ins(value) else NotImplemented
 
 
-def _constant(value: Any, dtype: Any = None, shape: Any = None, name: str = "Const") -> Any:
+def _constant(value: object, dtype: object = None, shape: object = None, name: str = "Const") -> Any:
     if not any(isinstance(leaf, Staged) or is_symbolic(leaf) for leaf in tf.nest.flatten(value)):
         return NotImplemented
     tensor = convert_to_tensor(value, dtype)
     return tensor if shape is None else tf.reshape(tensor, shape) if tensor.shape.rank else tf.fill(shape, tensor)
 
 
-def _cast(x: Any, dtype: Any, name: str | None = None) -> Any:
-    return tf.cast(x.tensor, dtype) if type(x) is Weak and x.kind is int else NotImplemented
+def _cast(x: object, dtype: object, name: str | None = None) -> Any:
+    return tf.cast(x.tensor, dtype) if type(x) is StagedScalar and x.kind is int else NotImplemented
 
 
 def _unstack(value: Any, num: Any = None, axis: int = 0, name: str | None = None) -> Any:
@@ -146,10 +150,10 @@ def _unstack(value: Any, num: Any = None, axis: int = 0, name: str | None = None
     return streams.collect(value)
 
 
-def _ragged(values: Any, axis: int = 0, name: str | None = None) -> Any:
-    if has_rows(values) and axis != 0:
+def _ragged(values: object, axis: int = 0, name: str | None = None) -> Any:
+    if has_staged_items(values) and axis != 0:
         raise lists.unsupported("`tf.ragged.stack` along another axis than the first")
-    return lists.ragged(values) if has_rows(values) else NotImplemented
+    return lists.ragged(values) if has_staged_items(values) else NotImplemented
 
 
 SPECIAL.update(

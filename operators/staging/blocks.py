@@ -28,7 +28,7 @@ class Variables:
 NO_VARIABLES = Variables()
 
 
-def statement_variables(tracer: Tracer, live: Any, *blocks: Callable[..., Any] | None) -> Variables:
+def statement_variables(tracer: Tracer, live: object, *blocks: Callable[..., Any] | None) -> Variables:
     scope = tracer.scopes[-1]
     cells = dict.fromkeys(cell for block in blocks if block for cell in cells_of(block) if cell not in scope.read_only)
     live_cells = variables_of(live)

@@ -11,20 +11,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..base.errors import (
-    ConversionError,
-    as_eager_would,
-    built_once,
-    raised_at,
-    raised_by_tensorflow,
-    rejected,
-    too_deep,
-)
+from ..base.diagnosis import as_eager_would, raised_by_tensorflow
+from ..base.errors import ConversionError, built_once, rejected, too_deep
 from ..base.interpreter import signal_handlers
 from ..base.jumps import Break, Continue, Jump, Unwind
-from ..base.values import DEAD, Choice, Selector, Weak, holds, map_options, narrowed, options_of
+from ..base.locations import raised_at
+from ..base.values import DEAD, Choice, Selector, StagedScalar, holds, map_options, narrowed, options_of
 from ..graphs import subgraphs
-from ..state.lessons import Retrace
+from ..state.hints import Retrace
 from ..state.slots import Position, Slot
 from ..state.tracer import Tracer, active
 from . import checks
@@ -41,7 +35,7 @@ _REJECTIONS = (TypeError, ValueError, AttributeError, RuntimeError, LookupError,
 Outcome = tuple[Any, Any]
 
 
-def attempt(function: Callable[[], Any], variables: Variables = NO_VARIABLES, catches: Any = None) -> Outcome:
+def run_block(function: Callable[[], Any], variables: Variables = NO_VARIABLES, catches: Any = None) -> Outcome:
     """Run `function` as a block."""
     tracer = active()
     block = Block([function], variables)
@@ -102,11 +96,11 @@ def abandon_regions(block: Block) -> None:
         block.regions.pop().abandon()
 
 
-def is_none(value: Any) -> bool:
+def is_none(value: object) -> bool:
     return value is None
 
 
-def resume(jump: Any) -> None:
+def resume(jump: object) -> None:
     """Go on from a block that ended with `jump`."""
     jump = narrowed(jump)
     if jump is None:
@@ -115,28 +109,31 @@ def resume(jump: Any) -> None:
         raise Unwind(jump) if jump is DEAD or type(jump) is Choice else jump
     tracer = active()
     jumped = holds(jump, lambda option: option is not None)
-    assert isinstance(jumped, Weak)
+    assert isinstance(jumped, StagedScalar)
     region = Branch(tracer, jumped, tracer.blocks[-1].variables)
     region.switch((jump.keeping(lambda option: option is not None), DEAD))
     tracer.blocks[-1].regions.append(region)
 
 
 def branch(
-    condition: bool | Weak, then: Callable[[], Any], otherwise: Callable[[], Any], variables: Variables = NO_VARIABLES
+    condition: bool | StagedScalar,
+    then: Callable[[], Any],
+    otherwise: Callable[[], Any],
+    variables: Variables = NO_VARIABLES,
 ) -> Any:
     """`then() if condition else otherwise()`."""
-    if not isinstance(condition, Weak):
+    if not isinstance(condition, StagedScalar):
         return then() if condition else otherwise()
     tracer = active()
     enclosing = tracer.blocks[-1]
     staged = Branch(tracer, condition, variables, [then, otherwise])
     try:
-        jump, value = staged.switch(attempt(then, variables), enclosing.variables)
+        jump, value = staged.switch(run_block(then, variables), enclosing.variables)
         if jump is not DEAD and not any(map(is_none, options_of(jump))) and type(enclosing) is not Barrier:
             # Only the second arm reaches the code that follows, so that code can join it.
             staged.outlive_statement(enclosing)
             return otherwise()
-        jump, value = staged.close(attempt(otherwise, variables))
+        jump, value = staged.close(run_block(otherwise, variables))
     finally:
         if staged not in enclosing.regions:
             staged.abandon()
@@ -167,7 +164,7 @@ def checked_arm(arm: Callable[[], Any]) -> Callable[[], Any]:
     return run
 
 
-def distribute(value: Any, function: Callable[[Any], Any], variables: Variables = NO_VARIABLES) -> Any:
+def distribute(value: object, function: Callable[[Any], Any], variables: Variables = NO_VARIABLES) -> Any:
     """Apply `function` to whichever option `value` turns out to be."""
     if type(value) is not Choice:
         return function(value)
@@ -176,28 +173,28 @@ def distribute(value: Any, function: Callable[[Any], Any], variables: Variables 
     return branch(is_first, lambda: function(first), lambda: distribute(value, function, variables), variables)
 
 
-def raise_if(condition: bool | Weak, error: Callable[[], BaseException]) -> None:
+def raise_if(condition: bool | StagedScalar, error: Callable[[], BaseException]) -> None:
     """Raise `error()` where `condition` holds. `error` must build no ops that could fail."""
 
     def fail() -> None:
         raise error()
 
-    if isinstance(condition, Weak) and _can_fail_at_once(active(), exception := error()):
+    if isinstance(condition, StagedScalar) and _can_fail_at_once(active(), exception := error()):
         checks.fail_unless(negation(condition).tensor, exception)
     else:
         branch(condition, fail, lambda: None)
 
 
-def negation(condition: Weak) -> Weak:
+def negation(condition: StagedScalar) -> StagedScalar:
     source = condition.tensor.op
-    result = Weak(source.inputs[0] if source.type == "LogicalNot" else tf.logical_not(condition.tensor), bool)
+    result = StagedScalar(source.inputs[0] if source.type == "LogicalNot" else tf.logical_not(condition.tensor), bool)
     if condition.implies:
         selector, passing, failing = condition.implies
         result.implies = selector, failing, passing
     return result
 
 
-def is_exception(jump: Any) -> bool:
+def is_exception(jump: object) -> bool:
     return isinstance(jump, BaseException) and not isinstance(jump, Jump)
 
 
@@ -211,7 +208,7 @@ def _can_fail_at_once(tracer: Tracer, error: BaseException) -> bool:
     return not tracer.is_ours or (not tracer.changed_outside() and checks.fits_in_check(error))
 
 
-def fail_at_once(jump: Any) -> Any:
+def fail_at_once(jump: object) -> Any:
     """Turn the exceptions among the options of `jump` into checks, and return the other options."""
     for error in filter(is_exception, options_of(jump)):
         checks.fail_unless(tf.convert_to_tensor(holds(jump, lambda option: option is not error)), error)  # noqa: B023
@@ -269,7 +266,9 @@ class _Arm:
 class Branch:
     """An `If` in the making: its first arm is open until `switch`, and its second until `close`."""
 
-    def __init__(self, tracer: Tracer, condition: Weak, variables: Variables, roots: list[Any] | None = None) -> None:
+    def __init__(
+        self, tracer: Tracer, condition: StagedScalar, variables: Variables, roots: list[Any] | None = None
+    ) -> None:
         if len(tracer.journals) > MAX_DEPTH:
             raise too_deep()
         self._tracer, self._condition, self._variables, self._roots = tracer, condition, variables, roots or []

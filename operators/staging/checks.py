@@ -6,14 +6,16 @@ import itertools
 import os
 import re
 import traceback
-from typing import Any
 
 import tensorflow as tf
 
-from ..base.errors import ConversionError, raised_at, with_traceback_at
+from ..base.errors import ConversionError
 from ..base.libraries import is_users_frame
+from ..base.locations import raised_at
+from ..base.predicates import has_graph_tensors
 from ..base.tf_private import Operation, Tensor
-from ..base.values import Weak, has_graph_tensors
+from ..base.tracebacks import with_traceback_at
+from ..base.values import StagedScalar
 from ..state import structures
 from ..state.tracer import current
 
@@ -29,7 +31,7 @@ class Failure:
     children: tuple
     #: It stands for a `raise` or an `assert` that the user wrote.
     is_users: bool
-    check: Operation = None
+    check: Operation | None = None
     step: int | None = None
 
     @property
@@ -41,15 +43,15 @@ class Failure:
         return structures.assemble(self.kind, children)
 
 
-def is_constant(value: Any) -> bool:
+def is_constant(value: object) -> bool:
     if parts := structures.split(value):
         return all(map(is_constant, parts[1]))
     return not has_graph_tensors(value)
 
 
-def _staged_message(error: BaseException) -> Weak | None:
+def _staged_message(error: BaseException) -> StagedScalar | None:
     last = error.args[-1] if error.args else None
-    return last if type(last) is Weak and last.kind is str else None
+    return last if type(last) is StagedScalar and last.kind is str else None
 
 
 def fits_in_check(error: BaseException) -> bool:
@@ -75,7 +77,7 @@ def fail_unless(condition: Tensor, error: BaseException) -> Operation:
     check = tf.raw_ops.Assert(condition=condition, data=data, name="check")
     if current.tracer:
         constants = tuple(child if is_constant(child) else repr(child) for child in children)
-        current.tracer.failures[tag] = Failure(kind, constants, is_users, check, current.tracer.step)
+        current.tracer.failures[tag] = Failure(kind, constants, is_users, check, current.tracer.steps.current)
     return check
 
 

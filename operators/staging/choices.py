@@ -12,14 +12,14 @@ from .branches import distribute, raise_if
 from .checks import fail_unless
 
 
-def _require_bound(value: Any) -> Any:
+def _require_bound(value: object) -> Any:
     if value is UNBOUND:
         raise NameError("a variable is used on a path that has not assigned it")
     return value
 
 
-def on_options(value: Any, function: Callable[[Any], Any]) -> Any:
-    def use(option: Any) -> Any:
+def on_options(value: object, function: Callable[[Any], Any]) -> Any:
+    def use(option: object) -> Any:
         try:
             return function(_require_bound(option))
         except ConversionError as refusal:
@@ -40,7 +40,7 @@ def on_each_option(values: Sequence[Any], function: Callable[..., Any]) -> Any:
     return on_options(values[at], lambda option: on_each_option([*values[:at], option, *values[at + 1 :]], function))
 
 
-def present(value: Any, error: Callable[[], BaseException]) -> Any:
+def present(value: object, error: Callable[[], BaseException]) -> Any:
     """`value`, on the paths where its slot is not empty."""
     raise_if(holds(value, lambda option: option is UNBOUND), error)
     return value.keeping(lambda option: option is not UNBOUND) if type(value) is Choice else value

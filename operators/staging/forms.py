@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..base import tensor_lists, tf_private
+from ..base.predicates import has_graph_tensors, identical, is_composite
 from ..base.tf_private import Tensor
 from ..base.values import (
     DEAD,
@@ -18,14 +19,11 @@ from ..base.values import (
     Choice,
     Selector,
     StagedArray,
-    Weak,
+    StagedScalar,
     choice_of,
-    has_graph_tensors,
-    identical,
-    is_composite,
     is_narrow,
     scalar_kind,
-    weak,
+    staged_scalar,
 )
 from ..state import structures
 from ..state.structures import Kind
@@ -47,6 +45,7 @@ class Form:
         if value is NOTHING:
             return self.blanks()
         if isinstance(value, Union) and self.specs:
+            assert value.index is not None
             return _select(value.index, {code: self.tensors(option) for code, option in value.options.items()})
         return self._tensors(value) if self.specs else []
 
@@ -104,10 +103,10 @@ class Scalar(Form):
         return [tf.TensorSpec([], DTYPES[self.kind])]
 
     def _tensors(self, value: Same) -> list[Tensor]:
-        return [weak(value.value).tensor]
+        return [staged_scalar(value.value).tensor]
 
     def build(self, tensors: Iterator[Tensor], built: dict) -> Any:
-        return Weak(next(tensors), self.kind, self.narrow)
+        return StagedScalar(next(tensors), self.kind, self.narrow)
 
     def _covers(self, value: Form) -> bool:
         other = widen(value)
@@ -327,13 +326,14 @@ class Array(Mutable):
     kind: Any
     size: int | None
     element_shape: tf.TensorShape
-    flow: Tensor = None
+    flow: Tensor | None = None
 
     @property
     def _specs(self) -> list[tf.TensorSpec]:
         return [HANDLE]
 
     def _tensors(self, value: Array) -> list[Tensor]:
+        assert value.flow is not None
         return [value.flow]
 
     def blanks(self) -> list[Tensor]:
@@ -353,7 +353,7 @@ class Union(Form):
     """One of several forms. In a snapshot, `index` says which."""
 
     options: dict[int, Form]
-    index: Tensor = None
+    index: Tensor | None = None
 
     @property
     def specs(self) -> list[tf.TensorSpec]:

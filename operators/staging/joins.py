@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..base.errors import ConversionError, needs_value
-from ..base.values import Missing, graph_tensors
+from ..base.predicates import graph_tensors
+from ..base.values import Missing
 from ..state.structures import TUPLE
 from ..state.tracer import active
 from .forms import (
@@ -69,7 +70,7 @@ def _refreshed(form: Form) -> Form:
     return dataclasses.replace(form, children=list(map(_refreshed, form.children))) if type(form) is Struct else form
 
 
-def _told_apart(form: Form, index: Any) -> Form:
+def _told_apart(form: Form, index: object) -> Form:
     """Two choices among the same objects need not choose the same one, so their copies must not be one copy."""
     if isinstance(form, Union):
         return Union({code: _told_apart(option, index) for code, option in form.options.items()})

@@ -11,14 +11,14 @@ import tensorflow as tf
 from ..base.errors import ConversionError, too_deep
 from ..base.frame_hooks import unwatched
 from ..base.tf_private import Tensor, is_graph_array
-from ..base.values import DEAD, Weak, holds, weak
+from ..base.values import DEAD, StagedScalar, holds, staged_scalar
 from ..graphs.subgraphs import LoopGraph
 from ..state.notes import note_carries
 from ..state.slots import Computed, Contents, Flow, Slot
 from ..state.threads import has_other_threads, other_threads
 from ..state.tracer import Tracer, active, current
 from .blocks import Variables
-from .branches import MAX_DEPTH, attempt, branch
+from .branches import MAX_DEPTH, branch, run_block
 from .forms import NOTHING, Form, Struct, Union, snapshot, widen
 from .joins import describe, is_numpy, is_string, join, join_all, seen_outside
 from .memory import Memory
@@ -32,9 +32,9 @@ MAX_TRACES = 64
 
 def set_loop_options(
     parallel_iterations: int | None = None,
-    swap_memory: Any = None,
-    maximum_iterations: Any = None,
-    shape_invariants: Any = None,
+    swap_memory: object = None,
+    maximum_iterations: object = None,
+    shape_invariants: object = None,
 ) -> None:
     """Tune the staged loop whose body calls this. It does nothing in a loop that runs in Python.
 
@@ -46,10 +46,10 @@ def set_loop_options(
 
 
 def stage_loop(
-    go_on: bool | Weak,
+    go_on: bool | StagedScalar,
     iteration: Callable[[], tuple[Any, Any]],
     variables: Variables,
-    jump: Any,
+    jump: object,
     state: Sequence[Slot] = (),
 ) -> Any:
     """Repeat `iteration`, which returns its jump and whether to go on, while `go_on` holds. Return the last jump.
@@ -65,7 +65,7 @@ def stage_loop(
     for _ in range(MAX_TRACES):
         if loop.trace():
             _check_flags(tracer)
-            return loop.emit(weak(go_on).tensor, jump)
+            return loop.emit(staged_scalar(go_on).tensor, jump)
     slot, form = loop.forms.popitem()
     raise _unstable(tracer.path(slot), form)
 
@@ -121,7 +121,7 @@ class _Loop:
             self._entry[slot] = slot_snapshot(slot)
         return seen_outside(self._entry[slot], lambda value: True, lambda tensor: False)
 
-    def _carry(self, slot: Slot, form: Form, key: Any = None) -> None:
+    def _carry(self, slot: Slot, form: Form, key: object = None) -> None:
         remembered = self._memory.forms.get(key or slot.name or slot)
         self.forms[slot] = join(form, remembered, self._tracer.path(slot)) if remembered else form
 
@@ -139,7 +139,7 @@ class _Loop:
             built: dict = {}
             for slot, form in self.forms.items():
                 tracer.merge(slot, form.build(iter(inputs[slot]), built))
-            raised, result = attempt(self._iteration, dataclasses.replace(self._variables, dead=[]))
+            raised, result = run_block(self._iteration, dataclasses.replace(self._variables, dead=[]))
             jump, go_on = _settle(raised, result)
             self._go_on = self._within_limit(go_on)
         finally:
@@ -172,13 +172,13 @@ class _Loop:
             del (tracer.notes or [])[notes_before:]
         return held
 
-    def _within_limit(self, go_on: Any) -> Tensor:
-        condition = weak(go_on).tensor
+    def _within_limit(self, go_on: object) -> Tensor:
+        condition = staged_scalar(go_on).tensor
         if (limit := self._memory.maximum_iterations) is None:
             return condition
         return tf.logical_and(condition, self._body.counter + 1 < tf.cast(limit, tf.int32))
 
-    def emit(self, go_on: Tensor, initial_jump: Any) -> Any:
+    def emit(self, go_on: Tensor, initial_jump: object) -> Any:
         tracer, body = self._tracer, self._body
         # The body never reads the jump, so it can become a loop variable after the fact.
         before = snapshot(initial_jump)
@@ -211,7 +211,7 @@ class _Loop:
             self._memory.forms[(names[id(slot.owner)], Contents) if is_named_list else slot.name or slot] = form
 
 
-def _settle(raised: Any, result: Any) -> tuple[Any, Any]:
+def _settle(raised: object, result: Any) -> tuple[Any, Any]:
     """Fold a jump out of the loop's own test into the iteration's result."""
     if raised is None:
         return result

@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from ..base.predicates import has_graph_tensors
 from ..base.tf_private import Tensor, default_graph
-from ..base.values import UNBOUND, has_graph_tensors, scalar_kind
+from ..base.values import UNBOUND, scalar_kind
 from .forms import Form, Same, Struct, Union
 from .joins import seen_outside
 from .rows import Sequential
@@ -20,7 +21,7 @@ class Memory:
     parallel_iterations: int = 10
     maximum_iterations: Any = None
 
-    def recall(self, site: Any) -> Memory:
+    def recall(self, site: object) -> Memory:
         memories = self.inner.setdefault(site, [])
         visit = self.visits[site] = self.visits.get(site, -1) + 1
         if visit == len(memories):

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..base import tf_private
-from ..base.errors import ConversionError, Location, uninterrupted
+from ..base.errors import ConversionError, uninterrupted
 from ..base.interpreter import compiler_settings
-from ..base.values import identical
-from ..state.slots import Contents, Slot
 from ..state.tracer import Tracer, current
 from ..state.write_buffer import buffering
 from .blocks import Barrier, Block
-from .transactions import Transaction, is_blank
+from .carried_state import _filled, carried_state, check_frozen, is_carried
+from .transactions import Transaction
 
 #: The tracer that began each graph which is being built, in any thread.
 _OWNERS: dict[int, Tracer] = {}
@@ -31,7 +30,7 @@ def tracing(tracer: Tracer) -> Iterator[Tracer]:
     """Make `tracer` this thread's, for the default graph."""
 
     def record(create: Any, **keywords: Any) -> Any:
-        tracer.variables_created.append(variable := create(**keywords))
+        tracer.created.variables.append(variable := create(**keywords))
         return variable
 
     previous, buffer = current.tracer, buffering.buffer
@@ -76,7 +75,7 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
             built |= {
                 id(slot.owner)
                 for slot in tracer.changed_outside()
-                if type(slot.owner) is set and tracer.variables_created
+                if type(slot.owner) is set and tracer.created.variables
             }
             for slot in tracer.changed_outside():
                 # A build that happens once may also rewrite its object's settings.
@@ -132,38 +131,3 @@ def changing_nothing(tracer: Tracer, roots: list[Any]) -> Iterator[None]:
             tracer.path(slot),
             tracer.written.get(slot),
         )
-
-
-def is_carried(tracer: Tracer, slot: Slot) -> bool:
-    """Whether the next call would read what this one wrote, and so do something else."""
-    if slot not in tracer.reads:
-        return False
-    old, new = tracer.reads[slot], slot.get()
-    if type(slot) is Contents:
-        return len(new) <= len(old) and not slot.same(old, new)
-    return not (is_blank(old) or identical(old, new))
-
-
-def _filled(tracer: Tracer) -> list[Slot]:
-    empty = (slot for slot in tracer.changed_outside() if slot in tracer.reads and is_blank(tracer.reads[slot]))
-    return [slot for slot in empty if not is_blank(slot.get())]
-
-
-def initialises(tracer: Tracer) -> bool:
-    """Whether the call fills a slot that it found empty, so that the next call takes another path."""
-    return bool(tracer.variables_created or _filled(tracer))
-
-
-def check_frozen(tracer: Tracer) -> None:
-    if tracer.frozen and not initialises(tracer):
-        raise tracer.frozen
-
-
-def carried_state(path: str, location: Location | None) -> ConversionError:
-    return ConversionError(
-        f"`{path}` is Python state that each call passes on to the next, but this graph will run without Python.",
-        "carried-state",
-        "keep it in a `tf.Variable`, or pass it in and return it.",
-        path,
-        location,
-    )

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from ..base import tensor_lists
 from ..base.tf_private import Tensor
-from ..base.values import Rows
+from ..base.values import StagedItems
 from ..state import structures
 from ..state.structures import Kind
 from .forms import HANDLE, INDEX, NOTHING, Form, Mutable, Same, Struct, snapshot
@@ -34,7 +34,7 @@ class Sequential(Mutable):
         return self._tensors(Struct(self.kind, ())) if self.specs else []
 
     def _build(self, tensors: Iterator[Tensor], built: dict) -> Any:
-        rows = Rows(self.element, next(tensors), [next(tensors) for _ in self.element.specs])
+        rows = StagedItems(self.element, next(tensors), [next(tensors) for _ in self.element.specs])
         return structures.assemble(self.kind, [rows])
 
     def _covers_contents(self, value: Form) -> bool:
@@ -46,7 +46,7 @@ class Sequential(Mutable):
 
 
 def is_rows(form: Form) -> bool:
-    return isinstance(form, Same) and type(form.value) is Rows
+    return isinstance(form, Same) and type(form.value) is StagedItems
 
 
 def elements(sequence: Any) -> list[Form]:
@@ -56,14 +56,14 @@ def elements(sequence: Any) -> list[Form]:
     return [child.value.element if is_rows(child) else child for child in sequence.children]
 
 
-def pack(element: Form, items: Sequence[Any]) -> Rows:
-    """Put snapshots of a list's items, some of them `Rows` already, into one `Rows`."""
+def pack(element: Form, items: Sequence[Any]) -> StagedItems:
+    """Put snapshots of a list's items, some of them `StagedItems` already, into one `StagedItems`."""
     specs = element.specs
     if items and is_rows(items[0]) and items[0].value.element.layout == element.layout:
         length, columns, items = items[0].value.length, items[0].value.columns, items[1:]
     elif len(items) > 4 and not any(map(is_rows, items)) and all(spec.shape.is_fully_defined() for spec in specs):
         stacks = map(tf.stack, zip(*map(element.tensors, items), strict=True))
-        return Rows(element, tf.constant(len(items)), list(map(tensor_lists.from_rows, stacks)))
+        return StagedItems(element, tf.constant(len(items)), list(map(tensor_lists.from_rows, stacks)))
     else:
         length, columns = tf.constant(0), list(map(tensor_lists.empty, specs))
     for item in items:
@@ -73,16 +73,16 @@ def pack(element: Form, items: Sequence[Any]) -> Rows:
         else:
             columns = list(map(tensor_lists.push, columns, element.tensors(item)))
             length += 1
-    return Rows(element, length, columns)
+    return StagedItems(element, length, columns)
 
 
-def row(rows: Rows, position: Tensor) -> Any:
+def row(rows: StagedItems, position: Tensor) -> Any:
     pairs = zip(rows.columns, rows.element.specs, strict=True)
     return rows.element.build(iter([tensor_lists.get(column, position, spec) for column, spec in pairs]), {})
 
 
 def copy_rows(
-    element: Form, columns: list[Tensor] | None, rows: Rows, positions: Tensor, read: Any = None
+    element: Form, columns: list[Tensor] | None, rows: StagedItems, positions: Tensor, read: Any = None
 ) -> list[Tensor]:
     """Append the items of `rows` at `positions`, or what `read` gives for each, to `columns` or to new ones."""
     read = read or functools.partial(row, rows)
@@ -97,5 +97,5 @@ def copy_rows(
     return tf.while_loop(lambda at, _: at < count, step, (0, columns))[1]
 
 
-def select(rows: Rows, positions: Tensor) -> Rows:
-    return Rows(rows.element, tf.size(positions), copy_rows(rows.element, None, rows, positions))
+def select(rows: StagedItems, positions: Tensor) -> StagedItems:
+    return StagedItems(rows.element, tf.size(positions), copy_rows(rows.element, None, rows, positions))

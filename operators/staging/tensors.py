@@ -1,11 +1,9 @@
-"""Turns Python values, weak or not, into tensors as eager execution would."""
-
-from typing import Any
+"""Turns Python values, staged or not, into tensors as eager execution would."""
 
 import tensorflow as tf
 
 from ..base.tf_private import Tensor
-from ..base.values import Weak, overflow, scalar_kind
+from ..base.values import StagedScalar, overflow, scalar_kind
 from .checks import fail_unless
 
 _DEFAULTS = {bool: tf.bool, int: tf.int32, float: tf.float32, str: tf.string}
@@ -20,14 +18,14 @@ def accepts(dtype: tf.DType, kind: type | None) -> bool:
     return dtype == _DEFAULTS.get(kind)  # type: ignore
 
 
-def to_tensor(value: Any, dtype: tf.DType | None = None) -> Tensor:
+def to_tensor(value: object, dtype: tf.DType | None = None) -> Tensor:
     """`dtype` is a wish: a value that cannot have it gets its default dtype."""
     kind = scalar_kind(value)
     if kind is None:
         return tf.convert_to_tensor(value, dtype_hint=dtype)
     if dtype is None or not accepts(dtype, kind):
         dtype = None
-    if type(value) is not Weak:
+    if type(value) is not StagedScalar:
         return tf.convert_to_tensor(value, dtype)
     dtype = dtype or _DEFAULTS[kind]
     if dtype == value.tensor.dtype:
@@ -42,10 +40,12 @@ def to_tensor(value: Any, dtype: tf.DType | None = None) -> Tensor:
     return result
 
 
-def _convert_weak(value: Weak, dtype: tf.DType | None = None, name: str | None = None, as_ref: bool = False) -> Tensor:
+def _convert_staged_scalar(
+    value: StagedScalar, dtype: tf.DType | None = None, name: str | None = None, as_ref: bool = False
+) -> Tensor:
     if dtype is not None and not accepts(dtype, value.kind):
         raise TypeError(f"Cannot convert a Python {value.kind.__name__} to a tensor of dtype {dtype.name}.")
     return to_tensor(value, dtype)
 
 
-tf.register_tensor_conversion_function(Weak, _convert_weak)
+tf.register_tensor_conversion_function(StagedScalar, _convert_staged_scalar)

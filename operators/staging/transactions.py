@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..base.errors import ConversionError
+from ..base.predicates import has_graph_tensors
 from ..base.tf_private import accept_changes
-from ..base.values import UNBOUND, has_graph_tensors
+from ..base.values import UNBOUND
 from ..state import heap
 from ..state.ledger import Journal, Pending
 from ..state.slots import Computed, Contents, Item, Keys, Opaque, Position, Slot, keys_last
@@ -30,7 +31,7 @@ def reachable(tracer: Tracer, roots: list[Any]) -> dict[int, Any]:
 class Transaction:
     def __init__(self, tracer: Tracer, watched: Iterable[Slot]) -> None:
         self._tracer = tracer
-        self._variables_before = len(tracer.variables_created)
+        self._variables_before = len(tracer.created.variables)
         self._outdated_before = len(tracer.identities.outdated)
         self._outdated: dict[int, Any] = {}
         self._journal: Journal = {}
@@ -90,7 +91,7 @@ class Transaction:
             slot for slot in self.changes if type(slot) is Item and not slot.name and self._journal[slot] is UNBOUND
         ]
 
-    def is_old(self, value: Any) -> bool:
+    def is_old(self, value: object) -> bool:
         """An object was there before if, with the writes taken back, the program can reach it."""
         return self._tracer.is_outside(value) or id(value) in self._reachable
 
@@ -132,11 +133,11 @@ class Transaction:
     def initialisation(self) -> list[Slot]:
         """The writes that gave an outside object its variables, and those that marked it as built."""
         tracer = self._tracer
-        created = {id(variable) for variable in tracer.variables_created[self._variables_before :]}
+        created = {id(variable) for variable in tracer.created.variables[self._variables_before :]}
         if not created:
             return []
 
-        def holds_variable(value: Any) -> bool:
+        def holds_variable(value: object) -> bool:
             return not created.isdisjoint(heap.explore([value], {}, tracer.outside))
 
         writes = [(slot, old, slot.get()) for slot, old in self._journal.items() if tracer.is_outside(slot.owner)]
@@ -145,7 +146,7 @@ class Transaction:
         return kept + [slot for slot, old, new in writes if id(slot.owner) in owners and _is_first(old, new)]
 
     def forget_variables(self) -> None:
-        del self._tracer.variables_created[self._variables_before :]
+        del self._tracer.created.variables[self._variables_before :]
 
     def keep_initialisation(self) -> None:
         tracer, kept = self._tracer, self.initialisation()
@@ -157,7 +158,7 @@ class Transaction:
             accept_changes(wrapper)
 
 
-def is_blank(value: Any) -> bool:
+def is_blank(value: object) -> bool:
     """Whether `value` is what a slot holds until it is initialised."""
     return value is None or value is UNBOUND or value is False
 
@@ -173,5 +174,5 @@ def _is_growth(slot: Slot, old: Any, new: Any) -> bool:
     return old is not new and (is_blank(old) or (isinstance(old, (list, tuple, dict)) and not old))
 
 
-def _name_of(value: Any, journal: Journal) -> str | None:
+def _name_of(value: object, journal: Journal) -> str | None:
     return next((slot.name for slot, held in journal.items() if slot.name and held is value), None)

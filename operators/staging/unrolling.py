@@ -29,7 +29,7 @@ class Unrolling:
         """How many ops the loop will have added after so many more iterations."""
         return (self._graph.version - self._ops_before) * (1 + remaining / max(self._count, 1))
 
-    def should_stop(self, remaining: float | None, running: Any) -> bool:
+    def should_stop(self, remaining: float | None, running: object) -> bool:
         """Whether the rest is better staged. Unless `running` is True, each further iteration would be a branch."""
         if remaining is None:
             return False
@@ -40,7 +40,7 @@ class Unrolling:
         if not (is_typical and self._ops(remaining) > max(_LARGE, remaining)):
             return False
         if self._count + remaining <= MAX_ITERATIONS and self._ops(remaining) <= MAX_OPS:
-            self._tracer.lessons.large.add(self._site)
+            self._tracer.hints.large.add(self._site)
         return True
 
     def step(self, guarded: bool = False) -> None:
@@ -63,7 +63,7 @@ class Unrolling:
 
     def _is_training(self) -> bool:
         """Under a tape, it is more likely the layers of one model."""
-        if self._count < 3 or could_record() or self._site in self._tracer.lessons.large or self._updates is False:
+        if self._count < 3 or could_record() or self._site in self._tracer.hints.large or self._updates is False:
             return False
         self._updates = any(
             op.type.startswith(("Assign", "ResourceApply")) for op in self._graph.get_operations()[self._ops_before :]

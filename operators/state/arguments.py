@@ -19,7 +19,7 @@ class Arguments:
         #: None until the trace depends on what the inputs hide. Then the outside tensors that they were compared with.
         self.compared: list[Tensor] | None = None
 
-    def original(self, value: Any) -> Any:
+    def original(self, value: object) -> Any:
         """What the caller passed, if `value` is an input. The trace then serves only calls that are alike in that."""
         if id(value) not in self.values:
             return value

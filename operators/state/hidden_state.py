@@ -14,9 +14,10 @@ from typing import Any
 import tensorflow as tf
 
 from ..base.libraries import is_users
+from ..base.predicates import is_composite
 from ..base.pure import is_unknown_container
 from ..base.tf_private import EagerTensor, SymbolicTensor, unwrapped
-from ..base.values import StagedArray, Weak, is_composite
+from ..base.values import StagedArray, StagedScalar
 from . import heap, keras_objects
 from .slots import AttributeNames, Listing, Referent, attribute_names, attribute_slot
 from .tracer import Tracer
@@ -26,16 +27,16 @@ _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items())
 #: The attributes in which `tf.Module` keeps its own records.
 _BOOKKEEPING = re.compile(r"_self_.*|_name|_name_scope|_scope_name|_tf_api_names.*")
 _INERT = frozenset([int, float, bool, str, type(None), EagerTensor, SymbolicTensor])
-_UNSEEN = (*heap.LEAVES, io.IOBase, Weak, StagedArray, types.FunctionType, types.MethodType)
+_UNSEEN = (*heap.LEAVES, io.IOBase, StagedScalar, StagedArray, types.FunctionType, types.MethodType)
 
 
-def read_if_view(tracer: Tracer, value: Any) -> None:
+def read_if_view(tracer: Tracer, value: object) -> None:
     """Call on a value that converted code has just loaded. A view shows a dict that the code never names."""
     if isinstance(value, _VIEWS):
         read_deeply(tracer, value)
 
 
-def _attributes(owner: Any) -> list[str]:
+def _attributes(owner: object) -> list[str]:
     """Its own, and the defaults in its class."""
     members = (entry for base in type(owner).__mro__ if is_users(base) for entry in vars(base).items())
     defaults = [name for name, value in members if not (name.startswith("_") or hasattr(type(value), "__get__"))]
@@ -43,7 +44,7 @@ def _attributes(owner: Any) -> list[str]:
     return [name for name in names if not (isinstance(owner, tf.Module) and _BOOKKEEPING.fullmatch(name))]
 
 
-def read_deeply(tracer: Tracer, value: Any, is_private: bool = False, within: tuple[int, ...] = ()) -> None:
+def read_deeply(tracer: Tracer, value: object, is_private: bool = False, within: tuple[int, ...] = ()) -> None:
     """`is_private` says that `value` is inside a library's object, where no stand-in may be put."""
     if type(value) in _INERT:
         return
@@ -87,7 +88,7 @@ def read_deeply(tracer: Tracer, value: Any, is_private: bool = False, within: tu
         read_deeply(tracer, child, is_private)
 
 
-def read_compared(tracer: Tracer, value: Any, within: tuple[int, ...] = ()) -> None:
+def read_compared(tracer: Tracer, value: object, within: tuple[int, ...] = ()) -> None:
     """`==` looks into containers and records, and at no other object's attributes."""
     if isinstance(value := unwrapped(value), (list, tuple, dict, collections.deque)) and id(value) not in within:
         tracer.read_contents(value)
@@ -97,7 +98,7 @@ def read_compared(tracer: Tracer, value: Any, within: tuple[int, ...] = ()) -> N
         read_deeply(tracer, value)
 
 
-def read_named(tracer: Tracer, value: Any, attributes: tuple[str | int, ...], seen: dict[int, Any]) -> None:
+def read_named(tracer: Tracer, value: object, attributes: tuple[str | int, ...], seen: dict[int, Any]) -> None:
     """Read all that a pattern could: items, and these attributes, where a number is a place in `__match_args__`."""
     if id(value := unwrapped(value)) in seen or isinstance(value, _UNSEEN):
         return

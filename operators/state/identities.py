@@ -3,39 +3,40 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..base.errors import ConversionError, Location, user_location
-from .lessons import Lesson
+from ..base.errors import ConversionError
+from ..base.locations import Location, user_location
+from .hints import RetraceHint
 
 
 class Identities:
     def __init__(self, paths: dict[int, str]) -> None:
         self._paths = paths
-        #: Objects that are one and the same on some paths only, and those that a write to a twin has outdated.
-        self.twins: dict[int, list[Any]] = {}
+        #: Objects that are one and the same on some paths only, and those that a write to a alias has outdated.
+        self.aliases: dict[int, list[Any]] = {}
         self.outdated: dict[int, tuple[Any, Callable[[], ConversionError]]] = {}
         #: Objects of which a staged list holds a copy, and copies taken from such a list, with the line that took them.
         self.sealed: dict[int, tuple[Any, Location | None]] = {}
 
-    def pair(self, copy: Any, sources: Iterable[Any]) -> None:
+    def pair(self, copy: object, sources: Iterable[Any]) -> None:
         for source in sources:
             if id(source) in self.sealed:
                 self.sealed[id(copy)] = copy, None
-            group = self.twins.setdefault(id(source), [source])
-            for twin in group:
-                self.twins.setdefault(id(copy), [copy]).append(twin)
-                if twin is not source:
-                    self.twins.setdefault(id(twin), [twin]).append(copy)
+            group = self.aliases.setdefault(id(source), [source])
+            for alias in group:
+                self.aliases.setdefault(id(copy), [copy]).append(alias)
+                if alias is not source:
+                    self.aliases.setdefault(id(alias), [alias]).append(copy)
             group.append(copy)
 
-    def pair_with_sealed(self, item: Any) -> None:
+    def pair_with_sealed(self, item: object) -> None:
         """`item` comes from a staged list, and so may be any of the objects that such a list holds."""
-        self.twins[id(item)] = [item, *(other for other, _ in self.sealed.values() if type(other) is type(item))]
+        self.aliases[id(item)] = [item, *(other for other, _ in self.sealed.values() if type(other) is type(item))]
 
-    def check_current(self, value: Any) -> None:
+    def check_current(self, value: object) -> None:
         if id(value) in self.outdated:
             raise self.outdated[id(value)][1]()
 
-    def will_change(self, owner: Any, changes_item: Lesson) -> None:
+    def will_change(self, owner: object, changes_item: RetraceHint) -> None:
         """`changes_item` learns the lines whose items must stay in their list."""
         self.check_current(owner)
         kind, path = type(owner).__name__, self._paths.get(id(owner))
@@ -48,7 +49,7 @@ class Identities:
                 "assign a changed copy to the list, as in `items[i] = dataclasses.replace(item, ...)`.",
                 path,
             )
-        if id(owner) not in self.twins:
+        if id(owner) not in self.aliases:
             return
         location = user_location()
 
@@ -61,6 +62,6 @@ class Identities:
                 location,
             )
 
-        for twin in self.twins[id(owner)]:
-            if twin is not owner:
-                self.outdated.setdefault(id(twin), (twin, refusal))
+        for alias in self.aliases[id(owner)]:
+            if alias is not owner:
+                self.outdated.setdefault(id(alias), (alias, refusal))

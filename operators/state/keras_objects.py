@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..base.errors import ConversionError, user_location
+from ..base.errors import ConversionError
 from ..base.libraries import is_users
+from ..base.locations import user_location
+from ..base.predicates import is_variable
 from ..base.tf_private import EagerTensor, SymbolicTensor
-from ..base.values import is_variable
 from . import heap
 from .ledger import Observation
 from .slots import Attribute, Contents
@@ -46,7 +47,7 @@ def _keras_types() -> tuple[type, ...]:
     return tuple(kinds)
 
 
-def watch(tracer: Tracer, value: Any) -> bool:
+def watch(tracer: Tracer, value: object) -> bool:
     """If `value` is a Keras object, prepare it and those in it for use in this trace, and return True."""
     if id(value) in tracer.settings:
         return True
@@ -56,14 +57,14 @@ def watch(tracer: Tracer, value: Any) -> bool:
     for member in heap.explore([value], {}, tracer.settings).values():
         if issubclass(type(member), kinds):
             tracer.settings[id(member)] = member, _settings_of(member)
-            tracer.meet(type(member))
+            tracer.note_class(type(member))
             _read_replaceable_parts(tracer, member)
             if tracer.is_ours and isinstance(losses := vars(member).get("_losses"), list):
                 tracer.cleanups.append(functools.partial(list.__setitem__, losses, slice(None), list(losses)))
     return True
 
 
-def _read_replaceable_parts(tracer: Tracer, member: Any) -> None:
+def _read_replaceable_parts(tracer: Tracer, member: object) -> None:
     """A `Sequential` can be given more layers, an optimiser a schedule, and a layer new constants or an activation."""
     attributes = vars(member)
     names = list(attributes.keys() & {"_learning_rate", "lookup_table", "_functional" * bool(attributes.get("built"))})
@@ -76,7 +77,7 @@ def _read_replaceable_parts(tracer: Tracer, member: Any) -> None:
             tracer.intercept(attributes[name])
 
 
-def _settings_of(member: Any) -> dict[str, Any]:
+def _settings_of(member: object) -> dict[str, Any]:
     return {
         name: value if name in _PARTS else _copied(value)
         for name, value in vars(member).items()
@@ -91,7 +92,7 @@ def _is_setting(value: object) -> bool:
     return type(value) in _SETTING_TYPES or isinstance(value, np.number)
 
 
-def _copied(setting: Any) -> Any:
+def _copied(setting: object) -> Any:
     if isinstance(setting, dict):
         return {key: _copied(item) for key, item in setting.items()}
     return list(map(_copied, setting)) if isinstance(setting, list) else setting

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..base.errors import Location, needs_value, user_location
+from ..base.errors import needs_value
 from ..base.libraries import is_users
+from ..base.locations import Location, user_location
 from ..base.tf_private import is_wrapper, unwrapped
 from ..base.values import LARGE_ARRAY, UNBOUND, Staged, has_unsure_keys
 from . import heap
+from .hints import RetraceHints
 from .identities import Identities
-from .lessons import Lessons
 from .slots import (
     Attribute,
     Class,
@@ -81,10 +82,10 @@ class Observation(NamedTuple):
 
 
 class Ledger(heap.Machinery):
-    def __init__(self, lessons: Lessons | None) -> None:
+    def __init__(self, hints: RetraceHints | None) -> None:
         #: We run the graph ourselves, so state is guarded and written back, and tracing can start again.
-        self.is_ours = lessons is not None
-        self.lessons = lessons or Lessons(can_retrace=False)
+        self.is_ours = hints is not None
+        self.hints = hints or RetraceHints(can_retrace=False)
 
         #: Objects that were there before the call, by id, and how the user reached some of them.
         self.outside: dict[int, Any] = {}
@@ -112,7 +113,7 @@ class Ledger(heap.Machinery):
 
     # Outside state
 
-    def enter(self, value: Any, path: str, in_part: bool = False) -> None:
+    def enter(self, value: object, path: str, in_part: bool = False) -> None:
         """Note that `value`, and all that it reaches, was there before the call.
 
         With `in_part`, the code only goes on to an item, a method or the length.
@@ -128,27 +129,27 @@ class Ledger(heap.Machinery):
             self.reads.setdefault(kind := Class(value), type(value))
             self.private.add(kind)
 
-    def _load(self, value: Any) -> None:
+    def _load(self, value: object) -> None:
         if id(value) not in self.loaded and isinstance(value, _OPERANDS):
             if id(value) in self.tails and isinstance(value, list):
-                self.lessons.read_lists.learn(id(value))
+                self.hints.read_lists.learn(id(value))
             self.loaded[id(value)] = value
             if not isinstance(value, (list, tuple, collections.deque)):
                 self.read_contents(value)
             elif not (isinstance(value, collections.deque) or _is_flat(value)):
                 for position, item in enumerate(value):
                     self.enter(item, f"{self.paths.get(id(value))}[{position}]")
-            if id(value) in self.lessons.logs:
+            if id(value) in self.hints.logs:
                 self._mark(value)
 
-    def explore(self, value: Any) -> None:
+    def explore(self, value: object) -> None:
         """As `enter`, for a value that the code has not loaded, such as a function with its cells."""
         known = len(self.outside)
         heap.explore([value], self.outside)
         for cls in set(map(type, itertools.islice(reversed(self.outside.values()), len(self.outside) - known))):
-            self.meet(cls)
+            self.note_class(cls)
 
-    def meet(self, cls: type) -> None:
+    def note_class(self, cls: type) -> None:
         """Instances of `cls` take part in the trace."""
         raise NotImplementedError
 
@@ -164,7 +165,7 @@ class Ledger(heap.Machinery):
         log.append(_EARLIER)
         self.tails[id(log)] = Contents(log, len(log))
 
-    def substitute(self, slot: Slot, stand_in: Any, path: str) -> None:
+    def substitute(self, slot: Slot, stand_in: object, path: str) -> None:
         """Put an input of the graph in an outside slot, until `restore`."""
         self.explore(slot.owner if slot.name is None else None)
         self.outside[id(slot.owner)] = slot.owner
@@ -197,7 +198,7 @@ class Ledger(heap.Machinery):
             return []
         return [value for value in self.outside.values() if is_wrapper(value) and id(unwrapped(value)) in ids]
 
-    def is_outside(self, value: Any) -> bool:
+    def is_outside(self, value: object) -> bool:
         if id(value) in self.outside or isinstance(value, types.ModuleType):
             return True
         if not isinstance(value, type):
@@ -252,19 +253,19 @@ class Ledger(heap.Machinery):
         self.private.add(fact)
         self.read(fact, in_part)
 
-    def read_length(self, container: Any) -> None:
+    def read_length(self, container: object) -> None:
         self.read_fact(Length(unwrapped(container)))
 
-    def _original(self, slot: Slot, current: Any) -> Any:
+    def _original(self, slot: Slot, current: object) -> Any:
         return next((journal[slot] for journal in self.journals if slot in journal), current)
 
-    def read_contents(self, container: Any) -> None:
+    def read_contents(self, container: object) -> None:
         """The trace depends on every item of `container`, if it is one."""
         container = unwrapped(container)
         self.identities.check_current(container)
         flush(container)
         if id(container) not in self.outside:
-            if self.lessons.logs and type(container) is list and any(item is _EARLIER for item in container):
+            if self.hints.logs and type(container) is list and any(item is _EARLIER for item in container):
                 raise needs_value("the earlier items of a list")
             return
         if isinstance(container, (list, tuple)):
@@ -280,7 +281,7 @@ class Ledger(heap.Machinery):
                 for key in container:
                     self.read(Item(container, key))
         elif id(container) in self.tails:
-            self.lessons.read_lists.learn(id(container))
+            self.hints.read_lists.learn(id(container))
         elif (slot := contents_slot(container)) and slot not in self.reads:
             if not _is_frozen(container):
                 if isinstance(container, np.ndarray):
@@ -291,7 +292,7 @@ class Ledger(heap.Machinery):
             self._read_storage(container, set())
             self.storage[id(container)] = list(itertools.islice(self.reads, known, None))
 
-    def _read_storage(self, part: Any, seen: set[int]) -> None:
+    def _read_storage(self, part: object, seen: set[int]) -> None:
         """Read what a library's container keeps its items in, but not the items themselves."""
         if id(part) in seen or not self.is_outside(part):
             return
@@ -312,7 +313,7 @@ class Ledger(heap.Machinery):
         self.private.add(slot)
         self.read(slot)
 
-    def read_whole(self, container: Any) -> None:
+    def read_whole(self, container: object) -> None:
         """As `read_contents`, for code that will take each key of a dict to be there."""
         self.read_contents(container)
         if has_unsure_keys(container) or id(container) in self.unordered:
@@ -326,7 +327,7 @@ class Ledger(heap.Machinery):
     def appended_slot(self, items: list | collections.deque) -> Slot:
         """A log that only grows need not be guarded, or every call would be traced anew."""
         whole = Contents(items)
-        is_read = whole in self.reads or id(items) in self.lessons.read_lists
+        is_read = whole in self.reads or id(items) in self.hints.read_lists
         if is_read or not (self.is_ours and id(items) in self.outside):
             return whole
         if id(items) in self.loaded and isinstance(items, list):
@@ -350,7 +351,7 @@ class Ledger(heap.Machinery):
 
     def will_write(self, slot: Slot) -> None:
         owner = slot.owner
-        self.identities.will_change(owner, self.lessons.changes_item)
+        self.identities.will_change(owner, self.hints.changes_item)
         if isinstance(owner, np.ndarray) and owner.base is not None:
             # A view's memory is that of the array which it was taken from.
             return (
@@ -372,11 +373,11 @@ class Ledger(heap.Machinery):
         if first != slot and (first in self.written or slot in self.written):
             raise needs_value(f"`{self.path(slot)}`, which is also `{self.path(first)}`,")
 
-    def write(self, slot: Slot, value: Any) -> None:
+    def write(self, slot: Slot, value: object) -> None:
         self.will_write(slot)
         slot.set(value)
 
-    def switch(self, slot: Computed, value: Any) -> None:
+    def switch(self, slot: Computed, value: object) -> None:
         """Set a library's switch, such as `trainable`. Staged blocks see the change, but it outlasts the trace."""
         self.journals[-1].setdefault(slot, slot.get())
         self._switched.setdefault(slot, slot.get())
@@ -391,7 +392,7 @@ class Ledger(heap.Machinery):
         self.read_contents(mapping)
         self.will_write(Keys(unwrapped(mapping)))
 
-    def merge(self, slot: Slot, value: Any) -> None:
+    def merge(self, slot: Slot, value: object) -> None:
         """Store what a staged block left in a slot, which is not a new write of the user's."""
         self.watch([slot])
         slot.set(value)
@@ -450,7 +451,7 @@ def _is_assigned_unseen(slot: Slot) -> bool:
     return type(slot) is Opaque or bool(slot.name)
 
 
-def _wraps_plain_containers(value: Any) -> bool:
+def _wraps_plain_containers(value: object) -> bool:
     """Like `UserList`, `ChainMap` and `WeakSet`, which are written in Python but not converted."""
     if isinstance(value, Staged) or not (isinstance(value, Collection) and hasattr(value, "__dict__")):
         return False

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from ..base.errors import Location, user_location
+from ..base.locations import Location, user_location
 from .tracer import Tracer
 
 

@@ -14,7 +14,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..base import tensor_lists, tf_private
-from ..base.values import UNBOUND, identical
+from ..base.predicates import identical
+from ..base.values import UNBOUND
 from .write_buffer import buffered_values
 
 
@@ -55,7 +56,7 @@ class Slot:
         values = buffered_values(self)
         return values[self] if values else self.read(self.owner, self.key)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         if not (values := buffered_values(self)):
             return self.write(self.owner, self.key, value)
         if values[self] is UNBOUND:
@@ -64,11 +65,11 @@ class Slot:
         values[self] = value
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: object, key: object) -> Any:
         raise NotImplementedError
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: object, key: object, value: object) -> None:
         raise NotImplementedError
 
     #: Whether two values that the slot held are the same.
@@ -83,14 +84,14 @@ class Cell(Slot):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: Any, key: object) -> Any:
         try:
             return owner.cell_contents
         except ValueError:
             return UNBOUND
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: Any, key: object, value: Any) -> None:
         owner.cell_contents = value
         if value is UNBOUND:
             del owner.cell_contents
@@ -219,11 +220,11 @@ class Keys(Slot):
     same = staticmethod(operator.eq)
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: Any, key: object) -> Any:
         return tuple(owner)
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: object, key: object, value: Any) -> None:
         for name in value:
             if (item := Item.read(owner, name)) is not UNBOUND:
                 Item.write(owner, name, UNBOUND)
@@ -236,7 +237,7 @@ class AttributeNames(Keys):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: object, key: object) -> Any:
         return tuple(
             name
             for name, value in vars(owner).items()
@@ -251,7 +252,7 @@ class Length(Slot):
     same = staticmethod(operator.eq)
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: Any, key: object) -> Any:
         return len(owner)
 
     def path(self, owner: str) -> str:
@@ -288,7 +289,7 @@ class Class(Slot):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: object, key: object) -> Any:
         return type(owner)
 
     def path(self, owner: str) -> str:
@@ -314,14 +315,14 @@ class ContextValue(Slot):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: Any, key: object) -> Any:
         try:
             return owner.get()
         except LookupError:
             return UNBOUND
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: Any, key: object, value: Any) -> None:
         if value is not UNBOUND:
             owner.set(value)
 
@@ -333,7 +334,7 @@ class Referent(Slot):
     holds_one_value = True
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: Any, key: object) -> Any:
         return owner()
 
     def path(self, owner: str) -> str:
@@ -346,7 +347,7 @@ class Cached(Referent):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: object, key: object) -> Any:
         for held in gc.get_referents(owner):
             for result in itertools.chain([held], held.values()) if type(held) is dict else (held,):
                 if id(result) == key:
@@ -360,13 +361,13 @@ class Opaque(Slot):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: Any, key: object) -> Any:
         if isinstance(owner, np.ndarray):
             return owner.shape, owner.dtype, owner.tobytes()
         return frozenset(owner) if isinstance(owner, set) else owner[:]
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: Any, key: object, value: Any) -> None:
         if isinstance(owner, set):
             owner.clear()
             owner.update(value)
@@ -384,11 +385,11 @@ class Position(Slot):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: object, key: object) -> Any:
         return None
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: object, key: object, value: object) -> None:
         pass
 
     #: It has always changed.
@@ -401,11 +402,11 @@ class Flow(Slot):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: object, key: object) -> Any:
         return tf_private.flow_of(owner)
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: Any, key: object, value: Any) -> None:
         tensor_lists.fill_array(owner, value)
 
 
@@ -419,7 +420,7 @@ def class_member(cls: type, name: str) -> Any:
     return next((base.__dict__[name] for base in cls.__mro__ if name in base.__dict__), UNBOUND)
 
 
-def attribute_slot(owner: Any, name: str) -> Attribute | None:
+def attribute_slot(owner: object, name: str) -> Attribute | None:
     default = class_member(type(owner), name)
     if isinstance(default, types.MemberDescriptorType):
         return Member(owner, name)
@@ -430,13 +431,13 @@ def attribute_slot(owner: Any, name: str) -> Attribute | None:
     return Shadowing(owner, name) if shadows else own
 
 
-def attribute_names(owner: Any) -> list[str]:
+def attribute_names(owner: object) -> list[str]:
     members = (entry for base in type(owner).__mro__ if "__slots__" in vars(base) for entry in vars(base).items())
     declared = [name for name, member in members if type(member) is types.MemberDescriptorType]
     return [*(name for name in declared if hasattr(owner, name)), *getattr(owner, "__dict__", ())]
 
 
-def contents_slot(container: Any) -> Slot | None:
+def contents_slot(container: object) -> Slot | None:
     if isinstance(container, (list, collections.deque)):
         return Contents(container)
     if isinstance(container, (set, bytearray, array.array)) or (
@@ -458,6 +459,6 @@ def variables_of(function: Any) -> list[Slot]:
     return cells_of(function) + [Item(function.__globals__, name, name) for name in function.__code__.co_names]
 
 
-def box(value: Any) -> Slot:
+def box(value: object) -> Slot:
     """A new slot, for an operator's own state."""
     return Cell(types.CellType(value), None, "")

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from ..base import tf_private
-from ..base.errors import Location, raised_at, with_traceback_at
 from ..base.jumps import Escape, Jump
 from ..base.libraries import is_library
-from ..base.values import UNBOUND, Compound, Staged, has_graph_tensors, is_composite, is_symbolic, is_tensor
+from ..base.locations import Location, raised_at
+from ..base.predicates import has_graph_tensors, is_composite, is_symbolic, is_tensor
+from ..base.tracebacks import with_traceback_at
+from ..base.values import UNBOUND, Compound, Staged
 from .slots import attribute_names
 from .write_buffer import flush
 
@@ -52,13 +54,13 @@ class AttributeName:
 TUPLE, LIST = Kind(tuple, tuple), Kind(list, list)
 
 
-def is_record(value: Any) -> bool:
+def is_record(value: object) -> bool:
     """Whether `value` is an object that is meant as mere data."""
     cls = type(value)
     return dataclasses.is_dataclass(cls) or hasattr(cls, "__attrs_attrs__") or issubclass(cls, collections.UserDict)
 
 
-def split(value: Any, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None:
+def split(value: object, objects: bool = True) -> tuple[Kind, Sequence[Any]] | None:
     """`objects` says whether instances of the user's classes count, beside records."""
     value = tf_private.unwrapped(value)
     cls = type(value)
@@ -148,7 +150,9 @@ def assemble(kind: Kind, children: Sequence[Any]) -> Any:
     return value
 
 
-def map_leaves(function: Callable[[Any], Any], value: Any, is_leaf: Callable[[Any], bool] = lambda value: False) -> Any:
+def map_leaves(
+    function: Callable[[Any], Any], value: object, is_leaf: Callable[[Any], bool] = lambda value: False
+) -> Any:
     """Rebuilds only the containers and records in which something changed."""
     parts = not is_leaf(value) and split(value, objects=False)
     if not parts:
@@ -158,14 +162,14 @@ def map_leaves(function: Callable[[Any], Any], value: Any, is_leaf: Callable[[An
     return value if all(map(operator.is_, replaced, children)) else assemble(kind, replaced)
 
 
-def is_staged(value: Any) -> bool:
+def is_staged(value: object) -> bool:
     if isinstance(value, Staged) or is_symbolic(value):
         return True
     parts = split(value, objects=False)
     return any(map(is_staged, parts[1])) if parts else has_graph_tensors(value)
 
 
-def compares_in_graph(value: Any) -> bool:
+def compares_in_graph(value: object) -> bool:
     """Even eager tensors do, while a graph is being built; and so may the methods of the user's objects."""
     parts = split(value, objects=False)
     if parts and parts[0].base is not object:

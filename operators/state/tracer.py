@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from ..base.errors import ConversionError, Location, frozen, user_location
+from ..base.errors import ConversionError, frozen
 from ..base.frame_hooks import unwatched
 from ..base.libraries import is_converted_code, is_generated, is_installed, is_marked, is_users
+from ..base.locations import Location, user_location
 from ..base.prelude import UnsureDict, drawn
 from ..base.pure import is_unknown_container
-from ..base.tf_private import Graph, Operation, default_graph, random_seeding, summary_settings
+from ..base.tf_private import Graph, default_graph
 from ..base.values import LARGE_ARRAY, UNBOUND, has_unsure_keys
 from . import interception
 from .arguments import Arguments
+from .hints import RetraceHints
 from .ledger import Ledger
-from .lessons import Lessons
+from .records import Created, Seeds, Steps, Summaries, Tapes
 from .slots import Attribute, Position, Slot
 from .threads import STATE_LOCK, Reach, other_threads
 from .write_buffer import WriteBuffer, buffering, flush
@@ -36,8 +38,8 @@ _OFTEN_UNSEEN = frozenset(
 
 
 class Tracer(Ledger):
-    def __init__(self, graph: Graph, lessons: Lessons | None = None) -> None:
-        super().__init__(lessons)
+    def __init__(self, graph: Graph, hints: RetraceHints | None = None) -> None:
+        super().__init__(hints)
         self.graph = graph
         self.arguments = Arguments()
         #: The ids of the variables that the trace has told apart from others.
@@ -55,10 +57,6 @@ class Tracer(Ledger):
         self._exposed: Reach | None = None
         #: What the watcher has raised, until it is handled.
         self.stopped_by: BaseException | None = None
-        #: In a region, the step that is being traced, and how many slots and ops there were when each began.
-        self.step: int | None = None
-        self.reads_before: dict[int, int] = {}
-        self.ops_before: dict[int, int] = {}
         #: Held until the trace ends. Dropping one enters its frame, which would look like a call of unconverted code.
         self.unused_generators: list[object] = []
         # What is open now.
@@ -67,8 +65,6 @@ class Tracer(Ledger):
         self.loops: list[Any] = []
         #: An interrupt may keep their own code from closing these.
         self.subgraphs: dict[Any, None] = {}
-        #: The graph in which each gradient tape last began to record.
-        self.tapes: dict[Any, Graph] = {}
         self.cleanups: list[Callable[[], None]] = []
         self.held = contextlib.ExitStack()
         self._classes: set[type] = set()
@@ -82,30 +78,18 @@ class Tracer(Ledger):
         self.frozen: ConversionError | None = None
         #: How often Python's iterators have moved on, which no rollback takes back.
         self.advances = 0
-        #: Python's random generators that the call has seeded, by id.
-        self.seeded: dict[int, object] = {}
-        #: TensorFlow's seeding when the trace began, and the graph's version when the call set each seed.
-        self.seeding = random_seeding()
-        self.seeds: dict[Any, int] = {}
 
-        #: The default summary writer and its settings when the trace began, and whether the trace depends on them.
-        self.summary_settings, self.uses_summaries = summary_settings(), False
-        self.variables_created: list[Any] = []
-        #: The step and the line that created the last of them.
-        self.created_at: tuple[int | None, Location] | None = None
-        #: One of them began, in a staged block, with a value that is not known. That will do only if it is local.
-        self.has_guessed = False
+        self.seeds, self.summaries, self.tapes = Seeds(), Summaries(), Tapes()
+        self.steps, self.created = Steps(), Created()
         #: Keras objects that the trace used, each with its settings at that time.
         self.settings: dict[int, tuple[Any, dict[str, Any]]] = {}
-        #: The selectors of gradients that are None on some paths.
-        self.gradient_selectors: set[Any] = set()
         #: Lists of run-time length that have been stacked, by the id of the tensor.
         self.stacks: dict[int, Any] = {}
         #: The text for each stream that kernels cannot print to.
         self.deferred: dict[Any, list] = {}
         self.notes: list[Any] | None = None
 
-    def meet(self, cls: type) -> None:
+    def note_class(self, cls: type) -> None:
         """Python may call the class's special methods."""
         if cls.__module__ == "decimal":
             self.observe("the decimal context", _decimal_settings)
@@ -133,18 +117,13 @@ class Tracer(Ledger):
         finally:
             self.is_trusting = saved
 
-    def step_at(self, op: Operation) -> int | None:
-        """The step of the region that added `op` to the graph."""
-        position = self.graph.get_operations().index(op)
-        return next((step for step, start in reversed(self.ops_before.items()) if start <= position), None)
-
     def is_in_staged_block(self) -> bool:
         # The first two journals are the trace's own.
         return len(self.journals) > 2
 
     def is_in_library_code(self) -> bool:
         """Such code gets a graph's answers, except in a region, where the Python around it would act on them."""
-        return self.step is None and is_installed(user_location().filename)
+        return self.steps.current is None and is_installed(user_location().filename)
 
     def is_in_branch(self) -> bool:
         return any(subgraph.role in ("true", "false") for subgraph in self.subgraphs)
@@ -161,7 +140,7 @@ class Tracer(Ledger):
         self.advances += 1
         self.watch([Position(iterator)])
 
-    def read_contents(self, container: Any) -> None:
+    def read_contents(self, container: object) -> None:
         if self.is_closed and is_unknown_container(container) and not self.is_trusting:
             raise ConversionError(
                 f"A graph cannot tell when the items of a {type(container).__name__} change.",
@@ -211,15 +190,11 @@ class Tracer(Ledger):
         graphs = (getattr(block, "graph", None) for block in self.blocks)
         return self.is_ours and all(graph is None or graph is default_graph() for graph in graphs)
 
-    def is_tape_outside(self, tape: Any) -> bool:
-        """Whether it began to record before the innermost staged block did."""
-        return self.tapes.get(tape, default_graph()) is not default_graph()
-
     def roots(self) -> list[Any]:
         """What the open blocks can reach directly."""
         return [root for block in self.blocks for root in block.roots]
 
-    def call(self, function: Any) -> Any:
+    def call(self, function: object) -> Any:
         """What to call in place of `function`, as the running function would."""
         return self.scopes[-1].call(function)
 
@@ -229,7 +204,7 @@ class Tracer(Ledger):
             if self.read(Attribute(base, name)) is not UNBOUND:
                 return
 
-    def special_method(self, value: Any, name: str) -> Any:
+    def special_method(self, value: object, name: str) -> Any:
         """The converted method to call in place of Python's own, if the user's class or the prelude has one."""
         method = getattr(type(value), name, None)
         if id(value) in self.outside and is_users(type(value)):
@@ -245,7 +220,7 @@ class Tracer(Ledger):
             return self.call(types.MethodType(vars(UnsureDict)[name], value))
         return None
 
-    def iterable(self, source: Any) -> Any:
+    def iterable(self, source: object) -> Any:
         method = self.special_method(source, "__iter__")
         source = method() if method else source
         advance = self.special_method(source, "__next__")

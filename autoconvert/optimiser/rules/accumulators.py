@@ -1,7 +1,5 @@
 """Rules for the lists in which a loop keeps a value from each iteration for its gradient."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
@@ -9,7 +7,7 @@ from ...operators.base.tf_private import Operation, Tensor
 from ...operators.graphs.ordering import LOOPS, source
 from ..emitter import Emitter, rule
 from ..program import all_operations, bodies, has_effect, is_invariant, names
-from ..values import Buffer, Cell, Repeated, dense, is_known
+from ..values import Buffer, Cell, Outputs, Repeated, Value, dense, is_known
 
 #: A list gets room for the loop's limit if that takes no more than this.
 _MOST_BYTES = 2**25
@@ -38,7 +36,7 @@ def _never_changes(loop: Operation, item: Tensor) -> bool:
 
 
 @rule("EmptyTensorList")
-def accumulator(emitter: Emitter, op: Operation, shape: Any, limit: Any) -> Any:
+def accumulator(emitter: Emitter, op: Operation, shape: Value, limit: Value) -> Outputs:
     dtype = op.get_attr("element_dtype")
     if dtype == tf.variant or not (found := _accumulation(op)) or not is_known(limit):
         return NotImplemented
@@ -55,7 +53,7 @@ def accumulator(emitter: Emitter, op: Operation, shape: Any, limit: Any) -> Any:
 
 
 @rule("TensorListPushBack")
-def push(emitter: Emitter, op: Operation, items: Any, item: Any) -> Any:
+def push(emitter: Emitter, op: Operation, items: Value, item: Value) -> Outputs:
     if not isinstance(items, Repeated):
         return NotImplemented
     items.cell.item = item
@@ -63,7 +61,7 @@ def push(emitter: Emitter, op: Operation, items: Any, item: Any) -> Any:
 
 
 @rule("TensorListPopBack")
-def pop(emitter: Emitter, op: Operation, items: Any, shape: Any) -> Any:
+def pop(emitter: Emitter, op: Operation, items: Value, shape: Value) -> Outputs:
     if not isinstance(items, Repeated):
         return NotImplemented
     emitter.flag_if(dense(items.length) <= 0)

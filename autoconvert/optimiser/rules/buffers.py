@@ -10,10 +10,10 @@ from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation, Tensor
 from ..emitter import Emitter, rule
 from ..table import outside
-from ..values import Buffer, Option, Padded, Unsupported, dense, grown, int32, is_known, known
+from ..values import Buffer, Option, Outputs, Padded, Unsupported, Value, dense, grown, int32, is_known, known
 
 
-def _buffer(value: Any) -> Buffer:
+def _buffer(value: Value) -> Buffer:
     if not isinstance(value, Buffer):
         raise Unsupported("its list comes from outside")
     return value
@@ -29,7 +29,7 @@ def _data(buffer: Buffer, item_shape: Any) -> Tensor:
     return tf.zeros([buffer.capacity, *shape], buffer.dtype)
 
 
-def _length(value: Any) -> Any:
+def _length(value: Value) -> Any:
     return np.int32(value) if is_known(value) else value
 
 
@@ -38,26 +38,26 @@ def _write(buffer: Buffer, position: Any, item: Any, length: Any) -> Buffer:
     data = _data(buffer, np.array(item.shape.as_list(), int))
     if data.shape[1:] != item.shape:
         raise Unsupported("its list's items differ in shape")
-    data = grown(data, 0, max(buffer.capacity, position + 1 if is_known(position) else 1))
+    data = grown(data, 0, max(buffer.capacity, int(position) + 1 if is_known(position) else 1))
     updated = tf_private.dynamic_update(data, item[None], [position] + [0] * item.shape.rank)
     return Buffer(buffer.dtype, data.shape[0], length, updated)
 
 
-def _read(emitter: Emitter, buffer: Buffer, position: Any, item_shape: Any) -> Tensor:
+def _read(emitter: Emitter, buffer: Buffer, position: object, item_shape: object) -> Tensor:
     data = _data(buffer, item_shape)
     data = grown(data, 0, max(buffer.capacity, 1))
-    return emitter.block(data, [position] + [0] * (data.shape.rank - 1), [1, *data.shape[1:]])[0]
+    return emitter.fixed_slice(data, [position] + [0] * (data.shape.rank - 1), [1, *data.shape[1:]])[0]
 
 
 @rule("EmptyTensorList")
-def empty(emitter: Emitter, op: Operation, shape: Any, limit: Any) -> Any:
+def empty(emitter: Emitter, op: Operation, shape: Value, limit: Value) -> Outputs:
     if known(limit) != -1 or op.get_attr("element_dtype") == tf.variant:
         raise Unsupported("its list holds lists, or has a limit")
     return [Buffer(op.get_attr("element_dtype"), 0, 0)]
 
 
 @rule("TensorListReserve")
-def reserve(emitter: Emitter, op: Operation, shape: Any, count: Any) -> Any:
+def reserve(emitter: Emitter, op: Operation, shape: Value, count: Value) -> Outputs:
     item_bytes = op.get_attr("element_dtype").size * (np.abs(shape).prod() if is_known(shape) else 1)
     capacity = int(count) if is_known(count) else emitter.room(op, int(item_bytes))
     emitter.flag_if(outside(dense(int32(count)), capacity + 1))
@@ -65,7 +65,7 @@ def reserve(emitter: Emitter, op: Operation, shape: Any, count: Any) -> Any:
 
 
 @rule("TensorListFromTensor")
-def from_tensor(emitter: Emitter, op: Operation, value: Any, shape: Any) -> Any:
+def from_tensor(emitter: Emitter, op: Operation, value: Value, shape: Value) -> Outputs:
     if isinstance(value, Padded) and value.axis == 0:
         return [Buffer(value.data.dtype, value.capacity, value.length, value.masked(0))]
     data = dense(value)
@@ -73,18 +73,18 @@ def from_tensor(emitter: Emitter, op: Operation, value: Any, shape: Any) -> Any:
 
 
 @rule("TensorListLength")
-def length(emitter: Emitter, op: Operation, items: Any) -> Any:
+def length(emitter: Emitter, op: Operation, items: Value) -> Outputs:
     return [_length(_buffer(items).length)]
 
 
 @rule("TensorListElementShape")
-def element_shape(emitter: Emitter, op: Operation, items: Any) -> Any:
+def element_shape(emitter: Emitter, op: Operation, items: Value) -> Outputs:
     data = _buffer(items).data
     return [np.array(-1 if data is None else data.shape[1:].as_list(), op.outputs[0].dtype.as_numpy_dtype)]
 
 
 @rule("TensorListPushBack")
-def push(emitter: Emitter, op: Operation, items: Any, item: Any) -> Any:
+def push(emitter: Emitter, op: Operation, items: Value, item: Value) -> Outputs:
     buffer = _buffer(items)
     if not is_known(buffer.length):
         if not emitter.loop_depth:
@@ -95,7 +95,7 @@ def push(emitter: Emitter, op: Operation, items: Any, item: Any) -> Any:
 
 
 @rule("TensorListPopBack")
-def pop(emitter: Emitter, op: Operation, items: Any, shape: Any) -> Any:
+def pop(emitter: Emitter, op: Operation, items: Value, shape: Value) -> Outputs:
     buffer = _buffer(items)
     last = buffer.length - 1
     emitter.flag_if(dense(last) < 0)
@@ -103,13 +103,13 @@ def pop(emitter: Emitter, op: Operation, items: Any, shape: Any) -> Any:
 
 
 @rule("TensorListGetItem")
-def get_item(emitter: Emitter, op: Operation, items: Any, index: Any, shape: Any) -> Any:
+def get_item(emitter: Emitter, op: Operation, items: Any, index: Any, shape: Any) -> Outputs:
     emitter.flag_if(outside(dense(index), _buffer(items).length))
     return [_read(emitter, items, int32(index), shape)]
 
 
 @rule("TensorListSetItem")
-def set_item(emitter: Emitter, op: Operation, items: Any, index: Any, item: Any) -> Any:
+def set_item(emitter: Emitter, op: Operation, items: Value, index: Value, item: Value) -> Outputs:
     buffer, position = _buffer(items), int32(index)
     length = buffer.length
     if op.get_attr("resize_if_index_out_of_bounds"):
@@ -129,7 +129,7 @@ def set_item(emitter: Emitter, op: Operation, items: Any, index: Any, item: Any)
 
 
 @rule("AddN")
-def add(emitter: Emitter, op: Operation, *lists: Any) -> Any:
+def add(emitter: Emitter, op: Operation, *lists: Value) -> Outputs:
     """The gradient of reading an item is a list with only that item, which a loop adds to its total."""
     if op.outputs[0].dtype != tf.variant:
         return NotImplemented
@@ -155,7 +155,7 @@ def _sum(one: Tensor, other: Tensor) -> Tensor:
 
 
 @rule("TensorListStack")
-def stack(emitter: Emitter, op: Operation, items: Any, shape: Any) -> Any:
+def stack(emitter: Emitter, op: Operation, items: Value, shape: Value) -> Outputs:
     buffer = _buffer(items)
     data = _data(buffer, shape)
     if op.get_attr("num_elements") != -1:
@@ -169,7 +169,7 @@ def stack(emitter: Emitter, op: Operation, items: Any, shape: Any) -> Any:
 
 
 @rule("TensorListConcatV2")
-def concatenate(emitter: Emitter, op: Operation, items: Any, shape: Any, leading: Any) -> Any:
+def concatenate(emitter: Emitter, op: Operation, items: Value, shape: Value, leading: Value) -> Outputs:
     buffer = _buffer(items)
     data = _data(buffer, shape)
     if data.shape.rank < 2 or op.outputs[1].consumers():
@@ -180,7 +180,7 @@ def concatenate(emitter: Emitter, op: Operation, items: Any, shape: Any, leading
 
 
 @rule("ZerosLike")
-def zeros_like(emitter: Emitter, op: Operation, value: Any) -> Any:
+def zeros_like(emitter: Emitter, op: Operation, value: Value) -> Outputs:
     if isinstance(value, Buffer):
         return [dataclasses.replace(value, data=None if value.data is None else tf.zeros_like(value.data))]
     if isinstance(value, Option):
@@ -189,17 +189,17 @@ def zeros_like(emitter: Emitter, op: Operation, value: Any) -> Any:
 
 
 @rule("OptionalFromValue")
-def optional(emitter: Emitter, op: Operation, *values: Any) -> Any:
+def optional(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     return [Option(list(values))]
 
 
 @rule("OptionalNone")
-def no_optional(emitter: Emitter, op: Operation) -> Any:
+def no_optional(emitter: Emitter, op: Operation) -> Outputs:
     return [None]
 
 
 @rule("OptionalGetValue")
-def optional_value(emitter: Emitter, op: Operation, option: Any) -> Any:
+def optional_value(emitter: Emitter, op: Operation, option: Value) -> Outputs:
     if not (isinstance(option, Option) and option.values):
         raise Unsupported("its optional comes from outside")
     return option.values

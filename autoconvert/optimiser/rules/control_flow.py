@@ -14,7 +14,7 @@ from ...operators.graphs.ordering import BRANCHES, CALLS, LOOPS
 from .. import costs
 from ..costs import is_bounded
 from ..emitter import Emitter, rule
-from ..layouts import Items, Layout, is_padded, join, layout_of
+from ..layouts import Items, Layout, common_layout, is_padded, layout_of
 from ..program import (
     CONDITION,
     Program,
@@ -27,14 +27,14 @@ from ..program import (
     names,
 )
 from ..table import ALIASES, ELEMENTWISE
-from ..values import Buffer, Unsupported, dense, is_known
+from ..values import Buffer, Outputs, Unsupported, Value, dense, is_known
 from .vectorising import vectorised
 
 _SIMPLE = ELEMENTWISE | ALIASES | {"Const", "Assert"}
 
 
 @rule(*CALLS)
-def call(emitter: Emitter, op: Operation, *values: Any) -> Any:
+def call(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     (graph,) = _graphs(op, 1)
     return emitter.run(Program.of(graph), values)
 
@@ -64,7 +64,7 @@ def _is_cheap(arm: Graph) -> bool:
 
 
 @rule(*BRANCHES)
-def branch(emitter: Emitter, op: Operation, condition: Any, *values: Any) -> Any:
+def branch(emitter: Emitter, op: Operation, condition: Value, *values: Value) -> Outputs:
     arms, count = _graphs(op, 2), len(op.outputs)
     if is_known(condition) and not always_fails(arms[not condition]):
         return _arm(emitter, arms[not condition], values)[:count]
@@ -87,13 +87,13 @@ def branch(emitter: Emitter, op: Operation, condition: Any, *values: Any) -> Any
 def _selected(condition: Tensor, one: Any, other: Any) -> Any:
     if one is other or one is None or other is None:
         return other if one is None else one
-    layout = join(layout_of(one), layout_of(other))
+    layout = common_layout(layout_of(one), layout_of(other))
     pairs = zip(layout.tensors(one), layout.tensors(other), strict=True)
     return layout.build(iter([tf.where(condition, *pair) for pair in pairs]))
 
 
 def _branched(condition: Tensor, arms: list[subgraphs.Subgraph], pairs: list[Any]) -> list[Any]:
-    joined = {at: join(*map(layout_of, pair)) for at, pair in enumerate(pairs) if pair[0] is not pair[1]}
+    joined = {at: common_layout(*map(layout_of, pair)) for at, pair in enumerate(pairs) if pair[0] is not pair[1]}
     tensors = iter(subgraphs.emit_if(condition, arms, lambda arm: _tensors(joined, [pair[arm] for pair in pairs])))
     return _built(joined, [one for one, _ in pairs], tensors)
 
@@ -108,7 +108,7 @@ def _built(layouts: dict[int, Layout], values: list[Any], tensors: Iterator[Tens
 
 
 @rule(*LOOPS)
-def loop(emitter: Emitter, op: Operation, *values: Any) -> Any:
+def loop(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     cond, body = (Program.of(graph) for graph in _graphs(op, 2))
     if (outputs := vectorised(emitter, cond, body, values)) is not None:
         return outputs
@@ -157,7 +157,7 @@ def _goes_on(emitter: Emitter, op: Operation, cond: Program, values: Any) -> Any
 def _widened(emitter: Emitter, op: Operation, before: Any, after: Any, position: int, has_room: set[int]) -> Layout:
     """The layout of a loop variable. One that grows gets room once, in the outermost loop."""
     old: Any = layout_of(before)
-    new: Any = join(old, layout_of(after))
+    new: Any = common_layout(old, layout_of(after))
     if not (is_padded(new) or isinstance(new, Items)):
         return new
     if new == old:

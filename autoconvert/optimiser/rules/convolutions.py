@@ -9,13 +9,13 @@ import tensorflow as tf
 from ...operators.base.tf_private import Operation, Tensor
 from ..emitter import Emitter, rule
 from ..kernels import check_accepted
-from ..values import Unsupported, dense, known
+from ..values import Outputs, Unsupported, Value, dense, known
 
 #: Past these, the slices are too many.
 _MOST_TAPS, _LARGEST_PATCH = 25, 32
 
 
-def is_plain_image(emitter: Emitter, op: Operation, image: Any) -> bool:
+def is_plain_image(emitter: Emitter, op: Operation, image: object) -> bool:
     if not (emitter.target.is_cpu and isinstance(image, tf.Tensor) and op.get_attr("data_format") == b"NHWC"):
         return False
     return image.dtype in (tf.float32, tf.float64) and bool(image.shape.num_elements())
@@ -59,7 +59,7 @@ def _weights_by_tap(kernel: Tensor) -> list[Tensor]:
 
 
 @rule("Conv2DBackpropFilter")
-def filter_gradient(emitter: Emitter, op: Operation, image: Any, sizes: Any, gradient: Any) -> Any:
+def filter_gradient(emitter: Emitter, op: Operation, image: Any, sizes: Value, gradient: Value) -> Outputs:
     """A network's first layer has few channels, so its patches are small enough to be copied out."""
     height, width, depth, filters = kernel = known(sizes)
     if height * width * depth > _LARGEST_PATCH or not _is_simple(emitter, op, image, kernel):
@@ -73,7 +73,7 @@ def filter_gradient(emitter: Emitter, op: Operation, image: Any, sizes: Any, gra
 
 
 @rule("DepthwiseConv2dNative")
-def depthwise(emitter: Emitter, op: Operation, image: Any, kernel: Any) -> Any:
+def depthwise(emitter: Emitter, op: Operation, image: Any, kernel: Any) -> Outputs:
     kernel = dense(kernel)
     if kernel.shape[3] != 1 or not _is_simple(emitter, op, image, kernel.shape):
         return NotImplemented
@@ -84,7 +84,7 @@ def depthwise(emitter: Emitter, op: Operation, image: Any, kernel: Any) -> Any:
 
 
 @rule("DepthwiseConv2dNativeBackpropInput")
-def depthwise_input_gradient(emitter: Emitter, op: Operation, sizes: Any, kernel: Any, gradient: Any) -> Any:
+def depthwise_input_gradient(emitter: Emitter, op: Operation, sizes: Value, kernel: Any, gradient: Any) -> Outputs:
     """The same convolution, with the kernel turned round."""
     kernel, strides = dense(kernel), op.get_attr("strides")
     if kernel.shape[3] != 1 or set(strides) != {1} or not _is_simple(emitter, op, gradient, kernel.shape):
@@ -98,7 +98,7 @@ def depthwise_input_gradient(emitter: Emitter, op: Operation, sizes: Any, kernel
 
 
 @rule("DepthwiseConv2dNativeBackpropFilter")
-def depthwise_filter_gradient(emitter: Emitter, op: Operation, image: Any, sizes: Any, gradient: Any) -> Any:
+def depthwise_filter_gradient(emitter: Emitter, op: Operation, image: Any, sizes: Value, gradient: Any) -> Outputs:
     kernel = known(sizes)
     if kernel[3] != 1 or not _is_simple(emitter, op, image, kernel):
         raise Unsupported("XLA's version of it is slow")

@@ -1,7 +1,6 @@
 """Rules for ops that XLA computes by another method than TensorFlow's kernel, with errors past rounding."""
 
 import math
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -9,11 +8,11 @@ import tensorflow as tf
 from ...operators.base.tf_private import Operation
 from ..algebra import opaque, quotient
 from ..emitter import Emitter, rule
-from ..values import Padded, dense, known
+from ..values import Outputs, Padded, Value, dense, known
 
 
 @rule("Mean")
-def mean(emitter: Emitter, op: Operation, value: Any, axes: Any) -> Any:
+def mean(emitter: Emitter, op: Operation, value: Value, axes: Value) -> Outputs:
     """XLA multiplies by the reciprocal of the count, so the mean of 41 ones would not be 1."""
     dtype = op.outputs[0].dtype
     if isinstance(value, Padded) or not dtype.is_floating:
@@ -27,7 +26,7 @@ def mean(emitter: Emitter, op: Operation, value: Any, axes: Any) -> Any:
 
 
 @rule("MatrixTriangularSolve")
-def triangular_solve(emitter: Emitter, op: Operation, matrix: Any, sides: Any) -> Any:
+def triangular_solve(emitter: Emitter, op: Operation, matrix: Value, sides: Value) -> Outputs:
     """XLA multiplies by inverted blocks. That is kept if it leaves a residual as small as substitution does."""
     (solution,) = emitter.checked_copy(op, [matrix, sides])
     triangle = tf.linalg.band_part(dense(matrix), *((-1, 0) if op.get_attr("lower") else (0, -1)))

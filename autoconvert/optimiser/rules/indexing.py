@@ -10,7 +10,7 @@ from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation, Tensor
 from ..emitter import Emitter, rule
 from ..table import outside
-from ..values import Dims, Padded, Unsupported, dense, grown, int32, is_known, items_of, known, sizes_of
+from ..values import Dims, Outputs, Padded, Unsupported, Value, dense, grown, int32, is_known, items_of, known, sizes_of
 
 #: A slice of unknown length costs as much as its whole axis, so only short axes are worth it.
 _LONGEST_PADDED_SLICE = 1024
@@ -20,28 +20,28 @@ def _vector(items: list[Any], dtype: tf.DType) -> Any:
     return np.array(items, dtype.as_numpy_dtype) if all(map(is_known, items)) else Dims(items, dtype)
 
 
-def _scalar(item: Any, dtype: tf.DType) -> Any:
+def _scalar(item: object, dtype: tf.DType) -> Any:
     return np.array(item, dtype.as_numpy_dtype) if is_known(item) else tf.cast(item, dtype)
 
 
 @rule("Shape", "ShapeN")
-def shape(emitter: Emitter, op: Operation, *values: Any) -> Any:
+def shape(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     return [_vector(sizes_of(value), op.outputs[0].dtype) for value in values]
 
 
 @rule("Size", "Rank")
-def size(emitter: Emitter, op: Operation, value: Any) -> Any:
+def size(emitter: Emitter, op: Operation, value: Value) -> Outputs:
     return [_scalar(math.prod(sizes_of(value)) if op.type == "Size" else len(sizes_of(value)), op.outputs[0].dtype)]
 
 
 @rule("Pack")
-def pack(emitter: Emitter, op: Operation, *values: Any) -> Any:
+def pack(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     dtype = op.outputs[0].dtype
     return [_vector(list(values), dtype)] if dtype.is_integer and not any(map(sizes_of, values)) else NotImplemented
 
 
 @rule("Add", "AddV2", "Sub")
-def offset(emitter: Emitter, op: Operation, left: Any, right: Any) -> Any:
+def offset(emitter: Emitter, op: Operation, left: Value, right: Any) -> Outputs:
     """Remember that `i + 4` is 4 past `i`, so that `x[i : i + 4]` has a fixed length."""
     adds_constant = op.outputs[0].dtype.is_integer and isinstance(left, tf.Tensor) and is_known(right)
     if not adds_constant or sizes_of(left) or sizes_of(right):
@@ -52,7 +52,7 @@ def offset(emitter: Emitter, op: Operation, left: Any, right: Any) -> Any:
     return [result]
 
 
-def _distance(emitter: Emitter, start: Any, stop: Any) -> int:
+def _distance(emitter: Emitter, start: object, stop: object) -> int:
     """0 unless it is known."""
     if start is None or stop is None:
         return 0
@@ -125,7 +125,7 @@ def _clamped(bound: Any, length: Any) -> Any:
 
 
 @rule("StridedSlice")
-def strided_slice(emitter: Emitter, op: Operation, value: Any, *bounds: Any) -> Any:
+def strided_slice(emitter: Emitter, op: Operation, value: Value, *bounds: Value) -> Outputs:
     if all(map(is_known, bounds)) and not isinstance(value, (Padded, Dims)):
         return NotImplemented
     parts = _subscript(op, len(sizes_of(value)), *bounds)
@@ -139,20 +139,22 @@ def strided_slice(emitter: Emitter, op: Operation, value: Any, *bounds: Any) -> 
     for source_axis, _ in lengths.values():
         # A dynamic slice is moved back to fit, so there must be room for one that starts at the very end.
         data = data if is_known(starts[source_axis]) else grown(data, source_axis, 2 * data.shape[source_axis])
-    block = emitter.block(data, starts, extents)[tuple(within)]
+    block = emitter.fixed_slice(data, starts, extents)[tuple(within)]
     return [next((Padded(block, axis, length) for axis, (_, length) in lengths.items()), block)]
 
 
 @rule("StridedSliceGrad")
 def strided_slice_gradient(
-    emitter: Emitter, op: Operation, shape: Any, begin: Any, end: Any, strides: Any, gradient: Any
-) -> Any:
+    emitter: Emitter, op: Operation, shape: Value, begin: Value, end: Value, strides: Value, gradient: Value
+) -> Outputs:
     if all(map(is_known, (begin, end, strides))):
         return NotImplemented
     return [with_slice(emitter, op, tf.zeros(known(shape), op.outputs[0].dtype), begin, end, strides, gradient)]
 
 
-def with_slice(emitter: Emitter, op: Operation, whole: Tensor, begin: Any, end: Any, strides: Any, part: Any) -> Tensor:
+def with_slice(
+    emitter: Emitter, op: Operation, whole: Tensor, begin: object, end: object, strides: object, part: Any
+) -> Tensor:
     """`whole`, with `part` at the op's subscript."""
     sizes = whole.shape.as_list()
     starts, extents, within, lengths = _window(emitter, _subscript(op, len(sizes), begin, end, strides), sizes, sizes)
@@ -168,7 +170,7 @@ def with_slice(emitter: Emitter, op: Operation, whole: Tensor, begin: Any, end: 
 
 
 @rule("Slice")
-def slice_(emitter: Emitter, op: Operation, value: Any, begin: Any, sizes: Any) -> Any:
+def slice_(emitter: Emitter, op: Operation, value: Value, begin: Value, sizes: Value) -> Outputs:
     if is_known(begin):
         return NotImplemented
     data, starts = dense(value), list(map(int32, items_of(begin)))
@@ -179,4 +181,4 @@ def slice_(emitter: Emitter, op: Operation, value: Any, begin: Any, sizes: Any) 
     emitter.flag_if(
         outside(tf.stack(starts), [whole - extent + 1 for whole, extent in zip(data.shape, extents, strict=True)])
     )
-    return [emitter.block(data, starts, extents)]
+    return [emitter.fixed_slice(data, starts, extents)]

@@ -10,18 +10,18 @@ from ...operators.base.tf_private import Operation
 from ..algebra import quotient
 from ..emitter import Emitter, rule
 from ..table import CHECKS, ELEMENTWISE, PRODUCTS, REDUCTIONS, outside
-from ..values import MIXED_AXES, Padded, Unsupported, dense, grown, int32, is_known, known, sizes_of
+from ..values import MIXED_AXES, Outputs, Padded, Unsupported, Value, dense, grown, int32, is_known, known, sizes_of
 
 
 def _padded(values: Any) -> list[Padded]:
     return [value for value in values if isinstance(value, Padded)]
 
 
-def _data(value: Any) -> Any:
+def _data(value: Value) -> Any:
     return value.data if isinstance(value, Padded) else value
 
 
-def _rank(value: Any) -> int:
+def _rank(value: Value) -> int:
     return np.ndim(value) if is_known(value) else dense(_data(value)).shape.rank
 
 
@@ -35,7 +35,7 @@ def aligned(emitter: Emitter, values: list[Padded]) -> list[Padded]:
 
 
 @rule(*ELEMENTWISE, "BiasAdd")
-def elementwise(emitter: Emitter, op: Operation, *values: Any) -> Any:
+def elementwise(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     if not (padded := _padded(values)):
         return NotImplemented
     if op.type == "BiasAdd" and op.get_attr("data_format") != b"NHWC":
@@ -58,7 +58,7 @@ def elementwise(emitter: Emitter, op: Operation, *values: Any) -> Any:
 
 
 @rule("ConcatV2")
-def concatenate(emitter: Emitter, op: Operation, *values: Any) -> Any:
+def concatenate(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     *parts, axis = values
     if not (padded := _padded(parts)):
         return NotImplemented
@@ -86,7 +86,7 @@ def concatenate(emitter: Emitter, op: Operation, *values: Any) -> Any:
 
 
 @rule(*PRODUCTS)
-def product(emitter: Emitter, op: Operation, left: Any, right: Any) -> Any:
+def product(emitter: Emitter, op: Operation, left: Value, right: Value) -> Outputs:
     if not (padded := _padded([left, right])):
         return NotImplemented
     flips = [
@@ -109,7 +109,7 @@ def _lowest(dtype: tf.DType) -> Any:
 
 
 @rule("Softmax", "LogSoftmax")
-def softmax(emitter: Emitter, op: Operation, value: Any) -> Any:
+def softmax(emitter: Emitter, op: Operation, value: Value) -> Outputs:
     if not isinstance(value, Padded):
         return NotImplemented
     data = value.masked(-np.inf if value.axis == _rank(value) - 1 else 0)
@@ -117,7 +117,7 @@ def softmax(emitter: Emitter, op: Operation, value: Any) -> Any:
 
 
 @rule(*REDUCTIONS)
-def reduction(emitter: Emitter, op: Operation, value: Any, axes: Any) -> Any:
+def reduction(emitter: Emitter, op: Operation, value: Value, axes: Value) -> Outputs:
     if not isinstance(value, Padded):
         return NotImplemented
     dtype, reduced = value.data.dtype, {axis % _rank(value) for axis in np.ravel(known(axes))}
@@ -140,7 +140,7 @@ def reduction(emitter: Emitter, op: Operation, value: Any, axes: Any) -> Any:
 
 
 @rule("Transpose", "ExpandDims")
-def rearrange(emitter: Emitter, op: Operation, value: Any, argument: Any) -> Any:
+def rearrange(emitter: Emitter, op: Operation, value: Value, argument: Value) -> Outputs:
     if not isinstance(value, Padded):
         return NotImplemented
     rank, where = _rank(value), np.ravel(known(argument))
@@ -152,7 +152,7 @@ def rearrange(emitter: Emitter, op: Operation, value: Any, argument: Any) -> Any
 
 
 @rule("GatherV2")
-def gather(emitter: Emitter, op: Operation, value: Any, indices: Any, axis: Any) -> Any:
+def gather(emitter: Emitter, op: Operation, value: Any, indices: Value, axis: Any) -> Outputs:
     if not _padded([value, indices]) or op.get_attr("batch_dims"):
         return NotImplemented
     along = known(axis) % _rank(value)
@@ -168,7 +168,7 @@ def gather(emitter: Emitter, op: Operation, value: Any, indices: Any, axis: Any)
 
 
 @rule("Range")
-def range_(emitter: Emitter, op: Operation, start: Any, stop: Any, step: Any) -> Any:
+def range_(emitter: Emitter, op: Operation, start: Value, stop: Value, step: Value) -> Outputs:
     dtype = op.outputs[0].dtype
     if all(map(is_known, (start, stop, step))) or not dtype.is_integer or known(step) != 1:
         return NotImplemented

@@ -12,7 +12,7 @@ from ...operators.base.tf_private import Operation, Tensor
 from ..algebra import opaque, quotient
 from ..emitter import Emitter, rule
 from ..kernels import check_accepted
-from ..values import Padded, dense, known
+from ..values import Outputs, Padded, Value, dense, known
 from .convolutions import is_plain_image
 
 #: Past this, the slices are too many.
@@ -51,7 +51,7 @@ def _pixels(windows: Tensor) -> list[Tensor]:
 
 
 @rule("MaxPool")
-def max_pool(emitter: Emitter, op: Operation, image: Any) -> Any:
+def max_pool(emitter: Emitter, op: Operation, image: Value) -> Outputs:
     if not (window := _tiling(emitter, op, image)):
         return NotImplemented
     image = dense(image)
@@ -62,7 +62,7 @@ def max_pool(emitter: Emitter, op: Operation, image: Any) -> Any:
 
 
 @rule("MaxPoolGrad")
-def max_pool_gradient(emitter: Emitter, op: Operation, image: Any, pooled: Any, gradient: Any) -> Any:
+def max_pool_gradient(emitter: Emitter, op: Operation, image: Value, pooled: Value, gradient: Value) -> Outputs:
     """The first of the largest pixels in a window gets the gradient."""
     if not (window := _tiling(emitter, op, image)):
         return NotImplemented
@@ -83,7 +83,7 @@ def max_pool_gradient(emitter: Emitter, op: Operation, image: Any, pooled: Any, 
 
 
 @rule("AvgPool")
-def average_pool(emitter: Emitter, op: Operation, image: Any) -> Any:
+def average_pool(emitter: Emitter, op: Operation, image: Value) -> Outputs:
     if not (window := _tiling(emitter, op, image)):
         return NotImplemented
     image = dense(image)
@@ -93,7 +93,7 @@ def average_pool(emitter: Emitter, op: Operation, image: Any) -> Any:
 
 
 @rule("AvgPoolGrad")
-def average_pool_gradient(emitter: Emitter, op: Operation, sizes: Any, gradient: Any) -> Any:
+def average_pool_gradient(emitter: Emitter, op: Operation, sizes: Value, gradient: Value) -> Outputs:
     if isinstance(gradient, Padded) or not (window := _tiling(emitter, op, image := _zeros(sizes, gradient))):
         return NotImplemented
     check_accepted(op, [sizes, gradient := dense(gradient)])

@@ -12,7 +12,7 @@ from ...operators.base.tf_private import Operation, Tensor
 from ..costs import DRAW, NORMAL_DRAW
 from ..emitter import Emitter, rule
 from ..table import PHILOX
-from ..values import Unsupported, dense, is_known, known
+from ..values import Outputs, Unsupported, Value, dense, is_known, known
 from .variables import value_of
 
 #: The algorithm that `tf.random.stateless_*` asks for by default.
@@ -76,12 +76,14 @@ _MAKERS = {
 
 
 @rule(*_MAKERS, "StatelessRandomUniformIntV2")
-def draw(emitter: Emitter, op: Operation, shape: Any, key: Any, counter: Any, algorithm: Any, *bounds: Any) -> Any:
+def draw(
+    emitter: Emitter, op: Operation, shape: Any, key: Value, counter: Value, algorithm: Any, *bounds: Any
+) -> Outputs:
     sizes, dtype, state = known(shape), op.outputs[0].dtype, [dense(key), dense(counter)]
     if known(algorithm) not in (PHILOX, _AUTOMATIC) or [part.shape for part in state] != [[1], [2]]:
         raise Unsupported("its generator is not Philox")
 
-    def make(shape: Any, key: Tensor, counter: Tensor, algorithm: Any, *bounds: Tensor) -> Tensor:
+    def make(shape: object, key: Tensor, counter: Tensor, algorithm: object, *bounds: Tensor) -> Tensor:
         if not bounds:
             return tf.reshape(_MAKERS[op.type](math.prod(sizes), key, counter, dtype), sizes)
         low, high = bounds
@@ -102,14 +104,14 @@ def draw(emitter: Emitter, op: Operation, shape: Any, key: Any, counter: Any, al
 
 
 @rule("StatelessRandomGetKeyCounter")
-def key_and_counter(emitter: Emitter, op: Operation, seed: Any) -> Any:
+def key_and_counter(emitter: Emitter, op: Operation, seed: Value) -> Outputs:
     seed = dense(seed)
     _check_agrees(op, [np.full(seed.shape, -7, seed.dtype.as_numpy_dtype)], lambda seed: _scrambled(seed)[0])
     return _scrambled(seed)
 
 
 @rule("StatelessMultinomial")
-def categorical(emitter: Emitter, op: Operation, logits: Any, count: Any, seed: Any) -> Any:
+def categorical(emitter: Emitter, op: Operation, logits: Value, count: Value, seed: Value) -> Outputs:
     logits, seed, dtype = dense(logits), dense(seed), op.outputs[0].dtype
     if not emitter.target.is_cpu:
         raise Unsupported("its kernel draws by another method on this device")
@@ -124,7 +126,7 @@ def categorical(emitter: Emitter, op: Operation, logits: Any, count: Any, seed: 
 
 
 @rule("RngReadAndSkip")
-def read_and_skip(emitter: Emitter, op: Operation, handle: Any, algorithm: Any, count: Any) -> Any:
+def read_and_skip(emitter: Emitter, op: Operation, handle: Any, algorithm: Value, count: Value) -> Outputs:
     state = value_of(emitter, handle)
     if known(algorithm) != PHILOX or state.shape != [3] or state.dtype != tf.int64:
         raise Unsupported("its generator is not Philox")

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from ...operators.base.tf_private import Operation
 from ..emitter import Emitter, rule
-from ..values import ALONG_VARYING_AXIS, MIXED_AXES, Padded, Unsupported, is_known, items_of
+from ..values import ALONG_VARYING_AXIS, MIXED_AXES, Outputs, Padded, Unsupported, Value, is_known, items_of
 from .padding import aligned
 
 #: For each op, the operands that have a row for each row of its outputs.
@@ -33,7 +33,7 @@ def _zero_filled(emitter: Emitter, values: Any, positions: tuple[int, ...]) -> t
 
 
 @rule(*_BY_ROW, *_SUMS)
-def by_row(emitter: Emitter, op: Operation, *values: Any) -> Any:
+def by_row(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     if not any(isinstance(value, Padded) for value in values):
         return NotImplemented
     positions = (_BY_ROW | _SUMS)[op.type]
@@ -46,14 +46,14 @@ def by_row(emitter: Emitter, op: Operation, *values: Any) -> Any:
 
 
 @rule("Cumsum", "Cumprod")
-def running(emitter: Emitter, op: Operation, value: Any, axis: Any) -> Any:
+def running(emitter: Emitter, op: Operation, value: Value, axis: Value) -> Outputs:
     if not isinstance(value, Padded):
         return NotImplemented
     return [Padded(emitter.checked_copy(op, [value.masked(op.type == "Cumprod"), axis])[0], value.axis, value.length)]
 
 
 @rule("Squeeze")
-def squeeze(emitter: Emitter, op: Operation, value: Any) -> Any:
+def squeeze(emitter: Emitter, op: Operation, value: Value) -> Outputs:
     if not isinstance(value, Padded):
         return NotImplemented
     axes = [axis % value.data.shape.rank for axis in op.get_attr("squeeze_dims")]
@@ -65,7 +65,7 @@ def squeeze(emitter: Emitter, op: Operation, value: Any) -> Any:
 
 
 @rule("Reshape")
-def reshape(emitter: Emitter, op: Operation, value: Any, shape: Any) -> Any:
+def reshape(emitter: Emitter, op: Operation, value: Value, shape: Value) -> Outputs:
     """Real rows come first, so they still do in any shape whose first size is the one that varies."""
     if not isinstance(value, Padded):
         return NotImplemented

@@ -1,7 +1,5 @@
 """Rules for ops that XLA lacks, and that a running sum or a scatter can stand in for while they are small."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
@@ -10,14 +8,14 @@ from ..costs import SCATTER
 from ..emitter import Emitter, rule
 from ..kernels import check_accepted
 from ..table import DTYPES, outside
-from ..values import Padded, Unsupported, dense, known
+from ..values import Outputs, Padded, Unsupported, Value, dense, known
 
 #: Later ops work on as many rows as a mask could select, which only small masks make up for.
 _LARGEST_MASK = 512
 
 
 @rule("Where")
-def where(emitter: Emitter, op: Operation, mask: Any) -> Any:
+def where(emitter: Emitter, op: Operation, mask: Value) -> Outputs:
     mask = dense(mask)
     size = mask.shape.num_elements()
     if mask.dtype != tf.bool or not (mask.shape.rank and 0 < size <= _LARGEST_MASK):
@@ -30,7 +28,7 @@ def where(emitter: Emitter, op: Operation, mask: Any) -> Any:
 
 
 @rule("DenseBincount")
-def bincount(emitter: Emitter, op: Operation, values: Any, size: Any, weights: Any) -> Any:
+def bincount(emitter: Emitter, op: Operation, values: Value, size: Value, weights: Value) -> Outputs:
     values, weights = dense(values), dense(weights)
     if values.shape.rank != 1 or op.get_attr("binary_output") or weights.dtype not in DTYPES:
         raise Unsupported("it counts by rows, or only notes presence")
@@ -42,7 +40,7 @@ def bincount(emitter: Emitter, op: Operation, values: Any, size: Any, weights: A
 
 
 @rule("SparseTensorDenseMatMul")
-def product(emitter: Emitter, op: Operation, indices: Any, values: Any, shape: Any, matrix: Any) -> Any:
+def product(emitter: Emitter, op: Operation, indices: Value, values: Value, shape: Value, matrix: Value) -> Outputs:
     values, matrix, height = dense(values), dense(matrix), op.outputs[0].shape[0]
     if op.get_attr("adjoint_a") or op.get_attr("adjoint_b") or height is None:
         raise Unsupported("it is transposed, or its shape depends on values")

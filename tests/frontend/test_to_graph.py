@@ -1,13 +1,18 @@
 """`to_graph`, `to_code` and `FunctionScope`."""
 
+import argparse
 import ast
+import inspect
+import shutil
 import statistics
 import sys
+import tempfile
 
 import pytest
 import tensorflow as tf
 from oracle import c, define
 
+import autoconvert
 from autoconvert import Feature, FunctionScope, to_code, to_graph, with_function_scope
 
 
@@ -179,3 +184,9 @@ def test_python_keeps_its_meaning(name):
 def test_private_names_and_super():
     outer = define(SYNTAX)["_Outer"]()
     assert to_graph(outer.reveal)() == outer.reveal()
+
+
+@pytest.mark.parametrize("module", [argparse, shutil, tempfile])
+def test_generated_source_of_real_functions_is_python(module):
+    functions = [value for value in vars(module).values() if inspect.isfunction(value)]
+    assert functions and all(ast.parse(autoconvert.to_code(function)).body for function in functions)

@@ -207,7 +207,7 @@ def test_tracing_ends_when_a_loop_keys_a_dict_by_its_tensors():
 
 @pytest.mark.parametrize("onednn", ["0", "1"])
 def test_graphs_are_eagers_with_and_without_onednn(onednn):
-    script = pathlib.Path(__file__).with_name("plain_graph_traps.py")
+    script = pathlib.Path(__file__).parent.parent / "plain_graph_traps.py"
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": onednn}
     result = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert result.stdout == "agreed\n", result.stderr

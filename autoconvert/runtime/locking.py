@@ -22,7 +22,7 @@ class Clock:
     time = 0
 
 
-def turns_for(places: list[Any]) -> list[Any]:
+def locks_for(places: list[Any]) -> list[Any]:
     """The locks of these places, in the order in which every thread takes them."""
     new = threading.RLock()
     with STATE_LOCK:
@@ -30,17 +30,17 @@ def turns_for(places: list[Any]) -> list[Any]:
 
 
 def is_callback() -> bool:
-    """Whether a running graph has called this thread's code, and so may hold the turn and be waiting for it."""
+    """Whether a running graph has called this thread's code, and so may hold the lock and be waiting for it."""
     if type(threading.current_thread()).__name__ != "_DummyThread":
         return False
     *_, (outermost, _) = traceback.walk_stack(None)
     return outermost.f_globals.get("__name__", "").startswith("tensorflow.")
 
 
-def in_turn(turns: list[Any], action: Callable[..., Any], *args: Any) -> Any:
+def holding(locks: list[Any], action: Callable[..., Any], *args: object) -> Any:
     """No interrupt can come between a lock's own `with` and its block."""
-    with turns[0]:
-        return in_turn(turns[1:], action, *args) if len(turns) > 1 else action(*args)
+    with locks[0]:
+        return holding(locks[1:], action, *args) if len(locks) > 1 else action(*args)
 
 
 @contextlib.contextmanager

@@ -7,11 +7,11 @@ class Retrace(BaseException):
     """Unwinds the whole trace. No handler of the user's or of a library's is meant to see it."""
 
 
-class Lesson(set):
+class RetraceHint(set):
     def __init__(self, can_retrace: bool) -> None:
         self._can_retrace = can_retrace
 
-    def learn(self, case: Any) -> None:
+    def learn(self, case: object) -> None:
         """Returns only if starting again would not help, or cannot be done."""
         if self._can_retrace and case not in self:
             self.add(case)
@@ -23,24 +23,24 @@ class Lesson(set):
             self.learn(cases[0])
 
 
-class Lessons:
+class RetraceHints:
     def __init__(self, can_retrace: bool) -> None:
         #: Where lazy iterators are made that are resumed after a loop has left them, and so cannot be pushed.
-        self.pulled = Lesson(can_retrace)
+        self.pulled = RetraceHint(can_retrace)
         #: Ids of outside lists that are read as well as appended to.
-        self.read_lists = Lesson(can_retrace)
+        self.read_lists = RetraceHint(can_retrace)
         #: Ids of tensors that are passed more than once, and must be one input for a gradient tape to see that.
-        self.shared = Lesson(can_retrace)
+        self.shared = RetraceHint(can_retrace)
         #: Ids of those that the function also reaches as outside state, and which are no inputs at all.
-        self.captured = Lesson(can_retrace)
+        self.captured = RetraceHint(can_retrace)
         #: Lines that take an item from a staged list, and whose item is then changed in place.
-        self.changes_item = Lesson(can_retrace)
+        self.changes_item = RetraceHint(can_retrace)
         #: Functions of the user's that Python or a library calls out of our sight.
-        self.intercepted = Lesson(can_retrace)
+        self.intercepted = RetraceHint(can_retrace)
         #: Converted callees that use a NumPy argument as only a tensor can be used.
-        self.wants_tensors = Lesson(can_retrace)
+        self.wants_tensors = RetraceHint(can_retrace)
         #: Loops that have to run in Python.
-        self.unrolled = Lesson(can_retrace)
+        self.unrolled = RetraceHint(can_retrace)
         #: Installed packages get None for a size that a tensor decides.
         self.has_plain_shapes = False
         #: Loops that were staged only for their size, and that can be unrolled if the trace fails.
