@@ -58,6 +58,14 @@ def mean(items: Any) -> Any:
     return int(result) if all(isinstance(item, int) for item in items) and result % 1 == 0 else result
 
 
+def median(data: Any) -> Any:
+    items = sorted(data)
+    if not items:
+        raise statistics.StatisticsError("no median for empty data")
+    middle = len(items) // 2
+    return items[middle] if len(items) % 2 == 1 else (items[middle - 1] + items[middle]) / 2
+
+
 def any_(iterable: Any) -> Any:
     for item in iterable:
         if item:

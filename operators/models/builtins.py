@@ -254,6 +254,7 @@ for _entry in [
     (sum, prelude.sum_), (any, prelude.any_), (all, prelude.all_), (math.prod, prelude.prod),
     (min, prelude.extreme, False), (max, prelude.extreme, True), (functools.reduce, prelude.reduce),
     (bisect.bisect_left, prelude.bisect, False), (bisect.bisect_right, prelude.bisect, True),
+    (statistics.median, prelude.median),
     *((getattr(itertools, name), getattr(prelude, name))
       for name in "pairwise accumulate takewhile dropwhile filterfalse compress starmap product".split()),
 ]:  # fmt: skip

@@ -11,7 +11,7 @@ import statistics
 
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_merging, agrees_with_breaks, assert_agrees, c
+from oracle import agrees, agrees_merging, agrees_with_breaks, assert_agrees, breaks_met, c
 
 import autoconvert
 
@@ -388,3 +388,37 @@ def test_sorting_nan_is_refused():
     f = assert_agrees(lambda xs: sorted(xs), (c([3.0, 1.0, 2.0]),), fullgraph=True)
     with pytest.raises(autoconvert.ConversionError, match="NaN"):
         f(c([3.0, math.nan, 1.0]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda xs: statistics.median(xs),
+        lambda xs: statistics.median(data=[xs[0], xs[1], xs[2]]),
+        lambda xs: statistics.median(x for x in xs if x > 0),
+        lambda xs: statistics.median(float(x) for x in xs if x > 0),
+        lambda xs: statistics.median(int(x) for x in xs if x > 0),
+    ],
+    ids=["tensor", "list", "filtered", "floats", "ints"],
+)
+def test_median(function):
+    """The filter leaves an even count, an odd one, and nothing. The median of an even count of ints is a float."""
+    rows = [9.0, 1.0, 4.0, 3.0], [7.0, -1.0, 2.0, 5.0], [-1.0, -4.0, -2.0, -3.0]
+    assert_agrees(function, *[(c(row),) for row in rows])
+
+
+def test_median_of_int_tensors_needs_a_known_count():
+    """It is int32 for an odd count and float64 for an even one, and one graph cannot give both."""
+    rows = (c([9, 1, 4, 3]),), (c([7, -1, 2, 5]),)
+    assert_agrees(lambda xs: statistics.median(xs), *rows, (c([3, 1, 2]),))
+    f = assert_agrees(lambda xs: statistics.median(x for x in xs if x > 0), *rows, may_break=True)
+    assert "dtype" in breaks_met(f)[0]
+
+
+def test_median_of_nan_is_left_to_python():
+    f = assert_agrees(lambda xs: statistics.median(xs), (c([3.0, math.nan, 1.0]),), may_break=True)
+    assert "NaN" in breaks_met(f)[0]
+
+
+def test_median_of_python_numbers():
+    assert_agrees(lambda x: (x * statistics.median([4, 1, 2]), statistics.median(n for n in (1, 2))), (c(2),))
