@@ -40,8 +40,8 @@ SOLVERS = frozenset(["Cholesky", "MatrixTriangularSolve", *_PIVOTING])
 ALIASES = frozenset(["Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "PlaceholderWithDefault"])
 #: The other ops, each with the positions of the operands that XLA needs as constants.
 STRUCTURAL = _by_op({
-    (): """AvgPool BiasAdd BiasAddGrad Bitcast CheckNumerics Conv2D Cross DepthToSpace DepthwiseConv2dNative Diag
-        DiagPart Einsum EnsureShape GatherNd L2Loss LogSoftmax LowerBound MaxPool MaxPoolGrad Pack ReverseSequence
+    (): """AvgPool BiasAdd BiasAddGrad Bitcast Bucketize CheckNumerics Conv2D Cross DepthToSpace DepthwiseConv2dNative
+        Diag DiagPart Einsum EnsureShape GatherNd L2Loss LogSoftmax LowerBound MaxPool MaxPoolGrad Pack ReverseSequence
         Select Softmax SoftmaxCrossEntropyWithLogits SpaceToDepth SparseSoftmaxCrossEntropyWithLogits Squeeze
         TensorScatterAdd TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate Unpack UpperBound""",
     (0,): "AvgPoolGrad Conv2DBackpropInput Fill Split",
@@ -120,6 +120,12 @@ def _has_short_rows(op: Operation, rows: Tensor, values: Tensor) -> bool:
     return rows.shape[-1] <= 256
 
 
+def _has_few_plain_boundaries(op: Operation, tensor: Tensor) -> bool:
+    """XLA compares with every boundary, where the kernel bisects. They differ on one that is NaN or denormal."""
+    sizes = np.abs(op.get_attr("boundaries"))
+    return len(sizes) <= 32 and bool(np.all((sizes == 0) | (sizes >= np.finfo(np.float32).tiny)))
+
+
 def _has_short_shifts(op: Operation, tensor: Tensor, shifts: Tensor, axes: Tensor) -> bool:
     """XLA adds them up in 32 bits."""
     return np.abs(tf.get_static_value(shifts), dtype=float).sum() < 2**30
@@ -173,7 +179,7 @@ def _scatter_update(op: Operation, tensor: Tensor, indices: Tensor, updates: Ten
 
 
 CHECKS: dict[str, Check] = {
-    **dict.fromkeys(["Max", "Min", "TopKV2"], _any_nan),
+    **dict.fromkeys(["Bucketize", "Max", "Min", "TopKV2"], _any_nan),
     **dict.fromkeys(["ArgMax", "ArgMin"], _nan_or_limit),
     **dict.fromkeys(["CheckNumerics", "EluGrad", "MaxPool", "MaxPoolGrad"], _not_finite),
     **dict.fromkeys(["Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative"], _filter_not_finite),
@@ -215,6 +221,7 @@ LIMITS: dict[str, Callable[..., bool]] = {
     "TopKV2": lambda op, *operands: op.get_attr("sorted"),
     "MaxPoolGrad": lambda op, *operands: op.get_attr("padding") == b"VALID",
     **dict.fromkeys(["LowerBound", "UpperBound"], _has_short_rows),
+    "Bucketize": _has_few_plain_boundaries,
     "Roll": _has_short_shifts,
     "OneHot": lambda op, indices, *others: indices.dtype != tf.uint8,
     **dict.fromkeys(_PIVOTING, _is_small),

@@ -291,6 +291,7 @@ OTHERS = {
     "depthwise": lambda x, i: tf.nn.depthwise_conv2d(image(x), image(x)[0, :2, :2, :, None], [1] * 4, "SAME"),
     "mirror": gradient(lambda x, i: tf.pad(x, [[1, 0], [0, 1]], "REFLECT") ** 2),
     "search": lambda x, i: [tf.searchsorted(x[:, ::-1][:1], x[:1], side) for side in ("left", "right")],
+    "bucketize": lambda x, i: [raw.Bucketize(input=it, boundaries=[0.5, 1, 1, 3.5]) for it in (x, i)],
     "in_top_k": lambda x, i: tf.math.in_top_k([i, 0, 1], x, 1),
     "reverse_sequence": lambda x, i: tf.reverse_sequence(x, [i, 3, 0], 1, 0),
     "scatter_extremes": lambda x, i: [
@@ -331,7 +332,7 @@ def test_structural(name):
     agree_when_compiled(OTHERS[name], edge_cases())
 
 
-@pytest.mark.parametrize("name", ["reductions", "extremes", "softmax", "gather", "running", "prefix"])
+@pytest.mark.parametrize("name", ["reductions", "extremes", "bucketize", "softmax", "gather", "running", "prefix"])
 def test_empty_operands(name):
     assert_agrees(OTHERS[name], (tf.zeros([0, 3]), c(0)), (tf.zeros([3, 0]), c(0)))
 
@@ -378,6 +379,28 @@ def test_every_structural_op_is_tested():
     tested = {op.type for graph in graphs for op in graph.get_operations()}
     assert set(table.STRUCTURAL) <= tested
     assert all(op_definition(name) for name in {*emitter.RULES, *table.FOLDED, *table.ALIASES})
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float64, tf.int32, tf.int64])
+def test_bucketize_on_edge_values(dtype):
+    """Boundaries are float32 whatever the input is, and integers are rounded to be compared with them."""
+    lists = [], [0.0], [-1.5, 0.1, 2, 2, 2.5], [-np.inf, np.inf], [2**24 + 4, 2**31, 2**62 + 2**39], [*range(32)]
+    values = [*FLOATS, 0.1] if dtype.is_floating else [*INTEGERS, 2**24 + 3, dtype.min, dtype.max]
+    values += [2**62 + 2**38, 2**62 + 2**38 + 1] * (dtype == tf.int64)
+    function = lambda x: [raw.Bucketize(input=x, boundaries=boundaries) for boundaries in lists]
+    agree_when_compiled(function, [(c([value], dtype),) for value in values])
+
+
+@pytest.mark.parametrize("boundaries", [[0, np.nan, 1], [1e-45], [2, 1], [*range(33)]])
+def test_bucketize_is_left_to_the_kernel(boundaries):
+    function = lambda x: raw.Bucketize(input=x, boundaries=boundaries)
+    assert [found.op for found in explain(function, c(INTEGERS)).obstacles] == ["Bucketize"]
+    assert_agrees(function, (c(INTEGERS),))
+
+
+def test_bucketize_along_an_axis_that_varies():
+    function = lambda x, i: raw.Bucketize(input=x[:i], boundaries=[1, 3.5])
+    agree_when_compiled(function, edge_cases())
 
 
 def test_mean_of_ones_is_one():

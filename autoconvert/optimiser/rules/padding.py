@@ -34,7 +34,7 @@ def aligned(emitter: Emitter, values: list[Padded]) -> list[Padded]:
     return [Padded(grown(value.data, value.axis, capacity), value.axis, value.length) for value in values]
 
 
-@rule(*ELEMENTWISE, "BiasAdd")
+@rule(*ELEMENTWISE, "BiasAdd", "Bucketize")
 def elementwise(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     if not (padded := _padded(values)):
         return NotImplemented
