@@ -80,7 +80,7 @@ class Function[**P, R](BaseFunction):
             if kwargs or len(args) != self.parameters.plain_count:
                 args = self.parameters.positional(args, kwargs)  # type: ignore[assignment]
             refusal = None
-            if not self.fallback.is_for_good:
+            if not self.fallback.is_permanent:
                 try:
                     result = self.dispatcher.call(self, args, kwargs)
                     return as_tensors(result) if self._jit_compile else result

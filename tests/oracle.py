@@ -131,7 +131,7 @@ def agrees_with_breaks(program):
 
 
 def assert_agrees(function, *calls, may_break=False, numbers_merge=False, **options):
-    """Call `function` on each tuple of arguments, eagerly and converted."""
+    """Call `function` on each tuple of arguments, eagerly and converted. A break fails too."""
     converted = autoconvert.convert(function, **options)
     for args in calls:
         assert_same(raised_or_returned(function, *args), raised_or_returned(converted, *args), numbers_merge)

@@ -21,7 +21,7 @@ class Fallback:
         self._dispatcher, self._patience = dispatcher, Patience(dispatcher.history)
         self.splitter = Splitter(dispatcher.settings, Frame)
         #: One graph for the whole function is no longer tried.
-        self.is_for_good = False
+        self.is_permanent = False
         self._calls = 0
 
     def call(
@@ -38,8 +38,8 @@ class Fallback:
         # A call that raises teaches nothing, so one bad input does not slow down all later calls.
         if refusal:
             self.splitter.tally.note_break(placed_in(refusal, target))
-            self.is_for_good = self._patience.runs_out(refusal)
-            if self.is_for_good and refusal.kind == "retracing":
+            self.is_permanent = self._patience.runs_out(refusal)
+            if self.is_permanent and refusal.kind == "retracing":
                 self.splitter.tally.warn("is no longer traced as a whole", refusal)
         if program is None:
             self.splitter.tally.add_eager(WORK.now() - work)

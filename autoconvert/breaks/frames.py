@@ -13,7 +13,7 @@ from ..operators.boundary.resolution import refusal_of_call
 from ..operators.state.slots import Cell
 from .planning import FEWEST_OPS
 from .profile import WORK
-from .programs import Layout, Program
+from .programs import Schedule, SplitFunction
 from .regions import Region
 from .tapes import quick_gradient
 
@@ -30,20 +30,20 @@ class Frame:
 
     __slots__ = ("_callee", "_cells", "_jump", "_program", "_work", "finished", "result")
 
-    def __init__(self, program: Program, variables: types.FunctionType) -> None:
+    def __init__(self, program: SplitFunction, variables: types.FunctionType) -> None:
         self._program, self._cells = program, variables.__closure__ or ()
         #: The region that has just run, and its jump.
         self.finished: Region | None = None
         self._jump: dict[str, object] | None = None
-        self._callee: Program | None = None
+        self._callee: SplitFunction | None = None
         self._work: int | None = None
 
-    def enter(self, block: int) -> Layout:
-        return self._program.layouts[block] or self._program.plan(block)
+    def enter(self, block: int) -> Schedule:
+        return self._program.schedules[block] or self._program.plan(block)
 
-    def step(self, layout: Layout, index: int) -> bool:
+    def step(self, schedule: Schedule, index: int) -> bool:
         """Whether Python has to run this step."""
-        if region := layout.regions.get(index):
+        if region := schedule.regions.get(index):
             if region.first_index == index:
                 self.finished = region if self._run(region) else None
             if self.finished is region:

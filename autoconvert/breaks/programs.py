@@ -26,8 +26,8 @@ _STATEMENT_PERIOD, _LOOP_PERIOD = 61, 7
 
 
 @dataclasses.dataclass(slots=True)
-class Layout:
-    """How a block is run. A call keeps to the layout that it entered the block with."""
+class Schedule:
+    """How a block is run. A call keeps to the schedule that it entered the block with."""
 
     #: For each statement, whether to run it as it was written this time.
     is_plain: list[Callable[[], bool]]
@@ -40,21 +40,21 @@ class Layout:
 class Splitter:
     """The programs of one converted function and its callees."""
 
-    def __init__(self, settings: Settings, begin: Callable[[Program, types.FunctionType], object]) -> None:
+    def __init__(self, settings: Settings, begin: Callable[[SplitFunction, types.FunctionType], object]) -> None:
         """`begin` makes the frame for one call of a program."""
         self.settings, self.begin, self.tally = settings, begin, Tally(settings.name)
         #: By the id of the code, which each holds. None if it cannot be split.
-        self.programs: dict[int, tuple[types.CodeType, Program | None]] = {}
+        self.programs: dict[int, tuple[types.CodeType, SplitFunction | None]] = {}
 
-    def _program(self, function: types.FunctionType, is_root: bool) -> Program | None:
+    def _program(self, function: types.FunctionType, is_root: bool) -> SplitFunction | None:
         if not is_users(function) or (not is_root and knows_no_tensors(function.__code__, function.__globals__)):
             return None
         try:
-            return Program(SourceFunction(function), self)
+            return SplitFunction(SourceFunction(function), self)
         except SourceError:
             return None
 
-    def split(self, callee: object, is_root: bool = False) -> tuple[Any, Program | None]:
+    def split(self, callee: object, is_root: bool = False) -> tuple[Any, SplitFunction | None]:
         """What to call in place of `callee`, and the program that it runs."""
         if type(callee) is types.FunctionType:
             code = callee.__code__
@@ -86,14 +86,14 @@ class Splitter:
         return callee(*[self.split(callback)[0] for callback in args[:1]], *args[1:], **kwargs)
 
 
-class Program:
+class SplitFunction:
     def __init__(self, source: SourceFunction, splitter: Splitter) -> None:
         self.source, self.splitter = source, splitter
         #: What the Python form calls to begin.
         self.cell = types.CellType(functools.partial(splitter.begin, self))
         outline = source.outline
         self.profiles = [Profile() for _ in outline.steps]
-        self.layouts: list[Layout | None] = [None] * len(outline.blocks)
+        self.schedules: list[Schedule | None] = [None] * len(outline.blocks)
         self.regions: dict[tuple[Step, ...], Region] = {}
         self.has_breaks = False
         #: Whether a caller has been seen to catch its exceptions.
@@ -110,21 +110,21 @@ class Program:
         """Something is new about this step, so the blocks around it have to be planned again."""
         self.has_breaks |= self.profiles[index].needs_python
         for block in self._enclosing[index]:
-            self.layouts[block] = None
+            self.schedules[block] = None
 
     def is_protected_at(self, index: int) -> bool:
         return self.is_protected or index in self._protected_steps
 
     def protect(self) -> None:
-        self.is_protected, self.regions, self.layouts = True, {}, [None] * len(self.layouts)
+        self.is_protected, self.regions, self.schedules = True, {}, [None] * len(self.schedules)
 
-    def plan(self, index: int) -> Layout:
+    def plan(self, index: int) -> Schedule:
         block = self.source.outline.blocks[index]
         found = [self._region(tuple(run), block) for run in self._planner.runs(block)]
         regions = {step.index: region for region in found for step in region.steps}
         gates = [self._gate(statement, regions) for statement in block.statements]
-        layout = self.layouts[index] = Layout(gates, regions, [_covering(it, regions) for it in block.statements])
-        return layout
+        schedule = self.schedules[index] = Schedule(gates, regions, [_covering(it, regions) for it in block.statements])
+        return schedule
 
     def _region(self, run: tuple[Step, ...], block: Suite) -> Region:
         if run not in self.regions:
@@ -158,7 +158,10 @@ class Program:
         self.has_learnt(index)
 
     def give_up(self, region: Region, refusal: ConversionError) -> None:
-        """Cut the region before the step that is to blame, or in half. A region's first step is left to Python."""
+        """Cut the region before the step that is to blame, or in half.
+
+        The step is left to Python if it is the first, or is certainly to blame. Otherwise it begins a new region.
+        """
         (step,) = region.blame(refusal) or [region.steps[len(region.steps) // 2]]
         is_certain = region.blame(refusal) and (refusal.is_final or refusal.kind == "retracing")
         if step.index == region.first_index or is_certain:

@@ -173,7 +173,7 @@ def _compare(expected: object, actual: object, path: str) -> None:
         for position, pair in enumerate(zip(expected.children, actual.children, strict=True)):
             _compare(*pair, expected.kind.child_path(path, position))
     elif isinstance(expected, _DATA) and isinstance(actual, _DATA) and type(expected) is not type(actual):
-        types = f"eagerly it is a {type(expected).__name__}, and converted it is a {type(actual).__name__}"
+        types = f"{type(expected).__name__} eagerly, and {type(actual).__name__} converted"
         raise AssertionError(f"`{path}` differs in type: {types}.")
     elif not _agree(expected, actual):
         shown = f"eagerly it is {_shown(expected)}, and converted it is {_shown(actual)}"

@@ -15,10 +15,12 @@ import astunparse
 import gast
 from rich.console import Console
 from rich.syntax import Syntax
-from rich.table import Table
+from rich.table import Column, Table
 
 from ..frontend.conversion import convert_tree, function_behind, source_of
 from ..frontend.source import SourceError
+
+_FILE_WIDTH = 240
 
 
 def dump(arguments: argparse.Namespace) -> int:
@@ -34,7 +36,8 @@ def dump(arguments: argparse.Namespace) -> int:
         return 1
     console = Console()
     if arguments.beside:
-        table = Table("Original", "Converted", expand=True)
+        table = Table(Column("Original", overflow="fold"), Column("Converted", overflow="fold"))
+        console.width = console.width if console.is_terminal else _FILE_WIDTH
         table.add_row(
             _highlighted(textwrap.dedent(inspect.getsource(function.__code__))), _highlighted(source_of(tree))
         )

@@ -9,7 +9,7 @@ from typing import Any
 from rich import box
 from rich.console import Group
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from ..api import convert
@@ -19,6 +19,7 @@ from ..operators.base.errors import ConversionError
 from ..operators.base.locations import Location, made_at
 from ..operators.graphs.ordering import LOOPS
 from ..operators.state.notes import Note
+from ..optimiser.clusters import Cluster
 from ..optimiser.program import all_operations, inner_graphs
 from ..runtime.traces import Trace
 from .printing import Printable
@@ -92,7 +93,14 @@ class Report(Printable):
     failures: list[str]
 
     def __rich__(self) -> Any:
-        table = Table("Line", "Statement", "Treatment", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        table = Table(
+            "Line",
+            Column("Statement", overflow="fold"),
+            Column("Treatment", overflow="fold"),
+            box=box.SIMPLE_HEAD,
+            pad_edge=False,
+            show_edge=False,
+        )
         entries: list[Statement | Break] = [*self.statements, *self.breaks]
         files = {entry.location.filename for entry in entries}
         for entry in sorted(entries, key=lambda entry: entry.location[:2]):
@@ -159,24 +167,24 @@ def _breaks(refusals: list[ConversionError]) -> list[Break]:
 
 def _describe(report: Report, trace: Trace, inputs: list[Any]) -> None:
     compiled = trace.plan.preview(inputs)
-    regions, is_whole = compiled.regions, compiled.is_whole
+    clusters, is_whole = compiled.clusters, compiled.is_whole
     reasons = {(op.type, made_at(op)): reason for op, reason in compiled.refusals}
     report.failures += filter(None, [compiled.failure])
-    report.statements = _statements(trace.notes or [], *_loops_in(trace, regions))
+    report.statements = _statements(trace.notes or [], *_loops_in(trace, clusters))
     report.guarded = list(dict.fromkeys(guard.path for guard in trace.guards if getattr(guard, "is_notable", True)))
     report.written = [write.path for write in trace.writes]
-    report.compiled = "all" if is_whole else "parts" if regions else "nothing"
+    report.compiled = "all" if is_whole else "parts" if clusters else "nothing"
     report.obstacles = [Obstacle(kind, reason, location) for (kind, location), reason in reasons.items()]
 
 
-def _loops_in(trace: Trace, regions: list[Any]) -> tuple[set[Any], set[Any]]:
+def _loops_in(trace: Trace, clusters: list[Cluster]) -> tuple[set[Any], set[Any]]:
     """The places of the loops that are compiled, and of those that are vectorised."""
 
     def places(ops: Any) -> set[Any]:
         return {location[:2] for op in ops if op.type in LOOPS and (location := made_at(op))}
 
-    compiled = places(op for region in regions for op in all_operations(region.ops))
-    bodies = [body for region in regions for body in region.emitter.vectorised]
+    compiled = places(op for cluster in clusters for op in all_operations(cluster.ops))
+    bodies = [body for cluster in clusters for body in cluster.emitter.vectorised]
     vectorised = places(
         op for op in trace.plan.program.all_operations() if any(graph in bodies for graph in inner_graphs(op))
     )

@@ -26,6 +26,7 @@ class _Route:
     order: list[int]
     #: A new trace may suit the same arguments better.
     traces: int
+    calls: int = 0
 
     def call(self, tensors: list[Tensor]) -> object:
         inputs, concrete = [tensors[at] for at in self.order], self.concrete
@@ -68,6 +69,9 @@ def call(function: BaseFunction, /, *args: object, **kwargs: object) -> object:
     routes, place = tf_functions.routes_of(function), (key, tf_private.device_name())
     route = routes.get(place)
     if route and route.traces == function.experimental_get_tracing_count():
+        route.calls += 1
+        if route.calls <= tf_functions.WATCHED_CALLS:
+            tf_functions.note_call_without_tracing(function)
         return route.call(tensors)
     result = tf_functions.original_call(function, *args, **kwargs)
     # Arguments that come only once are not worth a route.

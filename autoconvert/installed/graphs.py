@@ -90,11 +90,14 @@ def _reason_to_leave(function: AtomicFunction, program: Program) -> str | None:
 
 
 def _note(usage: Usage, plan: Plan) -> None:
-    if regions := plan.regions():
-        usage.compiled, usage.reason = "parts" if plan.refusals or len(regions) > 1 else "all", ""
+    if clusters := plan.clusters():
+        usage.compiled, usage.reason = (
+            ("all", "") if plan.is_whole() else ("parts", "the rest has too few ops in a row")
+        )
     for op, reason in plan.refusals[:1]:
         usage.reason = f"{op.type}: {reason}"
     for failure in plan.failures[:1]:
+        usage.compiled = usage.compiled if clusters else "nothing"
         usage.reason = f"the optimiser failed: {failure.strip().splitlines()[-1]}"
 
 

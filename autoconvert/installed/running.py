@@ -6,7 +6,7 @@ import sys
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from . import install
@@ -25,7 +25,7 @@ def run(target: str, arguments: list[str], is_module: bool, reports: bool) -> in
         if is_module:
             runpy.run_module(target, run_name="__main__", alter_sys=True)
         else:
-            runpy.run_path(target, run_name="__main__")
+            runpy.run_path(os.path.abspath(target), run_name="__main__")
     finally:
         if reports:
             Console(stderr=True).print(_report())
@@ -33,7 +33,8 @@ def run(target: str, arguments: list[str], is_module: bool, reports: bool) -> in
 
 
 def _report() -> Table:
-    table = Table("Function", "Calls", "Traces", "Compiled", "Why not more", box=box.SIMPLE_HEAD, pad_edge=False)
+    headings = "Function", "Calls", "Traces", "Compiled", "Why not more"
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, pad_edge=False)
     for name, usage in sorted(Installation.usages.items(), key=lambda entry: -entry[1].calls):
         table.add_row(*map(Text, (name, str(usage.calls), str(usage.traces), usage.compiled, usage.reason)))
     return table

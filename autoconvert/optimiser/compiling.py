@@ -10,9 +10,9 @@ from ..operators.base import tf_private
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.tf_private import FlatFunction, Operation, Tensor
 from .batches import BatchShapes
+from .clusters import Cluster, KernelBound
 from .partition import Partition
 from .program import Program
-from .regions import KernelBound, Region
 from .target import Target
 from .values import Unsupported
 from .whole import Whole
@@ -24,7 +24,7 @@ Runner = Callable[[list[Tensor], str], list[Tensor] | None]
 @dataclasses.dataclass
 class Compiled:
     runner: Runner | None = None
-    regions: list[Region] = dataclasses.field(default_factory=list)
+    clusters: list[Cluster] = dataclasses.field(default_factory=list)
     is_whole: bool = False
     #: Why ops were left out: the op that is the cause, and the reason.
     refusals: list[tuple[Operation, str]] = dataclasses.field(default_factory=list)
@@ -42,8 +42,8 @@ def compile_program(
     try:
         with tf.device(target.device or None), tf_private.not_recording():
             compiled = _rewrite(program, inputs, axes, target, batches)
-            for region in compiled.regions if compiled.is_whole and target.is_real else ():
-                region.warm_up()
+            for cluster in compiled.clusters if compiled.is_whole and target.is_real else ():
+                cluster.warm_up()
         return compiled
     except Exception as error:
         return Compiled(failure="".join(traceback.format_exception(error)))
@@ -55,7 +55,7 @@ def _rewrite(
 ) -> Compiled:
     try:
         whole = Whole(program, inputs, axes, target)
-        return Compiled(whole.run, [whole.region], is_whole=True)
+        return Compiled(whole.run, [whole.cluster], is_whole=True)
     except Unsupported as refusal:
         refusals = [(refusal.cause, str(refusal))] if refusal.cause else []
         if isinstance(refusal, KernelBound):
@@ -69,8 +69,8 @@ def _rewrite(
     except ValueError:
         # These shapes are wrong for some op, which the plain graph will report if it gets there.
         return Compiled(refusals=refusals)
-    compiled = Compiled(None, partition.regions, False, refusals + partition.refusals, partition.tally.keeps_failing)
-    if partition.regions or batches.is_watching:
+    compiled = Compiled(None, partition.clusters, False, refusals + partition.refusals, partition.tally.keeps_failing)
+    if partition.clusters or batches.is_watching:
         function, captures = FlatFunction(graph, {}), tf_private.captured_inputs(graph)
         if target.is_real:
             function.instantiate(inputs + captures, target.device)

@@ -176,7 +176,7 @@ class Emitter:
         if any(tensor.dtype not in dtypes for tensor in (*inputs, *op.outputs)):
             raise Unsupported("XLA's version of it has not been checked for this dtype")
         if (is_allowed := table.LIMITS.get(op.type)) and not is_allowed(op, *inputs):
-            raise Unsupported("XLA's version of it differs for these attributes or sizes")
+            raise Unsupported("XLA's version of it differs or is slow for these attributes or sizes")
         outputs = tf_private.copy_op(op, inputs)
         if not all(tensor.shape.is_fully_defined() for tensor in outputs):
             raise Unsupported("its shape depends on values")

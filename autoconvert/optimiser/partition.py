@@ -1,6 +1,6 @@
-"""Copies a graph that XLA cannot take whole, with its worthwhile regions compiled.
+"""Copies a graph that XLA cannot take whole, with its worthwhile clusters compiled.
 
-Each region is followed by a branch on its flag, which runs the region's plain ops instead.
+Each cluster is followed by a branch on its flag, which runs the cluster's plain ops instead.
 """
 
 import functools
@@ -14,15 +14,15 @@ from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from . import costs
 from .batches import BatchShapes, reads_batch
+from .clusters import Cluster, KernelBound, can_enter
 from .copying import Copier, unless
 from .emitter import obstacle
 from .kernels import folded
 from .program import Program, constant_of, inner_graphs, names
-from .regions import KernelBound, Region, can_enter
 from .target import Target
 from .values import Unsupported
 
-#: A region must save the executor at least this many microseconds, to pay for the call and the branch after it.
+#: A cluster must save the executor at least this many microseconds, to pay for the call and the branch after it.
 _WORTHWHILE = 70 * costs.OP
 #: After so many ops have been refused, the rest of a graph is left plain.
 _MOST_REFUSALS = 12
@@ -43,7 +43,7 @@ class Specialiser(Copier):
 
 
 class Tally:
-    """Counts in a variable the runs of regions that have fallen back, less those that have not."""
+    """Counts in a variable the runs of clusters that have fallen back, less those that have not."""
 
     def __init__(self) -> None:
         self._handle, self._seen = tf_private.hidden_variable(np.zeros([], np.int64)), 0
@@ -60,7 +60,7 @@ class Partition(Specialiser):
     def __init__(self, target: Target, batches: BatchShapes) -> None:
         self._target, self._batches, self._attempts, self.tally = target, batches, 0, Tally()
         self._plain = Specialiser()
-        self.regions: list[Region] = []
+        self.clusters: list[Cluster] = []
         #: Why ops were left out: the op that is the cause, and the reason.
         self.refusals: list[tuple[Operation, str]] = []
 
@@ -119,7 +119,7 @@ class Partition(Specialiser):
 
     def _is_obstacle(self, op: Operation) -> bool:
         if cause := obstacle(op):
-            self.refusals.append((cause, "XLA lacks it, or its result may differ"))
+            self.refusals.append((cause, "autoconvert has no checked XLA form of it"))
         return cause is not None or any(tensor.dtype == tf.string for tensor in op.outputs)
 
     def _compile(self, ops: list[Operation], outputs: list[Tensor], bound: dict[str, Tensor]) -> None:
@@ -127,25 +127,25 @@ class Partition(Specialiser):
         examples = {
             name: tensor if (value := constant_of(tensor)) is None else value for name, tensor in sources.items()
         }
-        region = Region(ops, examples, outputs, self._target, is_part=True)
+        cluster = Cluster(ops, examples, outputs, self._target, is_part=True)
         if self._target.is_real:
             # Inside a graph that has effects, it would be too late to find out that XLA cannot run it.
-            region.warm_up()
-        self.regions.append(region)
+            cluster.warm_up()
+        self.clusters.append(cluster)
         passed = [tensor for key, tensor in sources.items() if examples[key] is tensor]
-        results = region.function.call_in_graph(passed + list(map(tf.constant, region.extras)))
+        results = cluster.function.call_in_graph(passed + list(map(tf.constant, cluster.extras)))
 
         def plainly() -> list[Tensor]:
             local = dict(bound)
             self._plain.copy_ops(ops, local)
-            return [local[tensor.name] for tensor in region.outputs]
+            return [local[tensor.name] for tensor in cluster.outputs]
 
-        decode = functools.partial(region.decode, results)
-        if region.has_flag:
+        decode = functools.partial(cluster.decode, results)
+        if cluster.has_flag:
             self.tally.count(results[-1])
-        decoded = unless(results[-1], plainly, decode) if region.has_flag else decode()
-        bound.update(zip(names(region.outputs), decoded, strict=True))
-        bound.update({tensor.name: tf.constant(value, tensor.dtype) for tensor, value in region.constants})
+        decoded = unless(results[-1], plainly, decode) if cluster.has_flag else decode()
+        bound.update(zip(names(cluster.outputs), decoded, strict=True))
+        bound.update({tensor.name: tf.constant(value, tensor.dtype) for tensor, value in cluster.constants})
 
 
 def _is_worthwhile(ops: list[Operation]) -> bool:

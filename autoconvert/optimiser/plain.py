@@ -79,6 +79,9 @@ class Plain:
         overhead, loops = self._costs
         function = self._original.call if self._original and not (loops or self._streams) else self.function
         outputs = function(inputs, device_name())
+        if loops:
+            # Reading a counter would raise the error of a run that is still under way, in a form that nothing catches.
+            tf_private.wait_if_asynchronous()
         for loop in reversed(loops):
             count = int(peek(outputs.pop()))
             overhead += count * loops[loop]
@@ -88,6 +91,7 @@ class Plain:
     def run_recorded(self, inputs: list[Tensor]) -> tuple[list[Tensor], list[int]]:
         """Where a gradient tape can see it. Returns the outputs, and the iterations of the outermost loops."""
         outputs, count = self.function.call_recorded(self.with_streams(inputs)), len(self.program.outputs)
+        tf_private.wait_if_asynchronous()
         return outputs[:count], [int(peek(counter)) for counter in outputs[count:]]
 
     def loop_time(self, inputs: list[Tensor]) -> float:

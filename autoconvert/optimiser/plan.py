@@ -15,10 +15,10 @@ from ..operators.base.tf_private import Tensor, device_name
 from . import costs
 from .background import Job
 from .batches import BatchShapes
+from .clusters import Cluster
 from .compiling import Compiled, compile_program
 from .plain import Original, Plain
 from .program import Program
-from .regions import Region
 from .target import Target, compiles_everything, has_gpu
 from .whole import padded_shape, varying_axes
 
@@ -138,6 +138,7 @@ class Plan:
         if device and self._is_exact and compiles_everything(device):
             if runner:
                 self._reconsider(version)
+            self._raise_failed_check(inputs)
             raise NeedsExecutor
         outputs, version.latest = self.plain.run(inputs)
         # Beside large ops, a compile finds no idle core. So what fusing them saves has to repay all of it.
@@ -145,6 +146,17 @@ class Plan:
         if runner:
             self._reconsider(version)
         return outputs
+
+    def _raise_failed_check(self, inputs: list[Tensor]) -> None:
+        """The host's executor can tell which check failed. Its kernels' results and errors may not be the device's."""
+        if self.program.has_effects() or any(tensor.dtype == tf.resource for tensor in inputs):
+            return
+        try:
+            with tf.device("CPU:0"):
+                self.plain.run(inputs)
+        except tf.errors.OpError as error:
+            if (blamed := self.program.blamed_by(error.message)) and blamed.type == "Assert":
+                raise
 
     def _run_parts(self, version: Version, inputs: list[Tensor]) -> list[Tensor] | None:
         compiled = version.compiled
@@ -174,7 +186,7 @@ class Plan:
         counted = dataclasses.replace(version.target, trips=dict(self.plain.trips))
         guessed = dataclasses.replace(counted, growth=4 * counted.growth)
         for target in (counted, guessed) if may_guess else (counted,):
-            if any(region.has_less_room_than(target) for region in version.compiled.regions):
+            if any(cluster.has_less_room_than(target) for cluster in version.compiled.clusters):
                 # The failed compile is paid for again, so that growing stays a share of what it saves.
                 version.target, version.compiled, version.is_settled = target, Compiled(), False
                 version.heat = version.debt = 0.0
@@ -255,8 +267,11 @@ class Plan:
             axes = {}
         return compiled
 
-    def regions(self) -> list[Region]:
-        return [region for version in self._versions.values() for region in version.compiled.regions]
+    def is_whole(self) -> bool:
+        return all(version.compiled.is_whole for version in self._versions.values() if version.compiled.runner)
+
+    def clusters(self) -> list[Cluster]:
+        return [cluster for version in self._versions.values() for cluster in version.compiled.clusters]
 
 
 def _scratch_copy(tensor: Tensor) -> Tensor:

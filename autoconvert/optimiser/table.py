@@ -1,7 +1,20 @@
-"""What is known of each op under XLA: safe, or safe with a check. An op that is not here is never compiled.
+"""What is known of each op under XLA: safe, or safe with a check. An op that is neither here nor has a rule is never
+compiled. A rule does its own checking.
 
-A check returns whether XLA might now differ from TensorFlow's own kernel. Where one of the `rules` compiles an
-op, it does the checking.
+Each op is in one of these two:
+- `ELEMENTWISE`, if it works item by item and has no attribute that its kernel may reject. It can then have a varying
+  axis, and be vectorised.
+- `STRUCTURAL`, for any other. For a varying axis it needs a rule in `rules/padding.py` or `rules/rows.py`.
+
+It may also be in these:
+- `CHECKS`. A check takes the op and its operands, and returns a bool tensor of any shape, or None. True means that XLA
+  might now differ from TensorFlow's kernel. Such an op is not compiled for empty operands.
+- `FINITE_RESULTS`, if XLA differs only where the result is not finite.
+- `LIMITS`, if some attributes or sizes differ or are slow.
+- `BATCHED`, if a loop that has it may be vectorised.
+
+`kernels.py` rules out what the real kernel rejects. `algebra.py` corrects a result where that is cheaper than a check,
+and `penalties.py` has the ops that XLA runs more slowly.
 """
 
 from collections.abc import Callable

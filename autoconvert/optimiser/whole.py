@@ -1,4 +1,4 @@
-"""Compiles a program as one region. Inputs of ever-new lengths are padded, so that they share a few compiles."""
+"""Compiles a program as one cluster. Inputs of ever-new lengths are padded, so that they share a few compiles."""
 
 import functools
 import math
@@ -9,9 +9,9 @@ import tensorflow as tf
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Tensor, number_tensor, peek
 from ..operators.graphs.ordering import LOOPS
+from .clusters import Cluster, Padding, can_enter
 from .emitter import obstacle_in
 from .program import Program, constant_of, names
-from .regions import Padding, Region, can_enter
 from .target import Target
 from .values import Unsupported
 
@@ -31,21 +31,21 @@ class Whole:
             examples[at] = self._paddings[at] = Padding(tf.TensorSpec(shape, inputs[at].dtype), axis)
         constants = {at: value for at, value in enumerate(map(constant_of, program.inputs)) if value is not None}
         bound = {name: constants.get(at, examples[at]) for at, name in enumerate(names(program.inputs))}
-        self.region = Region(program.live_operations(), bound, program.outputs, target)
-        self._extras = list(map(tf_private.eager_tensor, self.region.extras))
+        self.cluster = Cluster(program.live_operations(), bound, program.outputs, target)
+        self._extras = list(map(tf_private.eager_tensor, self.cluster.extras))
         self._passed = [at for at in range(len(inputs)) if at not in constants] if constants or axes else None
 
     def run(self, inputs: list[Tensor], device: str) -> list[Tensor] | None:
         """The outputs, or None if the plain graph has to be run instead."""
-        region, paddings = self.region, self._paddings
+        cluster, paddings = self.cluster, self._paddings
         if paddings:
             inputs = [part for at in self._passed or () for part in _padded(inputs[at], paddings.get(at))]
         elif self._passed is not None:
             inputs = [inputs[at] for at in self._passed]
-        outputs = region.function(inputs + self._extras if self._extras else inputs, device)
-        if region.has_flag and peek(outputs.pop()):
+        outputs = cluster.function(inputs + self._extras if self._extras else inputs, device)
+        if cluster.has_flag and peek(outputs.pop()):
             return None
-        return outputs if region.is_dense else region.decode(outputs)
+        return outputs if cluster.is_dense else cluster.decode(outputs)
 
 
 def varying_axes(program: Program) -> dict[int, int]:

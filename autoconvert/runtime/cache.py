@@ -21,7 +21,7 @@ from ..operators.state.structures import split
 from ..tracing.request import Needs, Request
 from .guards import Guard, SlotReference
 from .signatures import Call, Signature, identity_parts
-from .traces import Break, Trace
+from .traces import CachedRefusal, Trace
 
 #: A dimension or a number becomes an input when it takes this many different values.
 PATIENCE = 3
@@ -39,7 +39,7 @@ def remember(table: dict, key: object, value: object) -> Any:
 
 @dataclasses.dataclass(eq=False)
 class Entry:
-    trace: Trace | Break
+    trace: Trace | CachedRefusal
     shapes: list[Any]
     #: The numbers that are constants of the trace, by position. The others are inputs.
     fixed: dict[int, Any]
@@ -49,7 +49,7 @@ class Entry:
     signature_with: Callable[[Sequence[Any]], Signature | None] = lambda numbers: None
 
     @classmethod
-    def of(cls, trace: Trace | Break, request: Request) -> Entry:
+    def of(cls, trace: Trace | CachedRefusal, request: Request) -> Entry:
         loose = request.loose
         fixed = {at: number for at, number in enumerate(request.call.numbers) if at not in loose}
         return cls(trace, request.shapes, fixed, loose)

@@ -19,7 +19,7 @@ from .cache import PATIENCE, Entry, Family, remember
 from .history import Change, History
 from .locking import Clock, holding, is_callback, tracing_alone
 from .signatures import ArrayMode, Call, saved_signature, signature_maker
-from .traces import Break, Trace
+from .traces import CachedRefusal, Trace
 
 _OTHER_LOCKS = object()
 
@@ -153,7 +153,7 @@ class Dispatcher:
         self.history.note_trace(change, request.call)
         self.history.refusals += 1
         if not refusal.is_first_use and request.call.array_mode is self._array_mode:
-            self.family(request.call).add(Entry.of(Break(refusal, failure.guards), request), request.keys[2])
+            self.family(request.call).add(Entry.of(CachedRefusal(refusal, failure.guards), request), request.keys[2])
 
     def note_signature(self, args: tuple, kwargs: dict[str, Any]) -> None:
         """For a call that Python runs. It may still be saved, under the rules of a graph that others run."""

@@ -304,7 +304,7 @@ def _rare(refusal: ConversionError) -> ConversionError:
     return refusal
 
 
-class Break:
+class CachedRefusal:
     """Stands in the cache for the calls that one graph cannot do, so that they are not traced again."""
 
     locks: list[object] = []

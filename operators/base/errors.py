@@ -22,7 +22,8 @@ class ConversionError(Exception):
         self.cause, self.kind, self.fix, self.variable = cause, kind, fix, variable
         self.location = own_location(place := location or user_location())
         self.is_in_library = is_installed(place.filename)
-        #: Tracing again, with constants in place of inputs or a loop unrolled, would not help.
+        #: Tracing again, with constants in place of inputs or a loop unrolled, would not help. Only then can
+        #: the arm that holds the line become a check, and is a region's step certainly to blame.
         self.is_final = is_final
         #: The program builds something here, which later calls may well find done.
         self.is_first_use = False

@@ -9,6 +9,7 @@ from tensorflow.python.eager.polymorphic_function import (
     atomic_function,
     concrete_function,
     function_type_utils,
+    polymorphic_function,
     tracing_compilation,
 )
 from tensorflow.python.framework import ops
@@ -48,6 +49,14 @@ def is_plain_call() -> bool:
     return executing_eagerly() and not (
         functions_run_eagerly() or trace.enabled() or default_graph()._distribution_strategy_stack
     )
+
+
+#: TensorFlow warns if too many of a function's latest calls, which are so many, have traced it.
+WATCHED_CALLS = polymorphic_function.FREQUENT_TRACING_WARNING_MAX_CALL_HISTORY
+
+
+def note_call_without_tracing(function: BaseFunction) -> None:
+    polymorphic_function._frequent_tracing_detector_manager.called_without_tracing(function._key_for_call_stats)
 
 
 def routes_of(function: BaseFunction) -> dict:

@@ -527,7 +527,8 @@ def is_asynchronous() -> bool:
 
 def wait_if_asynchronous() -> None:
     """Raises the error of any op that is still under way."""
-    if is_asynchronous():
+    # Ops on another job of a cluster are only queued.
+    if context.context()._server_def is not None or is_asynchronous():
         context.context().sync_executors()
 
 

@@ -88,6 +88,9 @@ def refusal_for(function: object, effect: Effect) -> ConversionError:
     if effect is Effect.EAGER_ONLY:
         cause, kind = f"`{name}` does its work in Python, so a graph cannot repeat it.", "eager-only"
         fix = "call it outside the converted function."
+    elif function is print:
+        cause, kind = "In a function that has another break, `print` is left to Python.", "python-call"
+        fix = "remove the other breaks, and it is staged."
     elif effect is Effect.LOGGING:
         cause, kind = f"`{name}` has to be called each time, which a graph cannot do.", "python-call"
         fix = "return the values and log them outside, or use `print` or `tf.print`."

@@ -262,6 +262,8 @@ for _entry in [
 
 
 def _exact_on_python_numbers(original: Any) -> None:
+    """Use the prelude's function of the same name for staged items, and the exact original for plain ones."""
+
     @replaces(original)
     def call(data: object, *rest: Any, **named: Any) -> Any:
         items = streams.collect(data)

@@ -162,7 +162,9 @@ def _jacobian(jacobian: Callable[..., Any], *args: object, **kwargs: object) -> 
     try:
         return jacobian(*args, **kwargs)
     except ValueError as error:
-        if active().is_closed and _has_blocks():
+        # Under two tapes, TensorFlow wraps each block in a call.
+        has_calls = any(op.type in ordering.CALLS for op in tf_private.default_graph().get_operations())
+        if active().is_closed and (has_calls or _has_blocks()):
             raise rejected(error) from error
         raise
 

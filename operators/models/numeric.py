@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from ..base.errors import needs_value
 from ..base.predicates import is_symbolic
-from ..base.values import StagedArray, StagedScalar, staged_scalar
-from ..datatypes import numbers
+from ..base.values import StagedArray, StagedScalar, scalar_kind, staged_scalar
+from ..datatypes import numbers, text
 from ..datatypes.cursors import StagedRange
 from ..staging.branches import raise_if
 from ..staging.checks import fail_unless
@@ -19,8 +19,24 @@ from .replacements import replaces
 _OVERFLOWING = (tf.math.exp, tf.math.expm1, tf.math.sinh, tf.math.cosh, tf.math.pow)
 
 
-#: These have no value for some arguments.
-_PARTIAL = (tf.math.pow, tf.math.sin, tf.math.cos, tf.math.tan)
+class _Domain(NamedTuple):
+    #: As Python's error words it.
+    description: str
+    is_outside: Callable[[Any], StagedScalar]
+
+    def check(self, value: StagedScalar, given: object) -> None:
+        # Python's logarithms leave an int out of the message.
+        shows_value = not (self is _POSITIVE and scalar_kind(given) in (int, bool))
+        message = f"expected {self.description}"
+        raise_if(
+            self.is_outside(value),
+            lambda: ValueError(text.join(message, ", got ", text.format_(value)) if shows_value else message),
+        )
+
+
+_POSITIVE = _Domain("a positive input", lambda value: value <= 0)
+_FINITE = _Domain("a finite input", lambda value: abs(value) == math.inf)
+_NO_POLE = _Domain("a noninteger or positive integer", lambda value: (value <= 0) & (value % 1 == 0))
 
 
 def _is_staged_number(value: object) -> bool:
@@ -56,18 +72,19 @@ def _round(value: Any, ndigits: Any = None) -> Any:
     return numbers.to_float(tf.strings.as_string(value.tensor, precision=ndigits))
 
 
-def _math(staged: Callable[..., Any], kind: type = float, outside: Any = None) -> Callable[..., Any]:
-    """`outside` tests whether the first argument is outside the function's domain."""
+def _math(staged: Callable[..., Any], kind: type = float, domain: _Domain | None = None) -> Callable[..., Any]:
 
     def function(*args: Any) -> StagedScalar:
         values = [
             numbers.to_float(value) if _is_staged_number(value) else staged_scalar(float(value)) for value in args
         ]
-        if outside:
-            raise_if(outside(values[0]), lambda: ValueError("math domain error"))
+        if domain:
+            # `math.log` takes its base from the same domain.
+            for value, given in zip(values, args, strict=True):
+                domain.check(value, given)
         tensors = [value.tensor for value in values]
         result = staged(*tensors)
-        if staged in _PARTIAL:
+        if staged is tf.math.pow:
             is_undefined = tf.math.is_nan(result) & ~tf.reduce_any(tf.math.is_nan(tensors))
             is_pole = tf.math.is_inf(result) & tf.equal(tensors[0], 0)
             raise_if(StagedScalar(is_undefined | is_pole, bool), lambda: ValueError("math domain error"))
@@ -93,7 +110,6 @@ def _hypot(*sides: object) -> Any:
 def _log(value: object, base: Any = None) -> Any:
     if base is None:
         return tf.math.log(value)
-    raise_if(StagedScalar(base <= 0, bool), lambda: ValueError("math domain error"))
     raise_if(StagedScalar(tf.equal(base, 1), bool), lambda: ZeroDivisionError("division by zero"))
     return tf.math.log(value) / tf.math.log(base)
 
@@ -126,14 +142,16 @@ _on_numbers(range, StagedRange)
 _on_numbers(math.floor, lambda value: numbers.to_int(value, tf.floor))
 _on_numbers(math.ceil, lambda value: numbers.to_int(value, tf.math.ceil))
 _on_numbers(math.trunc, numbers.to_int)
-_on_numbers(math.sqrt, _math(tf.sqrt, outside=lambda value: value < 0))
-_on_numbers(math.log, _math(_log, outside=lambda value: value <= 0))
-_on_numbers(math.log2, _math(_exact_log(2), outside=lambda value: value <= 0))
-_on_numbers(math.log10, _math(_exact_log(10), outside=lambda value: value <= 0))
-for _name in ("exp", "expm1", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "atan2", "erf", "pow"):
+_on_numbers(math.sqrt, _math(tf.sqrt, domain=_Domain("a nonnegative input", lambda value: value < 0)))
+_on_numbers(math.log, _math(_log, domain=_POSITIVE))
+_on_numbers(math.log2, _math(_exact_log(2), domain=_POSITIVE))
+_on_numbers(math.log10, _math(_exact_log(10), domain=_POSITIVE))
+for _name in ("exp", "expm1", "sinh", "cosh", "tanh", "atan", "atan2", "erf", "pow"):
     _on_numbers(getattr(math, _name), _math(getattr(tf.math, _name)))
+for _name in ("sin", "cos", "tan"):
+    _on_numbers(getattr(math, _name), _math(getattr(tf.math, _name), domain=_FINITE))
 for _name in ("nan", "inf", "finite"):
     _on_numbers(getattr(math, f"is{_name}"), _math(getattr(tf.math, f"is_{_name}"), bool))
-_on_numbers(math.lgamma, _math(tf.math.lgamma, outside=lambda value: (value <= 0) & (value % 1 == 0)))
+_on_numbers(math.lgamma, _math(tf.math.lgamma, domain=_NO_POLE))
 _on_numbers(math.fabs, _math(tf.abs))
 _on_numbers(math.hypot, _math(_hypot))

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-#: By the original's id. Choices among the arguments have been distributed.
+#: By the original's id. A replacement is called once for each option of a positional `Choice`,
+#: unless `resolution.py` lists it as one that keeps choices.
 REPLACEMENTS: dict[int, Callable[..., Any]] = {}
 
 

@@ -217,7 +217,7 @@ def test_call_that_builds_something_once_leaves_later_calls_one_graph():
         return work(x) + state["noise"]
 
     assert_same([f(X) for _ in range(3)], [work(X) + state["noise"]] * 3)
-    assert not f.fallback.is_for_good and len(eager_ops(f, X, with_graphs=True)) == 1
+    assert not f.fallback.is_permanent and len(eager_ops(f, X, with_graphs=True)) == 1
 
 
 def test_lines_are_logged_while_a_long_loop_runs(caplog):

@@ -169,3 +169,22 @@ def test_gradient_of_a_recurrent_layer_is_compiled(installed, layer):
     f = tf.function(gradients)
     assert_same(gradients(x), f(x))
     assert eager_ops(f, x, with_graphs=True)[-1].startswith("__inference_compiled")
+
+
+def test_no_warning_of_retracing_that_tensorflow_would_not_give(installed, caplog):
+    f = tf.function(lambda x: x + 1)
+    for size in range(6):
+        assert [len(f(tf.ones(size))) for _ in range(12)] == [size] * 12
+    assert "retracing" not in caplog.text
+
+
+@unchanged
+def test_function_that_creates_its_variable():
+    made = []
+
+    @tf.function
+    def f():
+        made.extend([] if made else [tf.Variable(tf.zeros([3]))])
+        return made[0].assign_add(tf.ones([3])) + 0
+
+    return [f() for _ in range(3)]

@@ -1,7 +1,12 @@
 """Python numbers that meet tensors, and dtypes and shapes that change."""
 
+import math
+
+import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, c
+from oracle import agrees, agrees_with_breaks, assert_same, c
+
+from autoconvert import convert
 
 slices = tf.data.Dataset.from_tensor_slices
 
@@ -161,3 +166,18 @@ def test_state_that_outgrows_64_bits(jit):
         return x * (state["seed"] >> 40)
 
     return [draw(c(1.0)) for _ in range(6)]
+
+
+@pytest.mark.parametrize("name", ["sqrt", "log", "log2", "sin", "lgamma"])
+def test_domain_errors_have_pythons_words(name):
+    function = getattr(math, name)
+
+    def f(x):
+        try:
+            return function(float(x)) if x != -3 else function(int(x))
+        except ValueError as error:
+            return str(error)
+
+    converted = convert(f, fullgraph=True)
+    for x in [c(value) for value in (-1.5, 0.0, -3.0, math.inf, 2.0)]:
+        assert_same(f(x), converted(x))

@@ -6,10 +6,10 @@ import threading
 import tensorflow as tf
 
 import autoconvert
-from autoconvert.optimiser import plan, regions
+from autoconvert.optimiser import clusters, plan
 
-has_begun, warm_up = threading.Event(), regions.Region.warm_up
-regions.Region.warm_up = lambda region: (has_begun.set(), warm_up(region))
+has_begun, warm_up = threading.Event(), clusters.Cluster.warm_up
+clusters.Cluster.warm_up = lambda cluster: (has_begun.set(), warm_up(cluster))
 plan.HOT = 1e-6
 
 

@@ -16,8 +16,8 @@ from autoconvert.operators.state.threads import OwnThread
 from autoconvert.optimiser import compiling, plan
 
 
-def regions(function):
-    return [region for plan in function.dispatcher.plans() for region in plan.regions()]
+def clusters(function):
+    return [cluster for plan in function.dispatcher.plans() for cluster in plan.clusters()]
 
 
 def smooth(xs):
@@ -28,7 +28,7 @@ def smooth(xs):
 
 
 def calls_until_compiled(f, *args):
-    return next(count for count in range(1, 10_000) if (f(*args), regions(f))[1])
+    return next(count for count in range(1, 10_000) if (f(*args), clusters(f))[1])
 
 
 def test_plan_changes_at_the_same_call_however_long_the_compile_takes(monkeypatch):
@@ -50,7 +50,7 @@ def test_shapes_that_are_seldom_used_are_not_compiled():
     f = convert(lambda x: tf.tanh(x) * 2, reduce_retracing=True)
     for size in list(range(1, 40)) * 20:
         f(tf.ones(size))
-    assert not regions(f) and not any(type(thread) is OwnThread for thread in threading.enumerate())
+    assert not clusters(f) and not any(type(thread) is OwnThread for thread in threading.enumerate())
 
 
 @pytest.mark.parametrize("jit_compile", [None, True, False])
@@ -58,7 +58,7 @@ def test_warm_up_changes_no_variable(jit_compile):
     total = tf.Variable(0.0)
     f = convert(lambda xs: total.assign_add(smooth(xs)) + 0, jit_compile=jit_compile)
     f.warm_up(xs=tf.ones(2))
-    assert total == 0 and bool(regions(f)) == (jit_compile is None)
+    assert total == 0 and bool(clusters(f)) == (jit_compile is None)
     assert f(tf.ones(2)) == 1.9 and f.experimental_get_tracing_count() == 1
 
 
@@ -77,7 +77,7 @@ def test_failure_of_the_optimiser_is_reported_and_the_plain_graph_answers(stage,
     monkeypatch.setattr(plan, "HOT", 0.0)
     monkeypatch.setattr(compiling if stage == "_rewrite" else compiling.Whole, stage, fail)
     f = assert_agrees(smooth, (tf.ones(3),), (tf.ones(3),))
-    assert "out of memory" in explain(f, tf.ones(3)).failures[0] and not regions(f)
+    assert "out of memory" in explain(f, tf.ones(3)).failures[0] and not clusters(f)
 
 
 def test_each_buffer_is_sized_by_its_own_loop(compile_at_once):
@@ -89,8 +89,8 @@ def test_each_buffer_is_sized_by_its_own_loop(compile_at_once):
             frames.append(frame * phase)
         return tf.stack(frames)
 
-    (region,) = regions(assert_agrees(f, (tf.ones([256, 256]), c(5000), c(3))))
-    assert list(region.emitter.rooms.values()) == [4]
+    (cluster,) = clusters(assert_agrees(f, (tf.ones([256, 256]), c(5000), c(3))))
+    assert list(cluster.emitter.rooms.values()) == [4]
 
 
 def test_counted_loop_without_checks_has_no_flag(compile_at_once):
@@ -99,8 +99,8 @@ def test_counted_loop_without_checks_has_no_flag(compile_at_once):
             x = tf.sin(x)
         return x
 
-    (region,) = regions(assert_agrees(f, (c(1.0),)))
-    assert not region.has_flag and '"known_trip_count":{"n":"50"}' in region.function.lower([c(1.0)], "optimized_hlo")
+    (cluster,) = clusters(assert_agrees(f, (c(1.0),)))
+    assert not cluster.has_flag and '"known_trip_count":{"n":"50"}' in cluster.function.lower([c(1.0)], "optimized_hlo")
 
 
 def test_process_exits_with_its_status_while_it_compiles():
@@ -110,12 +110,12 @@ def test_process_exits_with_its_status_while_it_compiles():
 
 
 def test_jit_compile_false_turns_xla_off(compile_at_once):
-    assert not regions(assert_agrees(smooth, (tf.ones(9),), jit_compile=False))
+    assert not clusters(assert_agrees(smooth, (tf.ones(9),), jit_compile=False))
 
 
 def test_many_lengths_share_one_compile(compile_at_once):
     f = assert_agrees(smooth, *[(tf.sin(tf.range(float(length))),) for length in range(1, 40)], numbers_merge=True)
-    assert len(regions(f)) == 3
+    assert len(clusters(f)) == 3
 
 
 def test_loop_beside_a_string_op_falls_back_on_its_own(compile_at_once):
@@ -129,7 +129,7 @@ def test_loop_beside_a_string_op_falls_back_on_its_own(compile_at_once):
         return tf.strings.as_string(total)
 
     converted = convert(f)
-    assert converted(tf.ones(4), c(4)) == f(tf.ones(4), c(4)) and regions(converted)
+    assert converted(tf.ones(4), c(4)) == f(tf.ones(4), c(4)) and clusters(converted)
     with pytest.raises(tf.errors.InvalidArgumentError):
         converted(tf.ones(4), c(6))
     assert steps == 12
@@ -142,7 +142,7 @@ def test_body_of_a_dataset_loop_is_compiled(compile_at_once):
             total += smooth(row)
         return total
 
-    assert regions(assert_agrees(f, (tf.data.Dataset.from_tensor_slices(tf.ones([3, 40])),)))
+    assert clusters(assert_agrees(f, (tf.data.Dataset.from_tensor_slices(tf.ones([3, 40])),)))
 
 
 def test_buffer_grows_with_the_list(compile_at_once):
@@ -153,7 +153,7 @@ def test_buffer_grows_with_the_list(compile_at_once):
         return tf.stack(items)
 
     converted = assert_agrees(f, *[(c(n),) for n in (3, 100, 100, 100, 90)])
-    assert converted.dispatcher.fallbacks() == 1 and regions(converted)
+    assert converted.dispatcher.fallbacks() == 1 and clusters(converted)
 
 
 def test_speculation_that_keeps_failing_stops(compile_at_once):
@@ -173,7 +173,7 @@ def test_part_that_keeps_failing_rests(compile_at_once):
         return tf.strings.as_string(x)
 
     converted = assert_agrees(f, *[(c([1.0, float("nan")]),)] * 30)
-    assert regions(converted) and converted.dispatcher.fallbacks() == 8
+    assert clusters(converted) and converted.dispatcher.fallbacks() == 8
 
 
 def test_independent_iterations_are_vectorised_with_their_checks(compile_at_once):
@@ -211,7 +211,7 @@ def test_sparse_update_of_a_large_table_stays_in_place():
 
 def test_division_by_a_constant_is_not_a_multiplication(compile_at_once):
     f = assert_agrees(lambda xs: tf.floor(xs / 49.0), (49.0 * tf.range(2000.0),))
-    assert regions(f)
+    assert clusters(f)
 
 
 def test_square_and_its_gradient_need_no_power():
@@ -233,8 +233,8 @@ def test_one_long_call_is_compiled_at_once():
         return total
 
     converted = convert(f)
-    assert converted(c(10)) == 5 and not regions(converted)
-    assert converted(c(1_000_000)) == 500_000 and regions(converted)
+    assert converted(c(10)) == 5 and not clusters(converted)
+    assert converted(c(1_000_000)) == 500_000 and clusters(converted)
 
 
 def test_dataset_loop_is_compiled_for_its_usual_batch(compile_at_once):
@@ -245,7 +245,7 @@ def test_dataset_loop_is_compiled_for_its_usual_batch(compile_at_once):
         return total
 
     rows = tf.data.Dataset.from_tensor_slices(tf.sin(tf.range(70.0)))
-    assert regions(assert_agrees(f, (rows.batch(32),), (rows.batch(32),), (rows.batch(9),)))
+    assert clusters(assert_agrees(f, (rows.batch(32),), (rows.batch(32),), (rows.batch(9),)))
 
 
 def walk(x, index):
@@ -265,7 +265,7 @@ def test_random_stream_is_the_same_on_every_plan(compile_at_once):
         return f, results
 
     compiled, results = draws()
-    assert regions(compiled) and compiled.dispatcher.fallbacks() == 1
+    assert clusters(compiled) and compiled.dispatcher.fallbacks() == 1
     assert_same(draws(jit_compile=False)[1], results)
     assert_same(results[0], results[5])
     assert len({float(results[call][0]) for call in (0, 1, 3, 4)}) == 4
@@ -281,7 +281,7 @@ def test_generator_and_seeded_ops_give_eagers_numbers(compile_at_once):
         return f, [f() for _ in range(3)]
 
     converted, results = draws(convert)
-    assert regions(converted)
+    assert clusters(converted)
     assert_same(draws(lambda function: function)[1], results)
 
 

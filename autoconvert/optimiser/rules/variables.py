@@ -1,4 +1,4 @@
-"""Rules for variables. Their values are read when a region starts, and stored when it ends without the flag."""
+"""Rules for variables. Their values are read when a cluster starts, and stored when it ends without the flag."""
 
 from typing import Any
 

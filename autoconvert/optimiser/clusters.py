@@ -1,4 +1,4 @@
-"""A region is a run of ops that XLA compiles as one function. It stores its variables only if its flag is clear."""
+"""A cluster is a run of ops that XLA compiles as one function. It stores its variables only if its flag is clear."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class Padding:
     axis: int
 
 
-class Region:
+class Cluster:
     def __init__(
         self, ops: list[Operation], inputs: dict[str, Any], outputs: list[Tensor], target: Target, is_part: bool = False
     ) -> None:
@@ -131,12 +131,19 @@ def _leaving_layout(output: Tensor, value: Value) -> Layout:
 
 
 def can_enter(example: Any, target: Target) -> bool:
-    """Whether a region can take this tensor as an input."""
+    """Whether a cluster can take this tensor as an input."""
     if example.dtype == tf.resource:
         # A variable that the graph itself creates has no value yet.
         home = tf_private.home_of(example)
+        if type(example) is tf_private.EagerTensor and not _has_value(example):
+            return False
         example = tf_private.variable_spec(example) if home and target.holds(home) else None
     return example is not None and example.dtype in table.STORED_DTYPES and example.shape.is_fully_defined()
+
+
+def _has_value(handle: Tensor) -> bool:
+    with tf.init_scope():
+        return tf_private.is_variable_handle(handle) and bool(tf.raw_ops.VarIsInitializedOp(resource=handle))
 
 
 def _plain(value: Any) -> Tensor:
