@@ -506,6 +506,11 @@ def running_functions_eagerly() -> Iterator[None]:
         eager_function_run.RUN_FUNCTIONS_EAGERLY = saved
 
 
+def context_executing_eagerly() -> Callable[[], bool]:
+    """The method behind `tf.executing_eagerly`, which some libraries call directly."""
+    return context.context().executing_eagerly
+
+
 def device_name() -> str:
     """That of the enclosing `tf.device`, if there is one."""
     return context.context().device_name

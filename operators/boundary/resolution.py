@@ -253,6 +253,8 @@ def _resolve_library(tracer: Tracer, function: object) -> Any:
             return tensor_array_method(owner, function.__name__, call)
         if isinstance(owner, tf.GradientTape) and function.__name__ in TAPE_METHODS:
             return functools.partial(TAPE_METHODS[function.__name__], call)
+        if function == tf_private.context_executing_eagerly():
+            return REPLACEMENTS[id(tf.executing_eagerly)]
         if ambient.is_silent(function):
             return lambda *args, **kwargs: None
         if function == itertools.chain.from_iterable:

@@ -12,7 +12,16 @@ from oracle import agrees, assert_same, breaks_met, c
 from autoconvert import convert
 
 LIBRARY = """
+import uuid
 import numpy as np, tensorflow as tf
+from tensorflow.python.eager import context
+
+def by_mode(x):
+    x = tf.abs(x) + 0 - 0
+    if context.context().executing_eagerly():
+        return x * 2
+    name = str(uuid.uuid4())
+    return x * 2 if tf.inside_function() else name
 
 def flatten(x):
     sizes = x.shape.as_list()
@@ -179,3 +188,8 @@ def test_jacobian_under_the_callers_tape(jit):
     with tf.GradientTape() as tape:
         y = jit(lambda x: x**2)(x)
     return tape.jacobian(y, x)
+
+
+def test_library_that_asks_the_context_for_its_mode_and_then_breaks(library):
+    f = convert(lambda x: library["by_mode"](x * 2 + 1))
+    assert [f(c(n)) for n in range(6)] == [4 * n + 2 for n in range(6)]
