@@ -31,7 +31,9 @@ class Slot:
     def __hash__(self) -> int:
         return self._hash
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Slot):
+            return NotImplemented
         return self.storage is other.storage and self.owner is other.owner and self.key == other.key
 
     @property
