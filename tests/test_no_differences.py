@@ -428,3 +428,11 @@ def test_equal_times_in_other_zones_are_not_one_argument(jit):
     noon = datetime.datetime(2020, 1, 1, 12, tzinfo=datetime.UTC)
     hour = jit(lambda time: time.hour)
     return hour(noon), hour(noon.astimezone(datetime.timezone(datetime.timedelta(hours=2))))
+
+
+def test_list_in_a_deque_that_only_an_operator_reads():
+    window = collections.deque([[1]], maxlen=2)
+    f = convert(lambda x: x * (window[-1] + [0])[0])
+    for factor in range(1, 5):
+        window[-1][0] = factor
+        assert f(c(2)) == 2 * factor

@@ -136,11 +136,14 @@ class Ledger(heap.Machinery):
             self.loaded[id(value)] = value
             if not isinstance(value, (list, tuple, collections.deque)):
                 self.read_contents(value)
-            elif not (isinstance(value, collections.deque) or _is_flat(value)):
-                for position, item in enumerate(value):
-                    self.enter(item, f"{self.paths.get(id(value))}[{position}]")
+            elif not isinstance(value, collections.deque):
+                self._enter_items(value)
             if id(value) in self.hints.logs:
                 self._mark(value)
+
+    def _enter_items(self, sequence: list | tuple | collections.deque) -> None:
+        for position, item in enumerate(() if _is_flat(sequence) else sequence):
+            self.enter(item, f"{self.paths.get(id(sequence))}[{position}]")
 
     def explore(self, value: object) -> None:
         """As `enter`, for a value that the code has not loaded, such as a function with its cells."""
@@ -287,6 +290,9 @@ class Ledger(heap.Machinery):
                 if isinstance(container, np.ndarray):
                     self.will_guard_array(container)
                 self.read(slot)
+                if isinstance(container, collections.deque):
+                    # An operator may now read the items unseen, as in `window[-1] + [0]`.
+                    self._enter_items(container)
         elif slot is None and _wraps_plain_containers(container) and id(container) not in self.storage:
             known = len(self.reads)
             self._read_storage(container, set())
