@@ -31,9 +31,9 @@ from .runtime.dispatch import Dispatcher
 from .runtime.locking import tracing_alone
 from .runtime.parameters import Parameters
 from .runtime.results import as_tensors
+from .runtime.settings import Settings
 from .runtime.traces import Trace
 from .tracing.concrete import ConcreteTrace
-from .tracing.request import Settings
 
 
 class Function[**P, R](BaseFunction):

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from .base.errors import needs_value
-from .base.libraries import STATELESS_LIBRARIES, is_generated, is_library, is_users
+from .base.libraries import is_generated, is_library, is_stateless_module, is_users
 from .base.predicates import has_staged_items, identical, is_tensor
 from .base.tf_private import SymbolicTensor, Tensor
 from .base.values import UNBOUND, Choice, Staged, StagedArray, StagedScalar, is_bound, narrowed
@@ -70,6 +70,8 @@ def get_unhooked(owner: object, name: str, in_part: bool = False) -> Any:
 def _get_from_tensor(tensor: Tensor, name: str) -> object:
     if name == "get_shape":
         return lambda: shape_of(tensor)
+    if name == "ref":
+        active().require_original(tensor)
     if name == "ndim" and tensor.shape.rank is None:
         return shape_of(tensor).rank
     if name == "assign" and tensor.op.type == "Placeholder" and active().can_break:
@@ -230,11 +232,9 @@ def _get_static(tracer: Tracer, owner: Any, name: str) -> Any:
         inherited = _class_attribute(tracer, type(owner).__mro__, name) if member is UNBOUND else None
         if getter := _users_getter(tracer, inherited):
             return getter(owner, type(owner))
-    elif (
-        owner.__name__.partition(".")[0] not in STATELESS_LIBRARIES
-        and name in vars(owner)
-        or not is_library(owner.__name__)
-    ):
+    elif is_stateless_module(owner):
+        tracer.library_names.note(vars(owner), name)
+    elif name in vars(owner) or not is_library(owner.__name__):
         tracer.read(Attribute(owner, name))
     if name in _LISTINGS and isinstance(owner, type) and is_users(owner) and tracer.is_closed:
         _observe_listing(tracer, owner, name)

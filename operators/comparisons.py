@@ -135,9 +135,18 @@ def _is(left: object, right: object) -> Any:
         isinstance(it, (StagedArray, np.ndarray)) for it in (left, right)
     ):
         raise needs_value("two NumPy arrays, to tell whether they are one,")
-    if type(left) is type(right) and isinstance(left, tuple) and not active().copies.isdisjoint(map(id, (left, right))):
-        raise needs_value("two tuples, to tell whether they are one,")
+    if type(left) is type(right) and _may_be_copy_of(left, right):
+        raise needs_value(f"two values of type {type(left).__name__}, to tell whether they are one,")
     return active().arguments.are_one(left, right)
+
+
+def _may_be_copy_of(one: object, other: object) -> bool:
+    """The trace works on copies of its arguments. Their keys show which are one, except for tuples."""
+    tracer = active()
+    copies = sum(id(value) in tracer.copies for value in (one, other))
+    if isinstance(one, tuple):
+        return copies > 0
+    return copies == 1 and tracer.is_outside(one) and tracer.is_outside(other)
 
 
 def _is_merged(tensor: Any) -> bool:

@@ -116,10 +116,14 @@ def observe_state(source, decorate, calls):
 def assert_tracing_changes_nothing(source):
     module = define(source)
     heap = State({"program": module["program"], "state": module["state"]})
-    before = heap.read()
+
+    def read():
+        # `copy` leaves this cache on a class, as it does eagerly.
+        return {slot: value for slot, value in heap.read().items() if slot.key != "__slotnames__"}
+
+    before = read()
     autoconvert.convert(module["program"]).dry_trace((c(2),), {})
-    # `copy` leaves this cache on a class, as it does eagerly.
-    after = {slot: value for slot, value in heap.read().items() if slot.key != "__slotnames__"}
+    after = read()
     assert before.keys() == after.keys() and all(slot.same(before[slot], after[slot]) for slot in before)
 
 

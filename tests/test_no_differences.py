@@ -9,6 +9,7 @@ import operator
 import string
 import types
 import warnings
+from unittest import mock
 
 import keras
 import numpy as np
@@ -436,3 +437,42 @@ def test_list_in_a_deque_that_only_an_operator_reads():
     for factor in range(1, 5):
         window[-1][0] = factor
         assert f(c(2)) == 2 * factor
+
+
+@agrees_with_breaks
+def test_patched_function_of_a_library_is_seen(jit):
+    f = jit(lambda x: tf.nn.relu(x) * math.pi + tf.cond(x > 9, lambda: tf.abs(x), lambda: tf.square(x)))
+    seen = [f(c(-2.0)), f(c(-2.0))]
+    for module, name, value in [(tf.nn, "relu", lambda x: x + 100), (math, "pi", 3.0), (tf, "square", tf.sign)]:
+        with mock.patch.object(module, name, value):
+            seen += [f(c(-2.0)), f(c(2.0))]
+    return seen, f(c(-2.0))
+
+
+@agrees_with_breaks
+def test_second_derivative_under_the_callers_tapes_may_be_none(jit):
+    weight, bias, x = tf.Variable(2.0), tf.Variable(1.0), c(0.5)
+    f = jit(lambda x: tf.tanh(weight * x) + bias)
+    with tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            inner.watch(x)
+            y = f(x)
+        slope = inner.gradient(y, x)
+    return outer.gradient(slope, [weight, bias])
+
+
+@agrees_with_breaks
+def test_custom_gradient_reads_state_when_the_callers_tape_runs_it(jit):
+    settings = types.SimpleNamespace(scale=1.0)
+
+    @tf.custom_gradient
+    def reverse(x):
+        return tf.identity(x), lambda upstream: -settings.scale * upstream
+
+    f, x, gradients = jit(lambda x: reverse(x) * 2), tf.Variable(1.0), []
+    for scale in (1.0, 2.0, 3.0):
+        with tf.GradientTape() as tape:
+            y = f(x + 0)
+        settings.scale = scale
+        gradients.append(tape.gradient(y, x))
+    return gradients

@@ -13,7 +13,7 @@ from ..operators.base.errors import ConversionError
 from ..operators.base.libraries import is_marked, is_users, knows_no_tensors
 from ..operators.base.locations import own_location
 from ..operators.state.interception import without_interception
-from ..tracing.request import Settings
+from ..runtime.settings import Settings
 from .planning import Planner
 from .profile import Profile
 from .regions import Region

@@ -15,7 +15,7 @@ from ..operators.state.slots import Cell
 from ..operators.state.tracer import Tracer
 from ..runtime.dispatch import Dispatcher
 from ..runtime.guards import steps_that_read
-from ..tracing.request import Settings
+from ..runtime.settings import Settings
 from .patience import Patience
 from .profile import WORK
 from .source_function import SourceFunction

@@ -18,7 +18,7 @@ from .. import converters, operators
 from ..operators.base.errors import ConversionError
 from ..operators.base.frame_hooks import unwatched
 from ..operators.base.interpreter import compiler_settings
-from ..operators.base.libraries import STATELESS_LIBRARIES, is_marked, is_users, mark_converted, package_of
+from ..operators.base.libraries import is_marked, is_stateless_module, is_users, mark_converted, package_of
 from ..operators.base.locations import Location
 from ..operators.base.options import Options, features_of
 from ..operators.boundary.resolution import is_converted
@@ -58,16 +58,12 @@ def source_of(tree: gast.AST) -> str:
 def tree_of(definition: Definition, namespace: dict[str, Any]) -> tuple[Any, converters.Unit]:
     """A new tree of the function, without its decorators."""
     names = definition.identifiers
-    libraries = frozenset(name for name in names if _is_stateless(namespace.get(name)))
+    libraries = frozenset(name for name in names if is_stateless_module(namespace.get(name)))
     builtin_names = frozenset(name for name in names if name not in namespace and hasattr(builtins, name))
     tree = gast.ast_to_gast(definition.node)
     if not isinstance(tree, gast.Lambda):
         tree.decorator_list = []
     return tree, converters.Unit(names, libraries, builtin_names)
-
-
-def _is_stateless(value: object) -> bool:
-    return isinstance(value, types.ModuleType) and value.__name__.partition(".")[0] in STATELESS_LIBRARIES
 
 
 @compiler_settings()

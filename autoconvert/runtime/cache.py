@@ -20,13 +20,15 @@ from ..operators.state.slots import Shadowing
 from ..operators.state.structures import split
 from ..tracing.request import Needs, Request
 from .guards import Guard, SlotReference
-from .signatures import Call, Signature, identity_parts
+from .signatures import Call, Signature, Sizes, identity_parts
 from .traces import CachedRefusal, Trace
 
 #: A dimension or a number becomes an input when it takes this many different values.
 PATIENCE = 3
 #: No table of the cache grows beyond this. The oldest entry makes room.
 CAPACITY = 128
+#: In an entry's shapes, any size but 1. Keras drops an axis of size 1 here and there, if it can see the size.
+_NOT_ONE = -1
 _DTYPES = {kind: dtype.as_datatype_enum for kind, dtype in DTYPES.items()}
 
 
@@ -52,7 +54,9 @@ class Entry:
     def of(cls, trace: Trace | CachedRefusal, request: Request) -> Entry:
         loose = request.loose
         fixed = {at: number for at, number in enumerate(request.call.numbers) if at not in loose}
-        return cls(trace, request.shapes, fixed, loose)
+        calls_keras = isinstance(trace, Trace) and trace.calls_keras
+        shapes = list(map(_without_ones, request.shapes, request.exact_shapes)) if calls_keras else request.shapes
+        return cls(trace, shapes, fixed, loose)
 
     def run(self, call: Call) -> Any:
         if not self.loose:
@@ -71,13 +75,20 @@ class Entry:
         return call.tensors + [number_tensor(number := call.numbers[at], _DTYPES[type(number)]) for at in self.loose]
 
 
+def _without_ones(relaxed: Sizes, exact: Sizes) -> Sizes:
+    if relaxed is None or exact is None:
+        return relaxed
+    return tuple(size if size == actual else _NOT_ONE for size, actual in zip(relaxed, exact, strict=True))
+
+
 @functools.lru_cache(maxsize=4096)
-def fits(shape: Any, pattern: Any) -> bool:
+def fits(shape: Sizes, pattern: Sizes) -> bool:
     if pattern is None or shape == pattern:
         return True
-    return len(shape) == len(pattern) and all(
-        size in (None, actual) for actual, size in zip(shape, pattern, strict=True)
-    )
+    if shape is None or len(shape) != len(pattern):
+        return False
+    pairs = zip(shape, pattern, strict=True)
+    return all(size in (None, actual) or (size == _NOT_ONE and actual != 1) for actual, size in pairs)
 
 
 class Variant:
@@ -95,8 +106,8 @@ class Variant:
         if len(alike) < patience:
             return call.shapes
         return [
-            tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True))
-            for shapes in zip(*alike, strict=True)
+            tuple(sizes[0] if len(set(sizes)) == 1 or sizes[0] == 1 else None for sizes in zip(*shapes, strict=True))
+            for shapes in zip(call.shapes, *alike, strict=True)
         ]
 
     def changing_numbers(self, call: Call) -> set[int]:

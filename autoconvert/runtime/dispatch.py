@@ -14,10 +14,11 @@ from ..operators.state.tracer import Tracer
 from ..optimiser import Plan
 from ..tracing.attempts import Attempt, Failed, best_attempt
 from ..tracing.recording import Aliased
-from ..tracing.request import Request, Settings
+from ..tracing.request import Request
 from .cache import PATIENCE, Entry, Family, remember
 from .history import Change, History
 from .locking import Clock, holding, is_callback, tracing_alone
+from .settings import Settings
 from .signatures import ArrayMode, Call, saved_signature, signature_maker
 from .traces import CachedRefusal, Trace
 

@@ -68,7 +68,8 @@ def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool]) -> list[Guard | 
         for guard, (slot, _) in zip(guards, reads, strict=True):
             guard.step = steps[slot]
     summaries = [_summary_guard(tracer.summaries.settings)] if tracer.summaries.are_used else []
-    return [*guards, *tracer.observations.values(), *observe_settings(tracer), *summaries]
+    observations = [*tracer.observations.values(), *tracer.library_names.observations(), *observe_settings(tracer)]
+    return [*guards, *observations, *summaries]
 
 
 def steps_that_read(tracer: Tracer) -> dict[Slot, int | None]:

@@ -69,6 +69,8 @@ class Loaders:
         if isinstance(form, Mutable) and form.origin is not None:
             return self._existing(form.origin)
         load = self._loader(form)
+        if isinstance(form, Struct) and form.frozen is not None:
+            return self._existing(form.frozen)
         if not (isinstance(form, Mutable) and form.sources):
             return load
         key = tuple(map(id, form.sources))

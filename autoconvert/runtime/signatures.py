@@ -17,6 +17,9 @@ from ..operators.base.tf_private import EagerTensor, PlainVariable, SymbolicTens
 from ..operators.base.values import UNBOUND, StagedArray
 from ..operators.state import structures
 
+#: A shape, with None for a size or a rank that is not known.
+type Sizes = tuple[int | None, ...] | None
+
 
 @dataclasses.dataclass(frozen=True)
 class ReprKey:
@@ -122,7 +125,7 @@ class Call:
         self.state_key = ()
         self.objects: list[Any] = []
         self.variables: list[tf.Variable] = []
-        #: The mutable containers, to which the function's changes are written back.
+        #: The containers and records, to which the function's changes are written back.
         self.containers: list[Any] = []
         self.seen: dict[int, Any] = dict.fromkeys(by_identity) if by_identity else {}
 
@@ -202,7 +205,7 @@ class Call:
         if position is not None and (parts := structures.split(value, objects=_is_value_object(kind))):
             if position >= 0:
                 return Alias(position)
-            if parts[0].is_mutable:
+            if parts[0].has_identity:
                 self.seen[id(container)] = len(self.containers)
                 self.containers.append(container)
             return parts[0], self.flatten(parts[1])
@@ -267,7 +270,7 @@ class Rebuilder:
         self._as_specs = as_specs
         self._tensors, self._numbers, self._objects = tensors, numbers, iter(call.objects if call else ())
         self._variables = call.variables if call else []
-        #: The copies that can change, in the order of the call's own, and those that cannot.
+        #: The copies of containers and records, in the order of the call's own, and those of tuples.
         self.containers: list[Any] = []
         self.immutables: list[Any] = []
 
@@ -301,9 +304,9 @@ class Rebuilder:
                 return self.containers[-1]
             return tf.nest.pack_sequence_as(key.spec, parts, expand_composites=True)
         kind, position = structures.Kind(*key[0]), len(self.containers)
-        self.containers += [None] * kind.is_mutable
+        self.containers += [None] * kind.has_identity
         value = structures.assemble(kind, list(map(self.rebuild, key[1])))
-        if kind.is_mutable:
+        if kind.has_identity:
             self.containers[position] = value
         else:
             self.immutables.append(value)

@@ -49,7 +49,7 @@ class ConcreteTrace:
         if trace.is_reusable and set(map(id, inputs)) == set(map(id, graph.inputs)):
             trace.program.inputs, trace.is_differentiable = inputs, False
             with STATE_LOCK:
-                trace.prepare(settings.attributes, settings.jit_compile)
+                trace.prepare(settings)
                 family = self._dispatcher.family(call)
                 if not family.state:
                     family.add(Entry(trace, call.shapes, dict(enumerate(call.numbers)), []))

@@ -34,9 +34,10 @@ from ..runtime import guards
 from ..runtime.parameters import positional_names
 from ..runtime.results import Loaders, constant_loader
 from ..runtime.signatures import Rebuilder
-from ..runtime.traces import Trace, Write
+from ..runtime.traces import Trace
 from ..runtime.undo import undo_for
 from ..runtime.variables import PassedVariables
+from ..runtime.writes import Write
 from .request import Request
 from .variables import Creator
 
@@ -72,7 +73,6 @@ def trace_once(request: Request) -> tuple[Trace, Tracer]:
             trace.reached = frozenset(reached)
             if settings.can_break:
                 trace.undo = undo_for(tracer, settings.is_protected, trace.load_jump is not None)
-                trace.can_break, trace.is_protected, trace.is_region = True, settings.is_protected, settings.is_region
         except ConversionError as refusal:
             tracer.restore_switches()
             refusal.step = (
@@ -85,7 +85,7 @@ def trace_once(request: Request) -> tuple[Trace, Tracer]:
             uninterrupted(tracer.restore)
         subgraphs.finish(graph, inputs, trace.program.outputs)
     trace.program = Program.of(graph)
-    trace.prepare(settings.attributes, settings.jit_compile)
+    trace.prepare(settings)
     trace.variables = PassedVariables(request.call.variables, trace.captures, tracer, is_fixed=trace.undo is not None)
     return trace, tracer
 
@@ -226,5 +226,6 @@ def finish(
         is_reusable=not (tracer.frozen or is_exception(jump) or guards.changes_library_state(tracer)),
         notes=tracer.notes,
         is_closed=tracer.is_closed,
+        calls_keras=tracer.calls_keras,
         error=jump if is_exception(jump) else None,
     )

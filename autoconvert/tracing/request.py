@@ -6,26 +6,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ..operators.base.options import Options
 from ..operators.state.hints import RetraceHints
 from ..operators.state.slots import Slot
 from ..operators.state.tracer import Tracer
+from ..runtime.settings import Settings
 from ..runtime.signatures import Call
-
-
-@dataclasses.dataclass
-class Settings:
-    name: str
-    options: Options
-    jit_compile: bool | None
-    reduce_retracing: bool
-    attributes: dict[str, Any]
-    #: What one graph cannot do is left to Python.
-    can_break: bool = False
-    is_explained: bool = False
-    is_region: bool = False
-    #: Code around the region may see an exception from it, and read the variables that were assigned until then.
-    is_protected: bool = False
 
 
 class Needs(NamedTuple):

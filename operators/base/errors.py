@@ -33,6 +33,10 @@ class ConversionError(Exception):
         self.step: int | None = None
         self.argument: int | None = None
 
+    def as_rare(self) -> ConversionError:
+        self.is_rare = True
+        return self
+
     def detached(self) -> ConversionError:
         """A copy that holds no frame, and so none of the user's objects."""
         copy = ConversionError(self.cause)

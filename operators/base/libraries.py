@@ -11,7 +11,7 @@ from collections.abc import Iterator
 #: Libraries whose functions take tensors.
 TENSOR_LIBRARIES = frozenset(["tensorflow", "keras", "tf_keras", "tensorflow_probability", "tensorflow_datasets"])
 #: Libraries whose modules hold no state of the user's.
-STATELESS_LIBRARIES = TENSOR_LIBRARIES | {"numpy", "math", "itertools", "functools", "collections", "dataclasses"}
+_STATELESS_LIBRARIES = TENSOR_LIBRARIES | {"numpy", "math", "itertools", "functools", "collections", "dataclasses"}
 _THIRD_PARTY = TENSOR_LIBRARIES.union("autoconvert numpy pandas matplotlib PIL absl mock scipy wrapt".split())
 #: What these decorators put around a function counts as the user's, or it would hide that function.
 _DECORATORS = {
@@ -35,6 +35,10 @@ def is_library(module: str | None) -> bool:
     # The user's own `queue.py` or `code.py` is still theirs.
     path = getattr(sys.modules.get(package), "__file__", None)
     return path is None or path.startswith(_STANDARD_FOLDER)
+
+
+def is_stateless_module(value: object) -> bool:
+    return isinstance(value, types.ModuleType) and value.__name__.partition(".")[0] in _STATELESS_LIBRARIES
 
 
 def package_of(value: object) -> str:

@@ -89,7 +89,7 @@ def extreme(greatest: bool, *args: Any, key: Any = None, default: object = Absen
     if best is not Absent:
         return best[-1]
     if default is Absent:
-        raise ValueError(f"{'max' if greatest else 'min'}() arg is an empty sequence")
+        raise ValueError(f"{'max' if greatest else 'min'}() iterable argument is empty")
     return default
 
 

@@ -83,16 +83,16 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     try:
         if takes_tensors:
             with keras_calls.checked(tracer, function):
-                return call_with_tensors(tracer, function, args, kwargs, bool(staged))
+                result = call_with_tensors(tracer, function, args, kwargs, bool(staged))
+            if package != "tensorflow":
+                _check_answer(tracer, function, args, result)
+            return result
         with barrier(tracer), keras_calls.checked(tracer, function), _noting_changes(tracer, [*args, *kwargs.values()]):
             result = function(*args, **kwargs)
-        if (
-            isinstance(result, str)
-            and effect is Effect.NONE
-            and tracer.is_closed
-            and structures.is_staged([args, kwargs])
-        ):
-            raise needs_value("a value, to make text of it,")
+        if effect is Effect.NONE:
+            _check_answer(tracer, function, args, result)
+            if isinstance(result, str) and tracer.is_closed and structures.is_staged([args, kwargs]):
+                raise needs_value("a value, to make text of it,")
         is_draw = effect in (Effect.CLOCK, Effect.RANDOM) and not tracer.is_trusting
         return note_draw(tracer, function, effect, [*args, *kwargs.values()], result) if is_draw else result
     except (TypeError, ValueError, AttributeError, RuntimeError) as error:
@@ -100,6 +100,13 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
             # Eagerly the argument is a plain value, which the function may well accept.
             raise needs_value(staged[0].description) from error
         raise
+
+
+def _check_answer(tracer: Tracer, function: object, args: tuple, result: object) -> None:
+    """A function that makes a plain answer of a stand-in, with no error, has looked at the stand-in's own type."""
+    stand_in = next((value for value in args if isinstance(value, Staged)), None)
+    if stand_in is not None and tracer.is_closed and type(result) in (bool, int, float):
+        raise needs_value(f"{stand_in.description}, to pass it to `{getattr(function, '__name__', function)}`,")
 
 
 def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: object) -> Any:

@@ -111,7 +111,7 @@ def admit(tracer: Tracer, function: object) -> Effect:
     """Raise, unless `function` may run now."""
     effect = effect_of(function)
     if tracer.is_closed and tracer.can_write_back() and not tracer.is_trusting:
-        _check_better_eagerly(function)
+        _check_better_eagerly(tracer, function)
     if effect is Effect.NONE or tracer.is_trusting:
         return effect
     is_conditional = tracer.is_in_staged_block() and effect in (Effect.UNKNOWN, Effect.EAGER_ONLY, Effect.RANDOM)
@@ -120,10 +120,12 @@ def admit(tracer: Tracer, function: object) -> Effect:
     return effect
 
 
-def _check_better_eagerly(function: object) -> None:
+def _check_better_eagerly(tracer: Tracer, function: object) -> None:
     """A graph can hold these, but Python in it sees no state that the call has changed, and a table is filled once."""
     is_table = isinstance(function, type) and issubclass(function, tf.saved_model.experimental.TrackableResource)
-    if is_table or function is tf.numpy_function or function is tf.py_function:
+    # TensorFlow takes a read of a file to be pure, and may do it once for all calls.
+    reads_files = tracer.can_break and (function is tf.io.read_file or function is tf.io.matching_files)
+    if is_table or reads_files or function is tf.numpy_function or function is tf.py_function:
         refusal = refusal_for(function, Effect.EAGER_ONLY)
         refusal.is_first_use = is_table
         raise refusal

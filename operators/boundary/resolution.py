@@ -64,8 +64,10 @@ def callback(function: object, options: Options) -> Any:
     if isinstance(function, functools.partial):
         return functools.partial(callback(function.func, options), *function.args, **function.keywords)
     function = without_interception(function) if type(function) is types.FunctionType else function
-    is_convertible = isinstance(function, types.FunctionType) and is_users(function) and not is_marked(function)
-    return options.convert(function, options) if options.recursive and is_convertible else function
+    if not (options.recursive and type(function) is types.FunctionType and is_users(function)) or is_marked(function):
+        return function
+    active().library_names.note_all(function)
+    return options.convert(function, options)
 
 
 def resolve(tracer: Tracer, function: Any, options: Options) -> Any:
@@ -190,6 +192,8 @@ def _is_closed_enum(cls: object) -> bool:
 
 
 def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
+    if is_users(function):
+        tracer.library_names.note_all(without_interception(function))
     if is_converted(function):
         return function
     for name in ("__defaults__", "__kwdefaults__"):

@@ -35,6 +35,8 @@ def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[s
     if is_staged:
         # TensorFlow's ops ask a staged number for the dtype that they want. Other libraries need a tensor.
         is_op = package == "tensorflow" and not isinstance(getattr(function, "__self__", function), tf.Module)
+        if not is_op:
+            args, kwargs = _mapped(functools.partial(_as_weak_number, [*args, *kwargs.values()]), args, kwargs)
         args, kwargs = _mapped(functools.partial(_lowered, keep_staged=is_op, dtype=kwargs.get("dtype")), args, kwargs)
     with barrier(tracer):
         try:
@@ -46,6 +48,15 @@ def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[s
                 raise
             result = function(*retry[0], **retry[1])
     return _as_eager_result(tracer, function, result)
+
+
+def _as_weak_number(arguments: list[object], value: object) -> object:
+    """Keras gives a Python number the dtype of a tensor beside it, if both are floats or both are ints."""
+    if type(value) is not StagedScalar or value.kind not in (int, float):
+        return value
+    dtypes = (tf.as_dtype(other.dtype) for other in arguments if is_tensor(other))  # type: ignore[attr-defined]
+    alike = [dtype for dtype in dtypes if (dtype.is_integer if value.kind is int else dtype.is_floating)]
+    return to_tensor(value, alike[0]) if alike else value
 
 
 def _as_eager_result(tracer: Tracer, function: object, result: object) -> Any:

@@ -80,6 +80,8 @@ def binary(function: Callable[[Any, Any], Any], left: object, right: object) -> 
 def _check_silent(function: Callable[[Any, Any], Any], operands: tuple[Tensor, Tensor], output: Tensor) -> None:
     """NumPy warns of a NaN or an infinity that finite operands give, and of a scalar int that wraps around."""
     if output.dtype.is_floating:
+        if active().observe("NumPy's handling of underflow", lambda: np.geterr()["under"]) != "ignore":
+            raise needs_value("a NumPy array, to warn of an underflow,")
         left, right = map(tf.math.is_finite, operands)
         are_finite = tf.reduce_all(left) & tf.reduce_all(right) if function is operator.matmul else left & right
         is_silent = tf.math.is_finite(output) | ~are_finite

@@ -169,4 +169,6 @@ def to_int(value: Any, rounding: Callable[[Tensor], Tensor] | None = None) -> St
         tensor = tf.cast(tensor, tf.float64)
         fail_unless(tf.abs(tensor) < _LIMIT, overflow("64"))
         return StagedScalar(tf.cast(rounding(tensor) if rounding else tensor, tf.int64), int)
+    if tensor.dtype == tf.uint64:
+        fail_unless(tf.cast(tensor, tf.int64) >= 0, overflow("64"))
     return StagedScalar(tensor, int, narrow=True) if is_narrow(value) and value.kind is int else staged_int(tensor)

@@ -3,7 +3,6 @@
 import dataclasses
 import re
 import string
-import types
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +14,7 @@ from ..base.predicates import has_staged_items, is_composite, is_symbolic
 from ..base.values import Choice, StagedArray, StagedScalar, options_of, staged_scalar
 from ..staging.checks import fail_unless
 from ..staging.choices import on_options
+from ..staging.forms import Dense
 from ..state import structures
 from ..state.hidden_state import read_deeply
 from ..state.structures import is_staged
@@ -77,10 +77,15 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
         if conversion == "r":
             arguments = [format_(argument, conversion="r") for argument in value.args]
             return join(type(value).__name__, "(", separated(", ", arguments), ")")
-        return format_(value.args[0] if len(value.args) == 1 else value.args)
+        if type(value).__str__ not in (BaseException.__str__, KeyError.__str__) and tracer.can_break:
+            raise needs_value("an exception, to format it,")
+        message = value.args[0] if len(value.args) == 1 else value.args
+        return format_(message, conversion="r" if isinstance(value, KeyError) else None)
     if type(value) is Unranked:
         return format_(value.sizes)
     if has_staged_items(value):
+        if tracer.can_break and not isinstance(lists.as_rows(value).element, Dense):
+            raise needs_value("a list of Python values, to format it,")
         return format_(lists.stacked(value))
     if is_composite(value):
         return format_(tuple(tf.nest.flatten(value, expand_composites=True)))
@@ -116,12 +121,20 @@ def _is_formatted_as_by_python(value: StagedScalar | StagedArray, specification:
     )
 
 
+def _has_usual_text(kind: structures.Kind) -> bool:
+    """Whether it is written as a builtin container is, or as its class's name with all of its fields."""
+    if kind.base is not object:
+        return kind.cls.__module__ != "collections"
+    is_written = dataclasses.is_dataclass(kind.cls) and kind.cls.__repr__ is not object.__repr__
+    return is_written and kind.keys == tuple(field.name for field in dataclasses.fields(kind.cls) if field.repr)
+
+
 def _container_text(container: Any) -> Any:
     parts = structures.split(container)
     if not parts:
         raise needs_value(container.description)
     kind, children = parts
-    if active().can_break and (kind.cls.__module__ == "collections" or kind.cls is types.SimpleNamespace):
+    if active().can_break and not _has_usual_text(kind):
         raise needs_value(f"a {kind.cls.__name__}, to format it,")
     names = kind.keys if kind.base is object else getattr(kind.cls, "_fields", None)
     labels = [f"{key!r}: " for key in kind.keys] if kind.base is dict else [f"{name}=" for name in names or ()]
@@ -156,6 +169,9 @@ def _scalar_text(value: object, specification: str) -> StagedScalar:
         text = tf.strings.regex_replace(text, r"^(-?\d+)$", r"\1.0")
     else:
         text = tf.strings.as_string(tf.cast(tensor, tf.int64))
+    if tensor.dtype.is_floating:
+        # Python shows no sign on a NaN.
+        text = tf.strings.regex_replace(text, "^-nan", "nan")
     if parsed["sign"]:
         text = tf.strings.regex_replace(text, r"^([^-])", r"+\1")
     if parsed["width"]:

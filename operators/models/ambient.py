@@ -4,12 +4,14 @@ import contextlib
 import functools
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from ..base.errors import needs_value
 from ..base.libraries import is_users
 from ..base.values import Staged
 from ..staging.roots import barrier
@@ -33,6 +35,22 @@ def _observed(question: Callable[[], Any]) -> Callable[[], Any]:
 
 for _question in (threading.get_ident, threading.get_native_id, threading.current_thread, os.getpid, os.getcwd):
     replaces(_question)(_observed(_question))
+
+
+def _with_callers_exception(question: Callable[[], object]) -> Callable[[], object]:
+    def ask() -> object:
+        tracer = active()
+        if tracer.is_closed and sys.exception() is tracer.callers_exception:
+            tracer.observe("whether the caller is handling an exception", lambda: sys.exception() is None)
+            if tracer.callers_exception is not None:
+                raise needs_value("the exception that the caller is handling")
+        return question()
+
+    return ask
+
+
+replaces(sys.exc_info)(_with_callers_exception(sys.exc_info))
+replaces(sys.exception)(_with_callers_exception(sys.exception))
 
 
 @replaces(tf.executing_eagerly)
@@ -66,7 +84,7 @@ def call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     usage = function.cache_info()
     if not isinstance(result, Staged):
         tracer.enter(result, f"{function.__name__}()")
-    # Once results are dropped for want of room, one that is gone says nothing.
-    if usage.maxsize is None or usage.misses <= usage.maxsize:
+    # With no Python to go back to, a result that was dropped for want of room is taken to be still right.
+    if tracer.can_break or usage.maxsize is None or usage.misses <= usage.maxsize:
         tracer.read_private(Cached(function, id(result)))
     return result

@@ -115,6 +115,22 @@ def type_(value: object, *rest: object) -> type:
     return value.kind if type(value) is StagedScalar else range if type(value) is StagedRange else tf.TensorShape
 
 
+@replaces(callable)
+def _callable(value: object) -> bool:
+    return not isinstance(value, Staged) and callable(value)
+
+
+@replaces(np.isscalar)
+def _is_scalar(element: object) -> bool:
+    return element.is_scalar if type(element) is StagedArray else type(element) is StagedScalar or np.isscalar(element)
+
+
+@replaces(id)
+def _id(value: object) -> int:
+    active().require_original(value)
+    return call_library(id, (value,), {})
+
+
 @replaces(getattr)
 def _getattr(owner: object, name: str, *default: object) -> Any:
     if not default:

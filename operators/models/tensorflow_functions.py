@@ -9,12 +9,12 @@ from .. import streams
 from ..base import tf_private
 from ..base.errors import ConversionError, needs_value
 from ..base.locations import Location, user_location
-from ..base.predicates import has_graph_tensors, has_staged_items, is_symbolic
+from ..base.predicates import has_graph_tensors, has_staged_items, is_symbolic, is_tensor
 from ..base.values import Staged, StagedScalar
 from ..boundary.library_calls import call_library
 from ..boundary.policy import admit
 from ..boundary.tensor_calls import SPECIAL, convert_to_tensor, has_stand_ins
-from ..conditionals import not_
+from ..conditionals import Thunk, not_
 from ..datatypes import lists
 from ..datatypes.truth import truth
 from ..graphs.ordering import draws_random_numbers
@@ -71,6 +71,33 @@ def _cond(pred: object, true_fn: object = None, false_fn: object = None, name: s
     if not tf_private.orders_stateful_ops(tracer.graph):
         return call_library(tf.cond, (pred, true_fn, false_fn, name), {})
     return branch(truth(pred), tracer.call(true_fn), tracer.call(false_fn))
+
+
+def _first_that_holds(cases: list[tuple[object, Thunk]], default: Thunk) -> object:
+    if not cases:
+        return active().call(default)()
+    (test, then), *rest = cases
+    return branch(truth(test), active().call(then), lambda: _first_that_holds(rest, default))
+
+
+@replaces(tf.case)
+def _case(pred_fn_pairs: Any, default: Thunk | None = None, exclusive: bool = False, **options: object) -> object:
+    """Eagerly the chosen function's result is passed on as it is, and so may be any Python value."""
+    if exclusive or default is None or not active().is_closed or not isinstance(pred_fn_pairs, (list, tuple)):
+        return call_library(tf.case, (pred_fn_pairs, default, exclusive), options)
+    return _first_that_holds(streams.collect(pred_fn_pairs), default)
+
+
+@replaces(tf.switch_case)
+def _switch_case(branch_index: Any, branch_fns: Any, default: Thunk | None = None, name: str = "switch_case") -> object:
+    active().read_whole(branch_fns)
+    pairs = branch_fns.items() if isinstance(branch_fns, dict) else branch_fns
+    functions: dict[int, Thunk] = dict(pair if isinstance(pair, tuple) else (at, pair) for at, pair in enumerate(pairs))
+    is_valid = functions and set(functions) == set(range(len(functions))) and is_tensor(branch_index)
+    if not (is_valid and active().is_closed and branch_index.dtype == tf.int32):
+        return call_library(tf.switch_case, (branch_index, branch_fns, default, name), {})
+    default = default or functions.pop(len(functions) - 1)
+    return _first_that_holds([(tf.equal(branch_index, at), then) for at, then in functions.items()], default)
 
 
 @replaces(tf.random.set_seed)

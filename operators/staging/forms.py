@@ -293,6 +293,8 @@ class Mutable(Form):
 class Struct(Mutable):
     kind: Kind
     children: Sequence[Form]
+    #: The frozen record itself, if it is one from outside. Unlike an `origin`, it merges with others child by child.
+    frozen: object = None
 
     @property
     def _specs(self) -> list[tf.TensorSpec]:
@@ -412,8 +414,10 @@ def snapshot(value: Any, within: tuple[int, ...] = ()) -> Form:
     if not parts:
         return Same(value)
     kind, children = parts
-    identity = {"origin": value, "sources": (value,)} if kind.is_mutable else {}
-    return Struct(kind, [snapshot(child, (*within, id(value))) for child in children], **identity)
+    forms = [snapshot(child, (*within, id(value))) for child in children]
+    if kind.is_mutable:
+        return Struct(kind, forms, origin=value, sources=(value,))
+    return Struct(kind, forms, frozen=value if is_outside and kind.has_identity else None)
 
 
 def widen(form: Form) -> Form:
@@ -421,7 +425,7 @@ def widen(form: Form) -> Form:
     if not isinstance(form, Same):
         return form
     value = form.value
-    if kind := scalar_kind(value):
+    if (kind := scalar_kind(value)) and not isinstance(value, np.generic):
         return Scalar(kind, is_narrow(value))
     if isinstance(value, tf.Tensor):
         mask, logits = tf_private.keras_mask(value), tf_private.attachments(value).get("_keras_logits")

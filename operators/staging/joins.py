@@ -58,7 +58,7 @@ def seen_outside(form: Form, is_old: Callable[[Any], bool], is_local: Callable[[
             form.kind, element if origin is not None else anonymous(element), origin=origin, sources=form.sources
         )
     children = [seen_outside(child, is_old, is_local) for child in form.children]
-    return Struct(form.kind, children, origin=origin, sources=form.sources)
+    return dataclasses.replace(form, children=children, origin=origin)
 
 
 def _refreshed(form: Form) -> Form:

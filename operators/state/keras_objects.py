@@ -28,6 +28,7 @@ _REPLACEABLE = (EagerTensor, types.FunctionType, functools.partial, np.ndarray)
 
 def read_configuration(tracer: Tracer, package: str) -> None:
     """Any function of Keras may consult its global settings."""
+    tracer.calls_keras = True
     backend, policy = sys.modules[package].backend, sys.modules[package].mixed_precision.global_policy
     tracer.observe(
         f"{package}'s settings",
@@ -78,17 +79,24 @@ def _read_replaceable_parts(tracer: Tracer, member: object) -> None:
 
 
 def _settings_of(member: object) -> dict[str, Any]:
-    return {
-        name: value if name in _PARTS else _copied(value)
-        for name, value in vars(member).items()
-        if name in _PARTS or (not name.startswith("_") and name != "name" and _is_setting(value))
+    public = {name: value for name, value in vars(member).items() if not name.startswith("_") and name != "name"}
+    # An empty container of the user's is more likely a log, and is guarded where their code reads it.
+    settings = (
+        name for name, value in public.items() if _is_setting(value) and (_is_filled(value) or not is_users(member))
+    )
+    return {name: _copied(public[name]) for name in settings} | {
+        name: vars(member)[name] for name in _PARTS if name in vars(member)
     }
+
+
+def _is_filled(setting: object) -> bool:
+    return not isinstance(setting, (list, tuple, dict)) or bool(setting)
 
 
 def _is_setting(value: object) -> bool:
     if isinstance(value, (list, tuple, dict)):
         items = value.values() if isinstance(value, dict) else value
-        return 0 < len(value) <= _LONGEST_SETTING and all(map(_is_setting, items))
+        return len(value) <= _LONGEST_SETTING and all(map(_is_setting, items))
     return type(value) in _SETTING_TYPES or isinstance(value, np.number)
 
 

@@ -35,6 +35,11 @@ class Kind(NamedTuple):
             return not (is_frozen or issubclass(self.cls, Compound))
         return self.base not in (tuple, slice, BaseException)
 
+    @property
+    def has_identity(self) -> bool:
+        """A program may ask whether a frozen record `is` another, though it cannot change it."""
+        return self.is_mutable or (self.base is object and not issubclass(self.cls, Compound))
+
     def child_path(self, path: str, position: int) -> str:
         if self.base is dict:
             return f"{path}[{self.keys[position]!r}]"

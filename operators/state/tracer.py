@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.errors import ConversionError, frozen
+from ..base.errors import ConversionError, frozen, needs_value
 from ..base.frame_hooks import unwatched
 from ..base.libraries import is_converted_code, is_generated, is_installed, is_marked, is_users
 from ..base.locations import Location, user_location
@@ -22,6 +22,7 @@ from . import interception
 from .arguments import Arguments
 from .hints import RetraceHints
 from .ledger import Ledger
+from .library_names import LibraryNames
 from .records import Created, Seeds, Steps, Summaries, Tapes
 from .slots import Attribute, Position, Slot
 from .threads import STATE_LOCK, Reach, other_threads
@@ -80,7 +81,10 @@ class Tracer(Ledger):
         self.advances = 0
 
         self.seeds, self.summaries, self.tapes = Seeds(), Summaries(), Tapes()
-        self.steps, self.created = Steps(), Created()
+        self.steps, self.created, self.library_names = Steps(), Created(), LibraryNames()
+        self.calls_keras = False
+        #: The exception that the caller is handling.
+        self.callers_exception = sys.exception()
         #: Keras objects that the trace used, each with its settings at that time.
         self.settings: dict[int, tuple[Any, dict[str, Any]]] = {}
         #: Lists of run-time length that have been stacked, by the id of the tensor.
@@ -124,6 +128,12 @@ class Tracer(Ledger):
     def is_in_library_code(self) -> bool:
         """Such code gets a graph's answers, except in a region, where the Python around it would act on them."""
         return self.steps.current is None and is_installed(user_location().filename)
+
+    def require_original(self, value: object) -> None:
+        """The program is about to use the identity of `value`, which may only stand for the caller's own object."""
+        is_copy = id(value) in self.copies or id(value) in self.arguments.values
+        if is_copy and self.is_closed and not self.is_in_library_code():
+            raise needs_value("the identity of an argument")
 
     def is_in_branch(self) -> bool:
         return any(subgraph.role in ("true", "false") for subgraph in self.subgraphs)

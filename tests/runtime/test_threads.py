@@ -6,6 +6,7 @@ import threading
 import types
 
 import pytest
+import tensorflow as tf
 from oracle import breaks_met, c
 
 from autoconvert import ConversionError, convert, do_not_convert
@@ -112,3 +113,27 @@ def test_staged_loop_stops_for_a_flag_that_another_thread_sets():
     (timer := threading.Timer(1.0, stop)).start()
     assert count(c(2**31 - 1)) < 2**31 - 1
     timer.join()
+
+
+def test_write_of_another_thread_during_a_call_is_not_overwritten():
+    stats, total = types.SimpleNamespace(worst=c(0), calls=0), tf.Variable(0)
+    asked, answered = (tf.queue.FIFOQueue(9, tf.int32, []) for _ in range(2))
+
+    @convert
+    def step(x):
+        asked.enqueue(x)
+        total.assign_add(answered.dequeue())
+        stats.calls += 1
+        if x > 100:
+            stats.worst = x
+
+    def monitor():
+        for _ in range(6):
+            if (x := int(asked.dequeue())) >= 4:
+                stats.worst = c(-x)
+            answered.enqueue(1)
+
+    (thread := threading.Thread(target=monitor, daemon=True)).start()
+    worst = [(step(c(x)), int(stats.worst))[1] for x in range(6)]
+    thread.join()
+    assert (worst, stats.calls, int(total)) == ([0, 0, 0, 0, -4, -5], 6, 6)
