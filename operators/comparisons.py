@@ -81,6 +81,7 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
     elif (method := tracer.special_method(left, name)) and (result := method(right)) is not NotImplemented:
         return result
     for operand in (left, right):
+        tracer.will_compare(operand)
         tracer.read_whole(operand)
         read_compared(tracer, operand)
     if Shape in (type(left), type(right)) and isinstance(left, _SHAPES) and isinstance(right, _SHAPES):
@@ -161,6 +162,7 @@ def contains(container: Any, item: Any) -> Any:
     tracer = active()
     if type(container) is Choice or (type(item) is Choice and not isinstance(container, dict)):
         return on_each_option((container, item), contains)
+    tracer.will_compare(item)
     if type(container) is StagedArray:
         return StagedScalar(tf.reduce_any((container == item).tensor), bool)
     if method := tracer.special_method(container, "__contains__"):

@@ -101,6 +101,7 @@ def with_python_key(mapping: dict, key: object, use: Callable[[Any], Any]) -> An
     if type(key) is StagedArray and key.is_scalar and key.dtype.kind in "iu":
         key = staged_int(key.tensor)
     if type(key) is not StagedScalar:
+        active().will_compare(key)
         return use(key)
     active().read_contents(mapping)
 

@@ -103,7 +103,7 @@ class WrappedFunction(tf_private.PrunedFunction):
             with tf_private.exact_arithmetic():
                 return self._call_flat(inputs, self.captured_inputs)
         function, captures = self._direct
-        outputs = function(inputs + captures, tf_private.device_name())
+        outputs = function.run(inputs + captures, tf_private.device_name())
         return outputs[0] if isinstance(self.structured_outputs, tf.Tensor) else self.function_type.pack_output(outputs)
 
     @functools.cached_property

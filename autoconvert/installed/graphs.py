@@ -40,7 +40,7 @@ class Runner:
         graph = function.graph
         self.usage = Installation.usages.setdefault(graph.name, Usage())
         self.usage.traces += 1
-        self._options = tf_functions.call_options()
+        self._options = tf_functions.context_options()
         self._plan: Plan | None = None
         signature = function.cached_definition.signature
         program = Program(graph, list(graph.inputs), graph.outputs[: len(signature.output_arg)])

@@ -1,6 +1,8 @@
 """A short way from a dataset's iterator to its next element. TensorFlow's takes longer than a small model's step."""
 
 import functools
+import operator
+from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -9,34 +11,46 @@ from ..operators.base.tf_iterators import Iterator, Optional
 from ..operators.base.tf_private import Tensor
 
 
+def packer(structure: object) -> Callable[[list[Tensor]], object]:
+    """What puts tensors in the places of the structure's leaves."""
+    if not tf.nest.is_nested(structure):
+        return operator.itemgetter(0)
+    is_flat = type(structure) is tuple and not any(map(tf.nest.is_nested, structure))
+    return tuple if is_flat else functools.partial(tf_iterators.pack_sequence_as, structure)
+
+
 class _Reader:
     """For an iterator whose elements are made of plain tensors."""
 
     def __init__(self, iterator: Iterator) -> None:
         self.spec, device = iterator.element_spec, tf_iterators.handle_of(iterator).device
         specs = tf_iterators.flatten(self.spec)
-        self._is_flat = type(self.spec) is tuple and all(type(part) is tf.TensorSpec for part in self.spec)
+        self.pack = packer(self.spec)
         op = functools.partial(tf_iterators.element_op, device=device, specs=specs)
         self.get_next = op("IteratorGetNext", count=len(specs))
         self.get_optional = op("IteratorGetNextAsOptional", count=1)
         self.get_value = op("OptionalGetValue", count=len(specs))
 
-    def pack(self, tensors: list[Tensor]) -> object:
-        return tuple(tensors) if self._is_flat else tf_iterators.pack_sequence_as(self.spec, tensors)
 
+class Filled(Optional):
+    """An optional whose value is already at hand. Without a `real` one, that is made only if something asks for it."""
 
-class _Filled(Optional):
-    """An optional whose value is already at hand."""
+    def __init__(self, value: object, real: Optional | None = None) -> None:
+        self._value = value
+        self.__dict__.update(vars(real) if real else {})
 
-    def __init__(self, variant: Tensor, reader: _Reader, tensors: list[Tensor]) -> None:
-        super().__init__(variant, reader.spec)
-        self._reader, self._tensors = reader, tensors
+    def __getattr__(self, name: str) -> object:
+        if len(vars(self)) > 1:
+            raise AttributeError(name)
+        with tf.init_scope():
+            self.__dict__.update(vars(tf.experimental.Optional.from_value(self._value)))
+        return getattr(self, name)
 
     def has_value(self, name: str | None = None) -> Tensor:
-        return _true() if _is_plain_eager() else super().has_value(name)
+        return _true() if is_plain_eager() else super().has_value(name)
 
     def get_value(self, name: str | None = None) -> object:
-        return self._reader.pack(self._tensors) if _is_plain_eager() else super().get_value(name)
+        return self._value if is_plain_eager() else super().get_value(name)
 
 
 @functools.cache
@@ -44,12 +58,12 @@ def _true() -> Tensor:
     return tf.constant(True)
 
 
-def _is_plain_eager() -> bool:
+def is_plain_eager() -> bool:
     return tf_private.executing_eagerly() and not (tf_private.could_record() or tf_private.device_name())
 
 
 def _reader(iterator: Iterator) -> _Reader | None:
-    if not _is_plain_eager() or tf_private.is_asynchronous():
+    if not is_plain_eager() or tf_private.is_asynchronous():
         return None
     # The handle holds it, since whatever saves or copies the iterator looks at the iterator's own attributes.
     handle = tf_iterators.handle_of(iterator)
@@ -71,7 +85,7 @@ def get_next_as_optional(iterator: Iterator) -> Optional:
         return tf_iterators.original_next_as_optional(iterator)
     (variant,) = reader.get_optional(tf_iterators.handle_of(iterator))
     try:
-        return _Filled(variant, reader, reader.get_value(variant))
+        return Filled(reader.pack(reader.get_value(variant)), Optional(variant, reader.spec))
     except tf.errors.InvalidArgumentError:
         # It is empty.
         return Optional(variant, reader.spec)

@@ -16,6 +16,7 @@ from .costs import is_bounded
 from .emitter import Emitter
 from .layouts import Array, Items, Layout, layout_of
 from .program import all_operations
+from .scratch import keep_blocks_of
 from .target import Target
 from .values import Buffer, Handle, Padded, Unsupported, Value, dense, is_known, sizes_of
 
@@ -100,10 +101,12 @@ class Cluster:
 
     def warm_up(self) -> None:
         """Run it on zeros and on variables of its own. That fills XLA's cache, or shows that XLA cannot run it."""
+        if self.emitter.target.is_cpu:
+            keep_blocks_of(self.emitter.cost.memory)
         with tf.init_scope(), tf.device(self.emitter.target.device or None):
             examples = list(map(_example, self._placeholders))
             examples[len(examples) - len(self.extras) :] = [tf.constant(True) for _ in self.extras]
-            self.function(examples, self.emitter.target.device)
+            self.function.run(examples, self.emitter.target.device)
             tf_private.wait_if_asynchronous()
 
     def has_less_room_than(self, target: Target) -> bool:

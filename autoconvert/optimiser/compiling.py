@@ -74,5 +74,5 @@ def _rewrite(
         function, captures = FlatFunction(graph, {}), tf_private.captured_inputs(graph)
         if target.is_real:
             function.instantiate(inputs + captures, target.device)
-        compiled.runner = lambda inputs, device: function(inputs + captures, device)
+        compiled.runner = lambda inputs, device: function.run(inputs + captures, device)
     return compiled

@@ -34,6 +34,8 @@ class Cost:
     kernels: float = 0.0
     #: The most elements in one tensor.
     largest: int = 0
+    #: The bytes of all the ops' results, which is more than XLA needs at a time.
+    memory: int = 0
     #: Which of those takes the longest, and its time.
     heaviest: Operation | None = None
     _heaviest_time: float = 0.0
@@ -41,6 +43,7 @@ class Cost:
     def add(self, op: Operation, inputs: list[Tensor], outputs: list[Tensor], repeats: int) -> None:
         elements = max((tensor.shape.num_elements() for tensor in outputs), default=0)
         self.largest = max(self.largest, elements)
+        self.memory += sum(tensor.shape.num_elements() * tensor.dtype.size for tensor in outputs)
         sizes = {tensor.shape.num_elements() for tensor in inputs}
         if op.type in REDUCTIONS or op.type == "Tile" or (op.type in ELEMENTWISE and len(sizes - {1}) > 1):
             elements = _BROADCAST * max(elements, *sizes)

@@ -10,7 +10,7 @@ from .table import PRODUCTS
 
 #: For each multiply-add.
 _PRODUCT = 0.0000005
-_CONVOLUTIONS = {"Conv2D": 0.000007, "Conv2DBackpropInput": 0.000007, "Conv2DBackpropFilter": 0.000015}
+_CONVOLUTIONS = {"Conv2D": 0.000003, "Conv2DBackpropInput": 0.000003, "Conv2DBackpropFilter": 0.000008}
 #: Inside a branch or a loop, XLA does a convolution's gradient with a naive loop.
 _NESTED_GRADIENT = 0.0005
 #: For each element of the first operand. The rules have quicker forms for most pools and depthwise convolutions.

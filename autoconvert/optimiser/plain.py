@@ -77,7 +77,7 @@ class Plain:
     def run(self, inputs: list[Tensor]) -> tuple[list[Tensor], float]:
         """The outputs, and an estimate of the executor's overhead."""
         overhead, loops = self._costs
-        function = self._original.call if self._original and not (loops or self._streams) else self.function
+        function = self._original.call if self._original and not (loops or self._streams) else self.function.run
         outputs = function(inputs, device_name())
         if loops:
             # Reading a counter would raise the error of a run that is still under way, in a form that nothing catches.

@@ -248,7 +248,7 @@ class Plan:
         """Do now all that would otherwise make a later call with these shapes slow. No variable changes."""
         inputs, device = inputs + self.plain.states, device_name()
         if not self._is_exact:
-            self.plain.function(list(map(_scratch_copy, inputs)), device)
+            self.plain.function.run(list(map(_scratch_copy, inputs)), device)
         elif not compiles_everything(device):
             self.plain.function.instantiate(inputs, device)
         with compiling_at_once():

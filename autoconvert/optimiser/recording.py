@@ -14,6 +14,7 @@ from ..operators.base import tf_private
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.tf_private import Tensor, shape_tuple
 from ..operators.graphs import subgraphs
+from ..operators.graphs.dataflow import picks_an_item
 from ..operators.graphs.ordering import program_order, source
 from .copying import Copier
 from .plan import Plan
@@ -23,9 +24,9 @@ from .program import Program, inner_graphs
 def can_record(program: Program) -> bool:
     """A branch's or a loop's gradient changes the op itself, and a custom one may use any tensor and any Python."""
     ops = program.graph.get_operations()
-    return not any(inner_graphs(op) or op.type in ("IdentityN", "EagerPyFunc") for op in ops) and not any(
-        tensor.dtype == tf.variant for tensor in program.outputs
-    )
+    return not any(
+        inner_graphs(op) or picks_an_item(op) or op.type in ("IdentityN", "EagerPyFunc") for op in ops
+    ) and not any(tensor.dtype == tf.variant for tensor in program.outputs)
 
 
 @dataclasses.dataclass

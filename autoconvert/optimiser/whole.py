@@ -42,7 +42,7 @@ class Whole:
             inputs = [part for at in self._passed or () for part in _padded(inputs[at], paddings.get(at))]
         elif self._passed is not None:
             inputs = [inputs[at] for at in self._passed]
-        outputs = cluster.function(inputs + self._extras if self._extras else inputs, device)
+        outputs = cluster.function.run(inputs + self._extras if self._extras else inputs, device)
         if cluster.has_flag and peek(outputs.pop()):
             return None
         return outputs if cluster.is_dense else cluster.decode(outputs)

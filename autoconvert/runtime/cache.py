@@ -16,7 +16,7 @@ from ..operators.base.predicates import is_composite
 from ..operators.base.tf_private import EagerTensor, Tensor, number_tensor
 from ..operators.base.values import DTYPES
 from ..operators.state.ledger import Observation
-from ..operators.state.slots import Shadowing
+from ..operators.state.slots import Shadowing, Slot
 from ..operators.state.structures import split
 from ..tracing.request import Needs, Request
 from .guards import Guard, SlotReference
@@ -139,6 +139,12 @@ class Family:
                 return entry
         return None
 
+    def live_state(self) -> list[tuple[Slot, str]]:
+        """The slots with their paths. They keep their owners, which may be collected at any time until then."""
+        found = [(known, slot) for known in self.state if (slot := known.resolve())]
+        self.state = [known for known, _ in found]
+        return [(slot, known.path) for known, slot in found]
+
     def add_state(self, call: Call) -> tuple[tuple, set[int]]:
         """Returns the state's key, and the positions of the numbers in it that the function updates itself."""
         keys: list[Any] = []
@@ -158,13 +164,14 @@ class Family:
 
     def learn(self) -> list[Guard | Observation]:
         """Make inputs of the slots whose guards have failed, and return all such guards."""
-        self.state = [slot for slot in self.state if slot.owner() is not None]
+        known = [slot for slot, _ in self.live_state()]
         failed = [guard for guard in self.latest.trace.guards if not guard.holds()] if self.latest else []
         for guard in failed:
             slot = isinstance(guard, Guard) and guard.is_passable and guard.resolve()
             slot = slot.source() if type(slot) is Shadowing else slot
             if slot and _can_pass(slot.get()) and _can_pass(guard.expected()):
-                if all(slot != known.resolve() for known in self.state):
+                if slot not in known:
+                    known.append(slot)
                     self.state.append(SlotReference(slot, guard.path))
                     self.variants = {}
         return failed

@@ -133,6 +133,7 @@ class Dispatcher:
     ) -> Request:
         """`declared` has the shapes of the input signature, if there is one."""
         family = self.family(call := self.take_apart(args, kwargs, array_mode))
+        state = family.live_state()
         state_key, counters = family.add_state(call)
         variant = family.variant(state_key)
         relaxed = variant.relaxed_shapes(call, 2 if self.settings.reduce_retracing else PATIENCE)
@@ -142,7 +143,7 @@ class Dispatcher:
             self.settings,
             call,
             keys=(*call.key[:2], state_key),
-            state=[(slot, known.path) for known in family.state if (slot := known.resolve())],
+            state=state,
             exact_shapes=declared + call.shapes[len(declared) :],
             relaxed_shapes=declared + relaxed[len(declared) :],
             changing=set() if is_literal else counters | variant.changing_numbers(call),

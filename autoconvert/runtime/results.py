@@ -99,16 +99,16 @@ class Loaders:
             case Scalar(kind):
                 at, convert = self._take(1), _scalar_loader(kind)
                 return lambda outputs, call: convert(outputs[at])
-            case Local(trainable=trainable):
+            case Local(options=options):
                 at = self._take(1)
-                return lambda outputs, call: tf.Variable(outputs[at], trainable=trainable)
+                return lambda outputs, call: tf.Variable(outputs[at], **options._asdict())
             case Composite(spec):
                 span = slice(self._take(len(form.specs)), self._next)
                 return lambda outputs, call: tf.nest.pack_sequence_as(spec, outputs[span], expand_composites=True)
             case Struct(kind=kind, children=children):
                 return _struct_loader(kind, [self._child_loader(kind, *pair) for pair in enumerate(children)])
-            case Union(options):
-                at, loaders = self._take(1), {code: self.loader(option) for code, option in options.items()}
+            case Union():
+                at, loaders = self._take(1), {code: self.loader(option) for code, option in form.options.items()}
                 return lambda outputs, call: loaders[peek(outputs[at]).item()](outputs, call)
             case Sequential():
                 return self._sequence_loader(form)
@@ -131,7 +131,15 @@ class Loaders:
             raise _unrepresentable("A view of a NumPy array")
         if position is not None:
             return lambda outputs, call: call.arrays[position]
-        return lambda outputs, call: outputs[at].numpy()
+        if form.dtype == tf.string:
+            raise _unrepresentable("A NumPy array of strings")
+        if form.is_scalar or not self._outputs:
+            return lambda outputs, call: outputs[at].numpy()
+        # One array is one object, however often it is returned or stored.
+        key = "array", self._first_places.setdefault(id(self._outputs[at]), at)
+        return lambda outputs, call: (
+            call.seen[key] if key in call.seen else call.seen.setdefault(key, outputs[at].numpy())
+        )
 
     def _with_logits(self, load: Loader, at: int) -> Loader:
         """Keras computes a cross-entropy from the logits of a softmax, if it finds them on its result."""

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import types
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -91,6 +92,7 @@ class Parts(NamedTuple):
     marker: str = "parts"
 
 
+_RUNS_PYTHON: weakref.WeakKeyDictionary[tf.data.Dataset, bool] = weakref.WeakKeyDictionary()
 _CONSTANTS = {value: Constant(value, type(value)) for value in (True, False, None, UNBOUND)}
 
 
@@ -181,7 +183,7 @@ class Call:
         self.arrays[len(self.tensors)] = array
         self.tensors.append(tensor := tf_private.host_tensor(array))
         self.shapes.append(array.shape)
-        if self.array_mode is ArrayMode.TENSOR or array.dtype.kind in "SU":
+        if self.array_mode is ArrayMode.TENSOR:
             return dtype_number(tensor)
         return _new_key(Array, (dtype_number(tensor), type(array) is not np.ndarray, "array"))
 
@@ -193,7 +195,7 @@ class Call:
             self.tensors.append(value)
             self.shapes.append(None if value.shape.rank is None else tuple(value.shape))
             return value.dtype.as_datatype_enum
-        if is_composite(value):
+        if is_composite(value) and not _is_python_dataset(value):
             return Parts(_general_spec(value), self.flatten(tf.nest.flatten(value, expand_composites=True)))
         if isinstance(value, tf.TensorArray):
             self.containers.append(value)
@@ -236,6 +238,13 @@ def _is_value_object(kind: type) -> bool:
     """Its class says that equal ones are alike, so it is taken apart as a dataclass is."""
     is_compared = kind.__eq__ is not object.__eq__ and kind.__hash__ is not None
     return structures.is_plain_class(kind) and (is_compared or hasattr(kind, "__tf_tracing_type__"))
+
+
+def _is_python_dataset(value: object) -> bool:
+    """The trace has to be given the dataset itself to see that."""
+    if isinstance(value, tf.data.Dataset) and value not in _RUNS_PYTHON:
+        _RUNS_PYTHON[value] = tf_private.runs_python(value)
+    return isinstance(value, tf.data.Dataset) and _RUNS_PYTHON[value]
 
 
 def _general_spec(composite: object) -> tf.TypeSpec:

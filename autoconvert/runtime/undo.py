@@ -29,7 +29,7 @@ class Undo:
             self._read = tf_private.FlatFunction(graph, {})
 
     def save(self, saved: list[Tensor]) -> None:
-        saved[:] = self._read(self._handles, tf_private.device_name())
+        saved[:] = self._read.run(self._handles, tf_private.device_name())
 
     def restore(self, saved: list[Tensor]) -> None:
         for handle, value in zip(self._handles, saved, strict=False):

@@ -98,6 +98,9 @@ class Refused(Exception):
 
 
 def _run_watched(tracer: Tracer, request: Request, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    if any(tracer.observe("a scope around the call", tf_private.intercepting_scopes)) and tracer.can_break:
+        cause = "The call is made under `enable_check_numerics` or a `StatelessScope`, which has to see each op."
+        raise ConversionError(cause, "eager-only", "call it outside that scope.", is_final=True)
     creator = Creator(tracer, request.has_local_variables)
     for function in request.hints.intercepted:
         tracer.explore(function)

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
-from .values import is_known_to_be, possible_keys
+from .values import is_known_to_be, possible_keys, refuse
 
 
 class Absent:
@@ -54,6 +54,8 @@ def fmean(items: Any, weights: Any = None) -> Any:
 
 def mean(items: Any) -> Any:
     """The mean of ints is an int where it is whole."""
+    if not all(type(item) in (int, float, bool) for item in items):
+        refuse("values other than Python's numbers, to take their mean,")
     result = fmean(items)
     return int(result) if all(isinstance(item, int) for item in items) and result % 1 == 0 else result
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from tensorflow.python import pywrap_tfe
-from tensorflow.python.eager import cancellation, context, core
+from tensorflow.python.eager import cancellation, context
 from tensorflow.python.eager.polymorphic_function import (
     atomic_function,
     concrete_function,
@@ -16,7 +15,16 @@ from tensorflow.python.framework import ops
 from tensorflow.python.ops import handle_data_util
 from tensorflow.python.profiler import trace
 
-from .tf_private import BaseFunction, Graph, Tensor, default_graph, executing_eagerly, functions_run_eagerly
+from .tf_private import (
+    BaseFunction,
+    Graph,
+    Tensor,
+    call_options,
+    default_graph,
+    executing_eagerly,
+    executor,
+    functions_run_eagerly,
+)
 
 AtomicFunction: TypeAlias = atomic_function.AtomicFunction
 ConcreteFunction: TypeAlias = concrete_function.ConcreteFunction
@@ -113,28 +121,19 @@ def telling_attributes(function: AtomicFunction) -> list[str]:
     ]
 
 
-def call_options() -> tuple[str | None, bytes]:
+def context_options() -> tuple[str | None, bytes]:
     options = context.context().function_call_options
     return options.executor_type, options.config_proto_serialized
 
 
 def has_options(options: tuple[str | None, bytes]) -> bool:
     """Whether a call would be made with these, and cannot be cancelled."""
-    return call_options() == options and cancellation.context() is None
+    return context_options() == options and cancellation.context() is None
 
 
 def direct_call(function: AtomicFunction) -> Callable[[list[Tensor], str], list[Tensor]]:
     """The function as TensorFlow has registered it, with the present options. It does not keep the function alive."""
-    eager, name, count = context.context(), function.name, len(function.cached_definition.signature.output_arg)
-    options = tuple(part for pair in eager.function_call_options.as_attrs().items() for part in pair)
-
-    def call(inputs: list[Tensor], device: str) -> list[Tensor]:
-        try:
-            return pywrap_tfe.TFE_Py_Execute(eager._handle, device, name, inputs, options, count) or []
-        except core._NotOkStatusException as status:
-            raise core._status_to_exception(status) from None
-
-    return call
+    return executor(function.name, call_options(), len(function.cached_definition.signature.output_arg))
 
 
 def describe_handles(function: AtomicFunction, outputs: list[Tensor]) -> None:

@@ -4,12 +4,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import tensorflow as tf
-from tensorflow.python import pywrap_tfe
 from tensorflow.python.data.ops import iterator_ops, optional_ops
 from tensorflow.python.data.util import nest
-from tensorflow.python.eager import context, core
 
-from .tf_private import Tensor
+from .tf_private import Tensor, executor
 
 Iterator: TypeAlias = iterator_ops.OwnedIterator
 Optional: TypeAlias = optional_ops._OptionalImpl
@@ -33,12 +31,5 @@ def element_op(kind: str, device: str, specs: list[tf.TensorSpec], count: int) -
     """An op that gives `count` tensors for elements with these specs, with its attributes worked out once."""
     shapes = [spec.shape.as_list() if spec.shape.rank is not None else None for spec in specs]
     attributes = "output_types", [spec.dtype.as_datatype_enum for spec in specs], "output_shapes", shapes
-    eager = context.context()
-
-    def run(source: Tensor) -> list[Tensor]:
-        try:
-            return pywrap_tfe.TFE_Py_Execute(eager._handle, device, kind, [source], attributes, count)
-        except core._NotOkStatusException as status:
-            raise core._status_to_exception(status) from None
-
-    return run
+    execute = executor(kind, attributes, count)
+    return lambda source: execute([source], device)

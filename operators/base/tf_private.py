@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -353,7 +354,7 @@ def partial_gradients(target: Tensor, sources: list[Tensor], upstream: Tensor) -
 
 
 def variables_of_graph(graph: Graph) -> list[Callable[[], tf.Variable | None]]:
-    """StagedScalar references to the trainable variables that it reads, which a tape watches."""
+    """Weak references to the trainable variables that it reads, which a tape watches."""
     return [weakref.ref(variable) for variable in graph.variables if variable.trainable]
 
 
@@ -397,6 +398,26 @@ not_recording = recording.stop_recording
 # Running graphs
 
 
+def executor(
+    name: str | bytes, attributes: tuple[object, ...], count: int
+) -> Callable[[list[Tensor], str], list[Tensor]]:
+    """What runs an op or a registered function, which has `count` outputs, on some inputs and a device."""
+    eager, name = context.context(), tf.compat.as_str(name)
+
+    def execute(inputs: list[Tensor], device: str) -> list[Tensor]:
+        try:
+            return pywrap_tfe.TFE_Py_Execute(eager._handle, device, name, inputs, attributes, count) or []
+        except core._NotOkStatusException as status:
+            raise core._status_to_exception(status) from None
+
+    return execute
+
+
+def call_options() -> tuple[object, ...]:
+    """The attributes with which a function would be called now."""
+    return tuple(itertools.chain(*context.context().function_call_options.as_attrs().items()))
+
+
 class FlatFunction:
     """A graph, registered with the runtime and called with none of `tf.function`'s overhead."""
 
@@ -408,16 +429,9 @@ class FlatFunction:
         self._context = context.context()
         self._context.ensure_initialized()
         with exact_arithmetic() if is_exact else contextlib.nullcontext():
-            options = () if is_compiled else self._context.function_call_options.as_attrs().items()
-        self._options = tuple(itertools.chain(*options))
+            self._options = () if is_compiled else call_options()
+        self.run = executor(name, self._options, self._count)
         self._differentiable: Any = None
-
-    def __call__(self, inputs: list[Tensor], device: str) -> list[Tensor]:
-        try:
-            handle = self._context._handle
-            return pywrap_tfe.TFE_Py_Execute(handle, device, self._name, inputs, self._options, self._count) or []
-        except core._NotOkStatusException as status:
-            raise core._status_to_exception(status) from None
 
     def instantiate(self, inputs: list[Tensor], device: str) -> None:
         """Have Grappler do now what it would at the first call. A call that is cancelled beforehand runs no op."""
@@ -452,7 +466,7 @@ class FlatFunction:
             self._differentiable = concrete_function.ConcreteFunction(self._function)
         with exact_arithmetic():
             if not self._count:
-                return self(inputs, device_name())
+                return self.run(inputs, device_name())
             return tf.nest.flatten(self._differentiable._call_flat(inputs, []))
 
 
@@ -520,6 +534,12 @@ def summary_settings() -> tuple[object, ...]:
     """The default writer, step and condition. They are compared by identity, since some may be tensors."""
     state = summary_ops_v2._summary_state
     return state.writer, state.step, state.is_recording
+
+
+def intercepting_scopes() -> tuple[object, ...]:
+    """What changes the meaning of every op or variable: `enable_check_numerics`, and Keras's `StatelessScope`."""
+    keras = sys.modules.get("keras.src.backend.common.global_state")
+    return keras and vars(keras.GLOBAL_STATE_TRACKER).get("stateless_scope"), *context.context().op_callbacks
 
 
 def is_asynchronous() -> bool:
@@ -599,10 +619,7 @@ def run_op(op: Operation, inputs: list[Tensor]) -> list[Tensor]:
     for attribute in op.op_def.attr:
         value = op.get_attr(attribute.name)
         attributes += [attribute.name, tf.TensorShape(value) if attribute.type == "shape" else value]
-    eager = context.context()
-    return pywrap_tfe.TFE_Py_Execute(
-        eager._handle, eager.device_name, op.type, inputs, tuple(attributes), len(op.outputs)
-    )
+    return executor(op.type, tuple(attributes), len(op.outputs))(inputs, device_name())
 
 
 def binder(function: Any) -> Callable[[tuple, dict], tuple[tuple, dict]]:
@@ -617,6 +634,15 @@ def binder(function: Any) -> Callable[[tuple, dict], tuple[tuple, dict]]:
 
 
 # Values
+
+
+def runs_python(dataset: tf.data.Dataset) -> bool:
+    """Whether it has a generator or a `py_function`, in any of its stages."""
+    graphs = [wrapper.function.graph for wrapper in dataset._functions()]
+    definitions = [function.cached_definition for graph in graphs for function in graph._functions.values()]
+    kinds = [op.type for graph in graphs for op in graph.get_operations()]
+    kinds += [node.op for definition in definitions for node in definition.node_def]
+    return any("PyFunc" in kind for kind in kinds) or any(map(runs_python, dataset._inputs()))
 
 
 def type_spec(composite: Any) -> tf.TypeSpec:

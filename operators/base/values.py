@@ -181,6 +181,11 @@ def possible_keys(mapping: dict) -> list[Any]:
     return list(mapping)
 
 
+def refuse(what: str) -> NoReturn:
+    """For the prelude, whose own `raise` would be the program's."""
+    raise needs_value(what)
+
+
 def is_known_to_be(one: object, other: object) -> bool:
     return one is other
 

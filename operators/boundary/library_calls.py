@@ -18,6 +18,7 @@ from ..base import tf_private
 from ..base.diagnosis import as_eager_would
 from ..base.errors import needs_value
 from ..base.libraries import TENSOR_LIBRARIES, is_generated, is_users, package_of
+from ..base.predicates import has_graph_tensors
 from ..base.values import Choice, Staged, StagedArray, StagedItems, narrowed, scalar_kind
 from ..datatypes import lists
 from ..staging.choices import on_options
@@ -38,7 +39,7 @@ _INERT = frozenset(
 #: These do not look into their arguments.
 _BLIND = ("id", "callable", "method", "partial", "wraps", "signature", "getfullargspec", "__init__", "__new__")
 #: These functions of NumPy's work on a tensor whose value is not known.
-_TAKE_NO_VALUE = ("isscalar", "ndim", "shape", "iscomplexobj")
+_TAKE_NO_VALUE = ("ndim", "shape", "iscomplexobj")
 #: These only store or pass on their arguments, so a list of run-time length is safe with them.
 _TRANSPARENT = (
     copy.copy, copy.deepcopy, dataclasses.replace, dataclasses.asdict, functools.partial, types.SimpleNamespace, id,
@@ -71,6 +72,8 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         return call_with(narrowed)
     if takes_tensors and (choices := [choice for choice in choices if not _is_number(choice, args)]):
         return on_options(choices[0], lambda option: call_with(lambda leaf: option if leaf is choices[0] else leaf))
+    if package == "numpy":
+        tracer.observe("NumPy's handling of errors", np.geterr)
     if package == "numpy" and getattr(function, "__name__", "") not in _TAKE_NO_VALUE:
         # Some of its functions, such as `array_equal`, would swallow the error and give an answer.
         if structures.is_staged([args, kwargs]) or any(hasattr(type(leaf), "assign") for leaf in leaves):
@@ -84,12 +87,14 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
         if takes_tensors:
             with keras_calls.checked(tracer, function):
                 result = call_with_tensors(tracer, function, args, kwargs, bool(staged))
+            _check_sizes(tracer, [*args, *kwargs.values()], result)
             if package != "tensorflow":
                 _check_answer(tracer, function, args, result)
             return result
         with barrier(tracer), keras_calls.checked(tracer, function), _noting_changes(tracer, [*args, *kwargs.values()]):
             result = function(*args, **kwargs)
         if effect is Effect.NONE:
+            _check_sizes(tracer, [*args, *kwargs.values()], result)
             _check_answer(tracer, function, args, result)
             if isinstance(result, str) and tracer.is_closed and structures.is_staged([args, kwargs]):
                 raise needs_value("a value, to make text of it,")
@@ -107,6 +112,17 @@ def _check_answer(tracer: Tracer, function: object, args: tuple, result: object)
     stand_in = next((value for value in args if isinstance(value, Staged)), None)
     if stand_in is not None and tracer.is_closed and type(result) in (bool, int, float):
         raise needs_value(f"{stand_in.description}, to pass it to `{getattr(function, '__name__', function)}`,")
+
+
+def _check_sizes(tracer: Tracer, arguments: list[object], result: object) -> None:
+    """Eagerly a tensor's sizes are all known, so no result that is made from them has None for one."""
+    if isinstance(result, tf.RaggedTensor):
+        shape = None if result.uniform_row_length is None else result.shape[1:2]
+    else:
+        shape = result.shape if isinstance(result, tf.TensorSpec) else result
+    if isinstance(shape, tf.TensorShape) and not shape.is_fully_defined() and any(map(has_graph_tensors, arguments)):
+        if tracer.can_break and tracer.can_write_back() and not tracer.is_in_library_code():
+            raise needs_value("a tensor's sizes")
 
 
 def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: object) -> Any:

@@ -19,7 +19,7 @@ from .draws import Reading
 
 
 def for_library(result: object) -> Any:
-    """StagedScalar numbers become tensors, and a list whose length a tensor decides is stacked."""
+    """Staged numbers become tensors, and a list whose length a tensor decides is stacked."""
     return structures.map_leaves(_as_tensor, result, has_staged_items)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from ..base import tf_private
-from ..base.errors import ConversionError
+from ..base.errors import ConversionError, needs_value
 from ..base.libraries import package_of
 from ..base.predicates import has_staged_items, is_tensor
 from ..base.values import Choice, Staged, StagedArray, StagedScalar, options_of, scalar_kind
@@ -32,6 +32,8 @@ def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[s
     if (special := SPECIAL.get(id(function))) and (result := special(*args, **kwargs)) is not NotImplemented:
         return result
     given = args, kwargs
+    if is_staged and tracer.can_break and "numpy_ops" in (getattr(function, "__module__", None) or ""):
+        raise needs_value("a value, to give it NumPy's dtype,")
     if is_staged:
         # TensorFlow's ops ask a staged number for the dtype that they want. Other libraries need a tensor.
         is_op = package == "tensorflow" and not isinstance(getattr(function, "__self__", function), tf.Module)

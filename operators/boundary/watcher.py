@@ -28,7 +28,7 @@ from ..state.tracer import Tracer
 _OWN_PACKAGES = TENSOR_LIBRARIES | {"autoconvert"}
 #: The interpreter calls these at any time, and not for the program that is traced.
 _FINALISERS = ("__del__",)
-#: A library may make a new function for each run_block, and tracing has to end.
+#: A library may make a new function for each attempt, and tracing has to end.
 _MOST_INTERCEPTED = 32
 
 

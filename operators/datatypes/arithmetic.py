@@ -4,6 +4,7 @@ import collections
 import copy
 import operator
 from collections.abc import Callable
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,10 @@ def apply(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         operands = to_tensor(number, other.dtype), other
         if operands[0].dtype != other.dtype:
             raise TypeError(f"Cannot convert a Python {number.kind.__name__} to a tensor of dtype {other.dtype.name}.")
-    elif type(other).__module__ == "builtins" and not isinstance(other, complex):
+    elif isinstance(other, (Number, str, bytes, bytearray)):
+        # Such as a member of an `IntEnum`, which cannot answer for a stand-in.
+        raise needs_value(number.description)
+    elif type(other).__module__ == "builtins":
         # The answer, or the error, is the same for every number.
         return function(number.kind(), other) if number is left else function(other, number.kind())
     else:

@@ -26,6 +26,8 @@ _COMPUTED = tuple(map(np.dtype, ["int32", "int64", "float32", "float64", "comple
 
 def result(tensor: Tensor, is_view: bool = False) -> StagedArray:
     """NumPy gives a scalar in place of an array with no axes."""
+    if tensor.dtype == tf.string:
+        raise needs_value("a NumPy array of strings")
     is_scalar = tensor.shape.rank == 0
     return StagedArray(tensor, is_scalar, is_view and not is_scalar)
 
@@ -80,7 +82,7 @@ def binary(function: Callable[[Any, Any], Any], left: object, right: object) -> 
 def _check_silent(function: Callable[[Any, Any], Any], operands: tuple[Tensor, Tensor], output: Tensor) -> None:
     """NumPy warns of a NaN or an infinity that finite operands give, and of a scalar int that wraps around."""
     if output.dtype.is_floating:
-        if active().observe("NumPy's handling of underflow", lambda: np.geterr()["under"]) != "ignore":
+        if active().observe("NumPy's handling of errors", np.geterr)["under"] != "ignore":
             raise needs_value("a NumPy array, to warn of an underflow,")
         left, right = map(tf.math.is_finite, operands)
         are_finite = tf.reduce_all(left) & tf.reduce_all(right) if function is operator.matmul else left & right
@@ -131,7 +133,7 @@ def get_item(array: StagedArray, key: Any) -> StagedArray:
         # Each call would copy the whole array, to use a part of it.
         raise needs_value("a large NumPy array, to take a part of it,")
     if is_tensor(key) and key.shape.rank and key.dtype.is_integer:
-        _check_index(key, sizes(array)[0])
+        _check_index(key, array, 0)
         return result(tf.gather(tensor, key % tf.cast(tf.shape(tensor)[0], key.dtype)))
     if not all(map(_is_basic, parts)):
         raise needs_value("a NumPy array")
@@ -140,7 +142,7 @@ def get_item(array: StagedArray, key: Any) -> StagedArray:
     for at, part in enumerate(indexing):
         if not (part is Ellipsis or isinstance(part, slice)):
             is_after_ellipsis = any(earlier is Ellipsis for earlier in indexing[:at])
-            _check_index(part, sizes(array)[at + skipped * is_after_ellipsis])
+            _check_index(part, array, at + skipped * is_after_ellipsis)
     if any(part is Ellipsis for part in parts):
         return StagedArray(tensor[key], is_scalar=False, is_view=True)
     return result(tensor[key], is_view=True)
@@ -152,13 +154,18 @@ def _is_basic(part: object) -> bool:
     return part is None or part is Ellipsis or type(part) in (int, slice) or isinstance(part, np.integer)
 
 
-def _check_index(index: Any, size: int | StagedScalar) -> None:
+def _check_index(index: Any, array: StagedArray, axis: int) -> None:
+    size = sizes(array)[axis]
     if is_tensor(index):
         index, limit = tf.cast(index, tf.int64), staged_scalar(size).tensor
         is_outside: Any = StagedScalar(tf.reduce_any((index < -limit) | (index >= limit)), bool)
     else:
         is_outside = size <= int(index) if index >= 0 else size < -int(index)  # type: ignore[operator]
-    raise_if(is_outside, lambda: IndexError("index is out of bounds"))
+    if active().can_break and active().can_write_back() and isinstance(is_outside, StagedScalar):
+        fail_unless(~is_outside.tensor, needs_value("a NumPy array, to raise its `IndexError`,"))
+    else:
+        which, known = "" if is_tensor(index) else f" {index}", f" with size {size}" if type(size) is int else ""
+        raise_if(is_outside, lambda: IndexError(f"index{which} is out of bounds for axis {axis}{known}"))
 
 
 def sizes(array: StagedArray) -> tuple[Any, ...]:
@@ -197,7 +204,7 @@ _PROPERTIES: dict[str, Callable[[StagedArray], object]] = {
 def get_attribute(array: StagedArray, name: str) -> object:
     # This raises eager's error for a name that NumPy does not have.
     getattr(array.dtype.type() if array.is_scalar else _sample(array), name)
-    if name not in _PROPERTIES:
+    if name not in _PROPERTIES or (array.tensor.dtype == tf.string and name not in ("shape", "ndim")):
         raise array.refusal()
     return _PROPERTIES[name](array)
 

@@ -8,7 +8,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..base.errors import ConversionError
 from ..base.predicates import has_staged_items, is_symbolic, is_tensor
+from ..base.tf_private import runs_python
 from ..base.values import Choice, Compound, Staged, StagedArray, StagedItems, StagedScalar, is_narrow, staged_int
 from ..staging.branches import branch, distribute, raise_if
 from ..staging.checks import fail_unless
@@ -317,6 +319,9 @@ def cursor_for(source: object) -> Cursor:
             return Indexed(start, stop, step, lambda at: at, tensor.dtype)
         return Indexed(0, first_dimension(tensor), 1, lambda at: tf.gather(tensor, at))
     if isinstance(source, (tf.data.Dataset, tf.distribute.DistributedDataset)):
+        if tracer.can_break and isinstance(source, tf.data.Dataset) and tracer.can_write_back() and runs_python(source):
+            cause = "This dataset runs Python, which may share state with the function."
+            raise ConversionError(cause, "python-call", "make the dataset of tensors or files.", is_final=True)
         return OverIterator(iter(source))
     if isinstance(source, (tf.data.Iterator, tf.distribute.DistributedIterator)):
         return OverIterator(source)

@@ -9,7 +9,7 @@ import tensorflow as tf
 from ..base import tensor_lists
 from ..base.errors import ConversionError, needs_value
 from ..base.locations import user_location
-from ..base.predicates import has_staged_items, is_symbolic, is_tensor
+from ..base.predicates import graph_tensors, has_staged_items, is_symbolic, is_tensor
 from ..base.tf_private import Tensor, unwrapped
 from ..base.values import DEAD, Choice, StagedArray, StagedItems, StagedScalar
 from ..staging import forms
@@ -86,6 +86,8 @@ def item_at(rows: StagedItems, position: Tensor, items: object = None) -> Any:
     if rows.element is NOTHING:
         raise IndexError("list index out of range")
     tracer, item = active(), row(rows, position)
+    for tensor in graph_tensors(item):
+        tensor.op.picks_an_item = True
     if not (parts := list(_mutable_parts(item, rows.element))):
         return item
     site = user_location() if isinstance(items, list) and not tracer.is_outside(items) else None

@@ -89,6 +89,8 @@ def format_(value: Any, specification: Any = "", conversion: str | None = None) 
         return format_(lists.stacked(value))
     if is_composite(value):
         return format_(tuple(tf.nest.flatten(value, expand_composites=True)))
+    if type(value) is Shape and conversion == "r":
+        return join("TensorShape(", _container_text(list(value)), ")")
     return _container_text(tuple(value) if type(value) is Shape else value)
 
 

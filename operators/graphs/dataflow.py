@@ -33,9 +33,14 @@ def certainly_upstream(tensors: Iterable[Tensor], taken: Mapping[Operation, bool
             return [op.inputs[1 + at] for at in set.intersection(*(_certain_inputs(arm, tensor) for arm in arms))]
         if op.type in LOOPS and graphs:
             return [op.inputs[at] for at in _certain_loop_inputs(graphs[1], tensor, taken.get(op) or _runs(op))]
-        return op.inputs
+        return () if picks_an_item(op) else op.inputs
 
     return _walk(tensors, operands)
+
+
+def picks_an_item(op: Operation) -> bool:
+    """Eagerly the other items of that Python list get no gradient at all, where in a graph they get zeros."""
+    return getattr(op, "picks_an_item", False)
 
 
 def _certain_inputs(graph: Graph, output: Tensor) -> set[int]:

@@ -206,9 +206,16 @@ def _reversed(source: Any) -> Any:
         return streams.Walked(Indexed(rows.length - 1, -1, -1, lambda at: lists.item_at(rows, at)))
     if is_tensor(source):
         return streams.Walked(Indexed(first_dimension(source) - 1, -1, -1, lambda at: tf.gather(source, at)))
-    if isinstance(source, (range, list, tuple)):
-        return streams.Walked(cursor_for(source[::-1]))
-    return reversed(source)
+    if isinstance(source, list):
+        return streams.Walked(Counting(len(source) - 1, -1, -1, functools.partial(_item_now, source)).in_python())
+    return streams.Walked(cursor_for(source[::-1])) if isinstance(source, (range, tuple)) else reversed(source)
+
+
+def _item_now(items: list, position: int) -> object:
+    """The loop may have changed the list."""
+    if type(position) is int and position >= len(items):
+        raise needs_value("a list that shrinks while it is walked")
+    return get_item(items, position)
 
 
 @replaces(iter)

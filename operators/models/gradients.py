@@ -11,7 +11,7 @@ from ..base.predicates import is_variable
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
 from ..base.values import Choice, Selector, choice_of
 from ..graphs import ordering
-from ..graphs.dataflow import certainly_upstream, is_gathered_in_block, upstream
+from ..graphs.dataflow import certainly_upstream, is_gathered_in_block, picks_an_item, upstream
 from ..staging.checks import fail_unless
 from ..state.tracer import active
 
@@ -192,7 +192,7 @@ def _watched_variables(watched: Callable[[], Any]) -> Any:
 
 
 def _has_blocks() -> bool:
-    return any(map(tf_private.subgraphs, tf_private.default_graph().get_operations()))
+    return any(tf_private.subgraphs(op) or picks_an_item(op) for op in tf_private.default_graph().get_operations())
 
 
 TAPE_METHODS: dict[str, Callable[..., Any]] = {

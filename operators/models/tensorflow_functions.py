@@ -1,5 +1,6 @@
 """The functions of TensorFlow that need more than tensors in place of our stand-ins."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..boundary.policy import admit
 from ..boundary.tensor_calls import SPECIAL, convert_to_tensor, has_stand_ins
 from ..conditionals import Thunk, not_
 from ..datatypes import lists
+from ..datatypes.shapes import shape_of
 from ..datatypes.truth import truth
 from ..graphs.ordering import draws_random_numbers
 from ..staging.branches import branch, raise_if
@@ -100,6 +102,18 @@ def _switch_case(branch_index: Any, branch_fns: Any, default: Thunk | None = Non
     return _first_that_holds([(tf.equal(branch_index, at), then) for at, then in functions.items()], default)
 
 
+def _shape_as_tuple(x: Any) -> object:
+    """Keras would give a tensor for a size that the graph decides, where eagerly it gives an int."""
+    if type(x) is tf_private.SymbolicTensor and x.shape.rank is not None and not active().is_in_library_code():
+        return tuple(shape_of(x))
+    return call_library(sys.modules["keras"].ops.shape, (x,), {})
+
+
+# Importing TensorFlow imports Keras, unless it is told to use `tf_keras`.
+if hasattr(sys.modules.get("keras"), "ops"):
+    replaces(sys.modules["keras"].ops.shape)(_shape_as_tuple)
+
+
 @replaces(tf.random.set_seed)
 def _set_seed(seed: object) -> None:
     """TensorFlow would seed the graph alone. Seeding the process too makes the trace good for this call only."""
@@ -163,6 +177,8 @@ def _convert(value: object, dtype: object = None, dtype_hint: object = None, nam
 def _constant(value: object, dtype: object = None, shape: object = None, name: str = "Const") -> Any:
     if not any(isinstance(leaf, Staged) or is_symbolic(leaf) for leaf in tf.nest.flatten(value)):
         return NotImplemented
+    if active().can_break and tf.nest.is_nested(value) and any(map(is_symbolic, tf.nest.flatten(value))):
+        raise needs_value("a list of tensors, to make a constant of it,")
     tensor = convert_to_tensor(value, dtype)
     return tensor if shape is None else tf.reshape(tensor, shape) if tensor.shape.rank else tf.fill(shape, tensor)
 

@@ -5,7 +5,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import tensorflow as tf
@@ -204,13 +204,19 @@ class NumPy(Form):
         return is_alike and other.is_view <= self.is_view and other.shape.is_subtype_of(self.shape)  # type: ignore
 
 
+class VariableOptions(NamedTuple):
+    trainable: bool
+    name: str
+    constraint: object
+
+
 @dataclasses.dataclass(eq=False)
 class Local(Form):
     """A variable that the graph itself creates. It crosses an edge as a copy."""
 
     dtype: tf.DType
     shape: tf.TensorShape
-    trainable: bool
+    options: VariableOptions
 
     @property
     def specs(self) -> list[tf.TensorSpec]:
@@ -220,7 +226,7 @@ class Local(Form):
         return [value.value.read_value()]
 
     def build(self, tensors: Iterator[Tensor], built: dict) -> Any:
-        return tf_private.graph_variable(next(tensors), self.shape, self.trainable)
+        return tf_private.graph_variable(next(tensors), self.shape, *self.options)
 
     def _covers(self, value: Form) -> bool:
         return widen(value).layout == self.layout
@@ -437,7 +443,9 @@ def widen(form: Form) -> Form:
     if type(value) is StagedArray:
         return NumPy(value.tensor.dtype, value.tensor.shape, value.is_scalar, value.is_view)
     if isinstance(value, tf.Variable) and has_graph_tensors(value):
-        return Local(value.dtype, value.shape, value.trainable)
+        return Local(
+            value.dtype, value.shape, VariableOptions(value.trainable, value.name.removesuffix(":0"), value.constraint)
+        )
     return Composite(tf_private.type_spec(value)) if is_composite(value) else form
 
 

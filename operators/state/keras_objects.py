@@ -130,9 +130,15 @@ def observe_settings(tracer: Tracer) -> list[Observation]:
 
 
 def _observe_weights(tracer: Tracer) -> list[Observation]:
-    """A layer may be given another's variable, to tie the two."""
+    """A layer may be given another's variable, to tie the two, or another layer to wrap."""
     layers = [member for member, _ in _outside_settings(tracer) if not is_users(member) and hasattr(member, "call")]
-    places = [(layer, name) for layer in layers for name, value in vars(layer).items() if is_variable(value)]
+    kinds = _keras_types()
+    places = [
+        (layer, name)
+        for layer in layers
+        for name, value in vars(layer).items()
+        if is_variable(value) or (isinstance(value, kinds) and not name.startswith("_"))
+    ]
     owners, names = [weakref.ref(layer) for layer, _ in places], [name for _, name in places]
     expected = [vars(layer)[name] for layer, name in places]
 

@@ -14,7 +14,7 @@ from ..base.errors import needs_value
 from ..base.libraries import is_users
 from ..base.locations import Location, user_location
 from ..base.tf_private import is_wrapper, unwrapped
-from ..base.values import LARGE_ARRAY, UNBOUND, Staged, has_unsure_keys
+from ..base.values import UNBOUND, Staged, has_unsure_keys
 from . import heap
 from .hints import RetraceHints
 from .identities import Identities
@@ -286,13 +286,12 @@ class Ledger(heap.Machinery):
         elif id(container) in self.tails:
             self.hints.read_lists.learn(id(container))
         elif (slot := contents_slot(container)) and slot not in self.reads:
-            if not _is_frozen(container):
-                if isinstance(container, np.ndarray):
-                    self.will_guard_array(container)
-                self.read(slot)
-                if isinstance(container, collections.deque):
-                    # An operator may now read the items unseen, as in `window[-1] + [0]`.
-                    self._enter_items(container)
+            if isinstance(container, np.ndarray):
+                self.will_guard_array(container)
+            self.read(slot)
+            if isinstance(container, collections.deque):
+                # An operator may now read the items unseen, as in `window[-1] + [0]`.
+                self._enter_items(container)
         elif slot is None and _wraps_plain_containers(container) and id(container) not in self.storage:
             known = len(self.reads)
             self._read_storage(container, set())
@@ -433,12 +432,6 @@ class Ledger(heap.Machinery):
 
 def real_owner(slot: Slot) -> Any:
     return slot.owner.queue if type(slot.owner) is Pending else slot.owner
-
-
-def _is_frozen(container: Any) -> bool:
-    """Whether it is a large array that its owner has declared constant."""
-    is_large = isinstance(container, np.ndarray) and container.nbytes > LARGE_ARRAY
-    return is_large and not container.flags.writeable and container.base is None
 
 
 def _size(container: Any) -> int:

@@ -135,6 +135,11 @@ class Tracer(Ledger):
         if is_copy and self.is_closed and not self.is_in_library_code():
             raise needs_value("the identity of an argument")
 
+    def will_compare(self, value: object) -> None:
+        """With no `__eq__`, a record is found in a container by its identity."""
+        if type(value).__eq__ is object.__eq__:
+            self.require_original(value)
+
     def is_in_branch(self) -> bool:
         return any(subgraph.role in ("true", "false") for subgraph in self.subgraphs)
 
@@ -191,7 +196,7 @@ class Tracer(Ledger):
             raise ConversionError(
                 f"`{self.paths.get(id(array), 'An array')}` is too large to check for changes on each call.",
                 "python-call",
-                "make it a tensor, pass it as an argument, or set its `flags.writeable` to False.",
+                "make it a tensor, or pass it as an argument.",
                 is_final=True,
             )
 

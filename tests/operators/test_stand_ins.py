@@ -1,14 +1,20 @@
 """No program can tell that a number, a size or a record has been replaced by a stand-in or a copy."""
 
 import dataclasses
+import enum
+import fractions
 import functools
+import operator
+import statistics
 import sys
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from oracle import agrees, agrees_with_breaks, assert_agrees, c
+from oracle import agrees, agrees_with_breaks, assert_agrees, c, raised_or_returned
+
+import autoconvert
 
 CHANGING = [(c([1.0, 2.0]), 0.1 * step) for step in range(1, 6)]
 
@@ -128,3 +134,124 @@ def test_file_is_read_again_after_it_is_written(tmp_path):
         return before, tf.io.read_file(path)
 
     assert_agrees(f, (c("new"),), may_break=True)
+
+
+class Phase(enum.IntEnum):
+    DECAY = 3
+
+
+@pytest.mark.parametrize("use", [lambda n: n == Phase.DECAY, lambda n: b"." * n, lambda n: n == fractions.Fraction(4)])
+def test_number_that_has_become_an_input_meets_another_type(use):
+    assert_agrees(use, *[(n,) for n in range(6)], may_break=True)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: np.shape(x),
+        lambda x: keras.ops.shape(x),
+        lambda x: list(operator.attrgetter("shape")(x)),
+        lambda x: list(tf.TensorSpec.from_tensor(x).shape),
+        lambda x: list(tf.RaggedTensor.from_tensor(x).shape),
+        lambda x: f"{[x.shape]}",
+    ],
+)
+def test_size_that_varies_is_never_none(read):
+    assert_agrees(read, *[(tf.ones([2, size]),) for size in range(2, 7)], may_break=True)
+
+
+def test_reversed_list_shows_what_the_loop_changes():
+    def returns(rewards):
+        totals = list(rewards)
+        for at, total in zip(range(len(totals) - 1, 0, -1), reversed(totals), strict=False):
+            totals[at - 1] += total
+        return totals
+
+    assert_agrees(returns, ([c(1.0), c(2.0), c(3.0)],))
+
+
+@agrees_with_breaks
+def test_item_that_is_not_picked_has_no_gradient(jit):
+    weights = [tf.Variable(1.0), tf.Variable(2.0)]
+
+    def least(x):
+        return sorted([weights[0] * x, weights[1] * x])[0]
+
+    def gradients(loss, x):
+        with tf.GradientTape() as tape:
+            value = loss(x)
+        return tape.gradient(value, weights)
+
+    return jit(gradients)(least, c(1.0)), gradients(jit(least), c(-1.0))
+
+
+@pytest.mark.parametrize("use", [lambda names: names[0], lambda names: tf.strings.length(names), lambda names: names])
+def test_numpy_strings(use):
+    eager, converted = (f(np.array(["cat", "mouse"])) for f in (use, autoconvert.convert(use)))
+    assert repr(eager) == repr(converted)
+
+
+def test_mean_of_numpy_ints():
+    assert_agrees(lambda values: statistics.mean([values[0], values[1]]), (np.array([1, 2]),), may_break=True)
+
+
+@agrees
+def test_results_keep_their_identity_and_options(jit):
+    state = {}
+
+    @jit
+    def f(values):
+        state["scaled"] = scaled = values * 2
+        return scaled, tf.Variable(1.0, name="gain", constraint=tf.abs)
+
+    scaled, variable = f(np.ones(2))
+    return scaled is state["scaled"], variable.name, variable.constraint is tf.abs
+
+
+@agrees_with_breaks
+def test_record_that_is_a_key_by_its_identity(jit):
+    job = dataclasses.make_dataclass("Job", ["size"], eq=False)(1)
+    priorities, queue = {job: 5}, [job]
+    return jit(lambda given: priorities.get(given, 0))(job), jit(lambda given: given in queue)(job)
+
+
+@agrees_with_breaks
+def test_scopes_of_the_caller(jit):
+    layer = keras.layers.Dense(1, kernel_initializer="ones", use_bias=False)
+    layer.build([1, 1])
+    f, logarithm = jit(lambda x: tf.math.log(layer(x))), jit(lambda x: x + np.log(0.0))
+    seen = [f(c([[1.0]])), f(c([[-1.0]]))]
+    with keras.StatelessScope([(layer.kernel, c([[3.0]]))]):
+        seen.append(f(c([[1.0]])))
+    tf.debugging.enable_check_numerics()
+    try:
+        seen.append(raised_or_returned(f, c([[-1.0]])))
+    finally:
+        tf.debugging.disable_check_numerics()
+    for handling in ("ignore", "raise"):
+        with np.errstate(divide=handling):
+            seen.append(raised_or_returned(logarithm, c(1.0)))
+    return seen
+
+
+@agrees_with_breaks
+def test_dataset_whose_generator_shares_state(jit):
+    state = {"epochs": 0}
+
+    def batches():
+        state["epochs"] += 1
+        yield 1.0
+
+    dataset = tf.data.Dataset.from_generator(batches, output_signature=tf.TensorSpec([])).map(lambda x: x * 2)
+    passed, reached = jit(lambda given: sum(given) + state["epochs"]), jit(lambda: sum(dataset) + state["epochs"])
+    return [(passed(dataset), reached()) for _ in range(2)]
+
+
+@agrees
+def test_wrapped_layer_is_replaced(jit):
+    layer = keras.layers.TimeDistributed(keras.layers.ReLU())
+    layer(c([[[1.0]]]))
+    f = jit(lambda x: layer(x))
+    before = f(c([[[-1.0]]]))
+    object.__setattr__(layer, "layer", keras.layers.Identity())
+    return before, f(c([[[-1.0]]]))

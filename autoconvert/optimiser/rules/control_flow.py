@@ -116,6 +116,7 @@ def loop(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     # The loop's own variables are carried. The flag and the user's variables are added if they change.
     carried = {at: layout_of(start[at]) for at in range(count) if not is_invariant(body.graph, at)}
     has_room = {at for at, value in enumerate(values) if isinstance(value, Buffer) and value.has_room}
+    has_room |= {at for at, tensor in enumerate(body.inputs) if _is_only_popped(tensor)}
     trips = _known_trips(op, values)
     while True:
         cost = dataclasses.replace(emitter.cost)
@@ -136,6 +137,13 @@ def loop(emitter: Emitter, op: Operation, *values: Value) -> Outputs:
     final = _built(carried, start, iter(graph.emit(go_on, parallel_iterations=1, trips=trips)))
     emitter.state = final[count:]
     return final[:count]
+
+
+def _is_only_popped(items: Tensor) -> bool:
+    """As a gradient's loop does with what the forward loop has kept."""
+    return [op.type for op in items.consumers()] == ["TensorListPopBack"] and all(
+        user.type == "Identity" for user in items.consumers()[0].outputs[0].consumers()
+    )
 
 
 def _known_trips(op: Operation, values: Any) -> int | None:

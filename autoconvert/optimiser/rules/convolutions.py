@@ -1,6 +1,7 @@
 """Rules for convolutions that XLA does slowly on a CPU, and quickly when they are written with shifted slices."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,6 +57,21 @@ def _weighted_sum(images: list[Tensor], weights: list[Tensor]) -> Tensor:
 
 def _weights_by_tap(kernel: Tensor) -> list[Tensor]:
     return tf.unstack(tf.reshape(kernel, [-1, kernel.shape[2]]))
+
+
+@rule("Conv2D")
+def first_layer(emitter: Emitter, op: Operation, image: Any, kernel: Value) -> Outputs:
+    """With so few channels, a sum over the patch is several times as quick, and is fused with what follows."""
+    kernel = dense(kernel)
+    if math.prod(kernel.shape[:3]) > _LARGEST_PATCH or not _is_simple(emitter, op, image, kernel.shape):
+        return NotImplemented
+    check_accepted(op, [image, kernel])
+    taps, depth = _inputs_by_tap(op, image, kernel.shape), kernel.shape[2]
+    channels = [seen[..., at : at + 1] for seen in taps for at in range(depth)]
+    result = _weighted_sum(channels, tf.unstack(tf.reshape(kernel, [-1, kernel.shape[3]])))
+    emitter.flag_if_not_finite(kernel)
+    emitter.cost.add(op, [result], [result], emitter.repeats)
+    return [result]
 
 
 @rule("Conv2DBackpropFilter")

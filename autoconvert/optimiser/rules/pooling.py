@@ -56,9 +56,13 @@ def max_pool(emitter: Emitter, op: Operation, image: Value) -> Outputs:
         return NotImplemented
     image = dense(image)
     check_accepted(op, [image])
-    emitter.flag_if_not_finite(image)
     emitter.cost.add(op, [image], [image], emitter.repeats)
-    return [tf.squeeze(functools.reduce(tf.maximum, _pixels(_windows(image, *window))), [2, 4])]
+    pixels = _pixels(_windows(image, *window))
+    # The check looks at the result alone, so that the image itself need not be stored.
+    total = tf.add_n(pixels)
+    result = tf.squeeze(tf.where(tf.math.is_finite(total), functools.reduce(tf.maximum, pixels), total), [2, 4])
+    emitter.flag_if_not_finite(result)
+    return [result]
 
 
 @rule("MaxPoolGrad")
