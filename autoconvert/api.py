@@ -29,7 +29,7 @@ def convert(  # type: ignore[misc]
     reduce_retracing: bool = False,
     experimental_implements: object = None,
     experimental_autograph_options: object = None,
-    experimental_attributes: dict[str, Any] | None = None,
+    experimental_attributes: dict[str, object] | None = None,
     experimental_relax_shapes: bool | None = None,
     experimental_compile: bool | None = None,
     experimental_follow_type_hints: bool | None = None,
@@ -72,7 +72,9 @@ def to_graph[**P, R](
         raise conversion.no_source(entity, error) from None
 
 
-def to_code(entity: Callable[..., Any], recursive: bool = True, experimental_optional_features: object = None) -> str:
+def to_code(
+    entity: Callable[..., object], recursive: bool = True, experimental_optional_features: object = None
+) -> str:
     """The source of the converted function. It is the same for all options, which reach it as `options`."""
     conversion.options_for(recursive, experimental_optional_features)
     try:
@@ -87,7 +89,7 @@ def do_not_convert(func: Any = None) -> Any:
         return do_not_convert
 
     @functools.wraps(func)
-    def unconverted(*args: Any, **kwargs: Any) -> Any:
+    def unconverted(*args: Any, **kwargs: Any) -> object:
         return func(*args, **kwargs)
 
     unconverted.autograph_info__ = None  # type: ignore

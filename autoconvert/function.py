@@ -28,8 +28,9 @@ from .operators.state.threads import STATE_LOCK
 from .operators.state.tracer import Tracer, current
 from .optimiser import compiling_at_once
 from .runtime.dispatch import Dispatcher
+from .runtime.guards import Guards
 from .runtime.locking import tracing_alone
-from .runtime.parameters import Parameters
+from .runtime.parameters import Checked, Parameters
 from .runtime.results import as_tensors
 from .runtime.settings import Settings
 from .runtime.traces import Trace
@@ -49,7 +50,7 @@ class Function[**P, R](BaseFunction):
         self._target, self._options, self._keywords, self._owner = target, options, keywords, owner
         self._methods: dict[int, Function] = {}
         self._tracing = threading.local()
-        self._concrete_guards: list[Any] = []
+        self._concrete_guards: Guards = []
         name = getattr(target, "__name__", type(target).__name__).strip("<>")
         # TensorFlow reads the signature of a bound method to leave out `self`.
         described = target if owner is None else types.MethodType(target, object())
@@ -120,7 +121,7 @@ class Function[**P, R](BaseFunction):
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.__wrapped__)
 
-    def checked(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any]]:
+    def checked(self, args: tuple, kwargs: dict[str, object]) -> Checked:
         return self.parameters.checked(args, kwargs)
 
     def review(self, tracer: Tracer) -> None:
@@ -133,11 +134,11 @@ class Function[**P, R](BaseFunction):
         return convert_for_tracing(self.original(), self._options)
 
     @property
-    def python_function(self) -> Callable[..., Any]:
+    def python_function(self) -> Callable[..., object]:
         """The original. TensorFlow also calls this while it builds graphs, and gets it converted then."""
         return self.original() if executing_eagerly() else self.converted()
 
-    def dry_trace(self, args: tuple, kwargs: dict[str, Any]) -> tuple[Trace, list[Any]] | ConversionError:
+    def dry_trace(self, args: tuple, kwargs: dict[str, object]) -> tuple[Trace, list[Any]] | ConversionError:
         """A trace with notes, which is neither run nor kept, and its inputs. Or the first break."""
         dispatcher = Dispatcher(dataclasses.replace(self.dispatcher.settings, is_explained=True))
         try:
@@ -151,13 +152,13 @@ class Function[**P, R](BaseFunction):
 
     # Graphs that others run
 
-    def _call_in_graph(self, args: tuple, kwargs: dict[str, Any]) -> Any:
+    def _call_in_graph(self, args: tuple, kwargs: dict[str, object]) -> Any:
         if self._jit_compile or self._attributes or not tf_private.orders_stateful_ops(tf_private.default_graph()):
             self._forget_stale_traces()
             return super().__call__(*args, **kwargs)
         return self.inline(*args, **kwargs)
 
-    def inline(self, /, *args: object, **kwargs: object) -> Any:
+    def inline(self, /, *args: object, **kwargs: object) -> object:
         """Become part of the caller's trace."""
         if self._jit_compile or self._attributes:
             return call_library(super().__call__, args, kwargs)
@@ -178,7 +179,7 @@ class Function[**P, R](BaseFunction):
                 tracer.hints.wants_tensors.learn(self.name)
             raise
 
-    def _trace_concretely(self, args: tuple, kwargs: dict[str, Any]) -> Any:
+    def _trace_concretely(self, args: tuple, kwargs: dict[str, object]) -> object:
         self.dispatcher.history.count += 1
         trace = getattr(self._tracing, "concrete", None) or ConcreteTrace(self.dispatcher)
         with tracing_alone(can_break=False), STATE_LOCK:
@@ -192,7 +193,7 @@ class Function[**P, R](BaseFunction):
             self._function_cache.clear()
             self._concrete_guards.clear()
 
-    def _get_concrete_function_garbage_collected(self, *args: object, **kwargs: object) -> Any:
+    def _get_concrete_function_garbage_collected(self, *args: object, **kwargs: object) -> object:
         self._forget_stale_traces()
         trace = self._tracing.concrete = ConcreteTrace(self.dispatcher)
         try:
@@ -205,14 +206,14 @@ class Function[**P, R](BaseFunction):
         return concrete
 
     @compiler_settings()
-    def get_concrete_function(self, *args: object, **kwargs: object) -> Any:
+    def get_concrete_function(self, *args: object, **kwargs: object) -> object:
         concrete = super().get_concrete_function(*args, **kwargs)
         trace = self.__dict__.pop("_pending", None)
         if trace and executing_eagerly() and not tf_private.in_save_context():
             trace.adopt()
         return concrete
 
-    def _list_all_concrete_functions(self) -> list[Any]:
+    def _list_all_concrete_functions(self) -> list[object]:
         if self.input_signature is None:
             for args, kwargs in self.dispatcher.saved_signatures():
                 self.get_concrete_function(*args, **kwargs)
@@ -231,7 +232,7 @@ class Function[**P, R](BaseFunction):
 
     @overload
     def __get__[**Q](
-        self: Function[Concatenate[Any, Q], R], instance: object, owner: object = None
+        self: Function[Concatenate[object, Q], R], instance: object, owner: object = None
     ) -> Function[Q, R]: ...
 
     def __get__(self, instance: object, owner: object = None) -> Any:
@@ -257,7 +258,7 @@ class Function[**P, R](BaseFunction):
     def __reduce__(self) -> Any:
         if self._owner is not None:
             return getattr, (self._owner(), self.__name__)
-        found: Any = sys.modules.get(self.__module__)
+        found: object = sys.modules.get(self.__module__)
         for name in getattr(self, "__qualname__", "").split("."):
             found = getattr(found, name, None)
         return self.__qualname__ if found is self else (Function, (self._target, self._options, self._keywords))

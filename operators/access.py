@@ -22,12 +22,12 @@ def at(owner: object) -> Any:
     return _View(owner) if current.tracer else owner
 
 
-def via(owner: object) -> Any:
+def via(owner: object) -> object:
     """As `at`, where the result is only indexed, searched, measured or appended to."""
     return _PassingView(owner) if current.tracer else owner
 
 
-def updating(owner: object) -> Any:
+def updating(owner: object) -> object:
     """`owner`, for an augmented assignment to an attribute or an item."""
     return _UpdatingView(owner) if current.tracer else owner
 
@@ -37,7 +37,7 @@ def _owner(view: object) -> Any:
 
 
 class _View:
-    def __init__(self, owner: Any) -> None:
+    def __init__(self, owner: object) -> None:
         object.__setattr__(self, "owner", owner)
 
     def __getattribute__(self, name: str) -> Any:
@@ -76,7 +76,7 @@ class _UpdatingView(_View):
 
 
 class _Operand:
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
 
@@ -84,7 +84,7 @@ for _symbol, _name in SYMBOLS.items():
     setattr(_Operand, f"__i{_name}__", lambda self, other, symbol=_symbol: inplace(self.value, f"{symbol}=", other))
 
 
-def bound(variable: Callable[[], Any]) -> Any:
+def bound(variable: Callable[[], object]) -> Any:
     if not variable.__closure__:
         return variable()
     (slot,) = variables_of(variable)
@@ -92,7 +92,7 @@ def bound(variable: Callable[[], Any]) -> Any:
     return present(slot.get(), lambda: UnboundLocalError(message))
 
 
-def bind(variable: Callable[[], Any], value: object) -> Any:
+def bind(variable: Callable[[], object], value: object) -> object:
     (slot,) = variables_of(variable)
     if current.tracer:
         current.tracer.will_write(slot)
@@ -107,7 +107,7 @@ def locals_(variables: Callable[[], Any], names_only: bool = False) -> Any:
     return sorted(found) if names_only else found
 
 
-def globals_() -> dict[str, Any]:
+def globals_() -> dict[str, object]:
     namespace = sys._getframe(1).f_globals
     if current.tracer:
         current.tracer.enter(namespace, "globals()")

@@ -139,7 +139,7 @@ def _get_from_class(tracer: Tracer, owner: object, name: str, descriptor: object
         return _get_missing(tracer, owner, name)
     flush(owner if name == "__dict__" else None)
     value = getattr(owner, name)
-    if name == "losses" and id(owner) in tracer.settings:
+    if name == "losses" and id(owner) in tracer.keras.settings:
         keras_objects.check_losses(tracer, value)
     elif name == "__dict__" and tracer.is_outside(owner):
         tracer.enter(value, tracer.path(Attribute(owner, name)))
@@ -168,7 +168,7 @@ def _users_getter(tracer: Tracer, descriptor: Any) -> Any:
     return tracer.special_method(descriptor, "__get__")
 
 
-def _get_inherited(tracer: Tracer, proxy: Any, name: str) -> Any:
+def _get_inherited(tracer: Tracer, proxy: Any, name: str) -> object:
     """For `super().name`."""
     instance, cls = proxy.__self__, proxy.__self_class__
     bases = cls.__mro__[cls.__mro__.index(proxy.__thisclass__) + 1 :] if cls else ()
@@ -184,7 +184,7 @@ def _get_default(tracer: Tracer, owner: object, name: str) -> Any:
     return default.__get__(owner, type(owner)) if hasattr(type(default), "__get__") else default
 
 
-def _cache(tracer: Tracer, owner: Any, name: str, descriptor: Any) -> Any:
+def _cache(tracer: Tracer, owner: Any, name: str, descriptor: Any) -> object:
     tracer.write(Attribute(owner, name), value := tracer.call(descriptor.func)(owner))
     return value
 
@@ -209,7 +209,7 @@ def _entered(value: object, path: str) -> Any:
     return value
 
 
-def _behind(proxy: Any) -> Any:
+def _behind(proxy: Any) -> object:
     tracer, target = active(), proxy.__repr__.__self__
     return _entered(target, tracer.paths.get(id(proxy), "<proxy>")) if tracer.is_outside(proxy) else target
 
@@ -223,7 +223,7 @@ def _class_attribute(tracer: Tracer, bases: tuple[type, ...], name: str) -> Any:
     return UNBOUND
 
 
-def _get_static(tracer: Tracer, owner: Any, name: str) -> Any:
+def _get_static(tracer: Tracer, owner: Any, name: str) -> object:
     tracer.paths.setdefault(id(owner), owner.__name__)
     if isinstance(owner, type):
         member = _class_attribute(tracer, owner.__mro__, name)
@@ -267,7 +267,7 @@ def set_attribute(owner: object, name: str, value: object) -> None:
     store(owner, name, value, lambda value: delattr(owner, name) if value is UNBOUND else setattr(owner, name, value))
 
 
-def store(owner: object, name: str, value: object, assign: Callable[[Any], None]) -> None:
+def store(owner: object, name: str, value: object, assign: Callable[[object], None]) -> None:
     """Set an attribute where no hook of the user's is in the way. `assign` does that as Python or a library would."""
     tracer = active()
     descriptor = inspect.getattr_static(type(owner), name, None)

@@ -61,14 +61,14 @@ def compare(left: object, symbol: str, right: Any, *chain: Any) -> Any:
     return branch(truth(result), lambda: compare(right, chain[0], chain[1](), *chain[2:]), lambda: result)
 
 
-def _staged(left: object, symbol: str, right: object) -> Any:
+def _staged(left: object, symbol: str, right: object) -> object:
     if symbol in RICH:
         return _rich(RICH[symbol], left, right)
     result = _is(left, right) if symbol.startswith("is") else contains(right, left)
     return not_(result) if "not" in symbol else result
 
 
-def _rich(function: Any, left: Any, right: Any) -> Any:
+def _rich(function: Any, left: Any, right: Any) -> object:
     tracer, is_equality = active(), function in (operator.eq, operator.ne)
     if is_equality and is_choice_of_constants(left) and type(right) in DTYPES:
         return holds(left, lambda option: function(option, right))
@@ -96,11 +96,11 @@ def _rich(function: Any, left: Any, right: Any) -> Any:
     return function(left, right)
 
 
-def _compared_fields(record: Any) -> list[Any]:
+def _compared_fields(record: Any) -> list[object]:
     return [get_attribute(record, field.name) for field in dataclasses.fields(record) if field.compare]
 
 
-def _tensor_equality(function: Any, left: Any, right: Any) -> Any:
+def _tensor_equality(function: Any, left: Any, right: Any) -> object:
     if left is None or right is None:
         return function is operator.ne
     if isinstance(left, Staged) or isinstance(right, Staged):
@@ -112,7 +112,7 @@ def _tensor_equality(function: Any, left: Any, right: Any) -> Any:
     return function(left, right) if compares_values else COMPARISONS[function](tensor, other)
 
 
-def _is(left: object, right: object) -> Any:
+def _is(left: object, right: object) -> object:
     if left is not None and right is not None:
         pin(active(), left)
         pin(active(), right)
@@ -158,7 +158,7 @@ def _is_merged(tensor: Any) -> bool:
     return is_carried or tensor.op.type.endswith(("If", "While"))
 
 
-def contains(container: Any, item: Any) -> Any:
+def contains(container: Any, item: Any) -> object:
     tracer = active()
     if type(container) is Choice or (type(item) is Choice and not isinstance(container, dict)):
         return on_each_option((container, item), contains)

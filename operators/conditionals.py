@@ -17,12 +17,19 @@ def _nothing() -> None:
     return None
 
 
-def if_(test: object, body: Thunk, *rest: object, live: object = None) -> None:
+def if_(test: object, body: Thunk, *rest: object, live: Callable[[], object] | None = None) -> None:
     """`rest` has a pair of a test and a body for each `elif`, and then the body of an `else`."""
     _if(test, body, rest, live, NO_VARIABLES)
 
 
-def _if(test: object, body: Thunk, rest: tuple, live: object, variables: Variables, where: Thunk | None = None) -> None:
+def _if(
+    test: object,
+    body: Thunk,
+    rest: tuple,
+    live: Callable[[], object] | None,
+    variables: Variables,
+    where: Thunk | None = None,
+) -> None:
     """The first test that is staged finds the `variables` for all that follow."""
 
     def orelse() -> None:
@@ -46,7 +53,7 @@ def _if(test: object, body: Thunk, rest: tuple, live: object, variables: Variabl
         orelse()
 
 
-def if_exp(test: object, then: Thunk, otherwise: Thunk) -> Any:
+def if_exp(test: object, then: Thunk, otherwise: Thunk) -> object:
     condition = truth(test)
     if isinstance(condition, StagedScalar):
         return branch(condition, checked_arm(then), checked_arm(otherwise))
@@ -62,7 +69,7 @@ def and_(first: object, *rest: Thunk) -> Any:
     return branch(truth(first), lambda: and_(rest[0](), *rest[1:]), lambda: first) if rest else first
 
 
-def or_(first: object, *rest: Thunk) -> Any:
+def or_(first: object, *rest: Thunk) -> object:
     return branch(truth(first), lambda: first, lambda: or_(rest[0](), *rest[1:])) if rest else first
 
 

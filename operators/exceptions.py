@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -16,6 +16,7 @@ from .graphs.ordering import changes_state
 from .staging.blocks import Variables, statement_variables
 from .staging.branches import branch, distribute, is_exception, resume, run_block
 from .staging.choices import on_each_option
+from .state.records import Handled
 from .state.tracer import Tracer, current
 
 Thunk = Callable[[], Any]
@@ -35,7 +36,11 @@ def raised(error: Any, *cause: Any) -> Any:
 
 
 def try_(
-    body: Thunk, *handlers: Handler, orelse: Thunk | None = None, final: Thunk | None = None, live: object = None
+    body: Thunk,
+    *handlers: Handler,
+    orelse: Thunk | None = None,
+    final: Thunk | None = None,
+    live: Callable[[], object] | None = None,
 ) -> None:
     tracer = current.tracer
     if tracer is None:
@@ -75,7 +80,7 @@ def staged_try(
     while_handling(jump, final)
     if tracer.can_break and is_same_graph and any(map(changes_state, graph.get_operations()[end:])):
         # A kernel's error would skip these effects.
-        tracer.handled.append((graph.get_operations()[start:end], (tf.errors.OpError,), user_location()))
+        tracer.errors.handled.append(Handled(graph.get_operations()[start:end], (tf.errors.OpError,), user_location()))
     resume(jump)
 
 
@@ -137,10 +142,10 @@ def while_handling(jump: Any, function: Thunk) -> Any:
 
 
 @contextlib.contextmanager
-def recording_ops(tracer: Tracer, catches: Any) -> Any:
+def recording_ops(tracer: Tracer, catches: Callable[[], tuple[type, ...]] | None) -> Iterator[None]:
     """A handler cannot catch a kernel's error, so we must know which ops it was meant to protect."""
     graph = default_graph()
     start = len(graph.get_operations()) if catches else 0
     yield
     if catches and (ops := graph.get_operations()[start:]):
-        tracer.handled.append((ops, catches(), user_location()))
+        tracer.errors.handled.append(Handled(ops, catches(), user_location()))

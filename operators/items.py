@@ -105,7 +105,7 @@ def with_python_key(mapping: dict, key: object, use: Callable[[Any], Any]) -> An
         return use(key)
     active().read_contents(mapping)
 
-    def among(candidates: list[Any]) -> Any:
+    def among(candidates: list[object]) -> Any:
         if not candidates:
             return use(MissingKey(key))
         first, *rest = candidates
@@ -121,7 +121,7 @@ class MissingKey:
         self.staged = staged
 
 
-def _dict_item(tracer: Tracer, owner: dict, key: object, in_part: bool) -> Any:
+def _dict_item(tracer: Tracer, owner: dict, key: object, in_part: bool) -> object:
     def missing() -> Any:
         if isinstance(owner, collections.defaultdict) and (factory := tracer.read(Computed(owner, "default_factory"))):
             set_item(owner, key, default := tracer.call(factory)())
@@ -133,7 +133,7 @@ def _dict_item(tracer: Tracer, owner: dict, key: object, in_part: bool) -> Any:
     return look_up(owner, key, missing, in_part)
 
 
-def look_up(mapping: dict, key: object, missing: Callable[[], Any], in_part: bool = False) -> Any:
+def look_up(mapping: dict, key: object, missing: Callable[[], object], in_part: bool = False) -> object:
     value = active().read(Item(unwrapped(mapping), key), in_part)
     return branch(holds(value, lambda option: option is UNBOUND), missing, lambda: narrowed(value))
 

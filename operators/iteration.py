@@ -1,13 +1,13 @@
 """`while` and `for`. A loop runs in Python until a tensor decides whether it goes on; the rest of it is staged."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from .base.errors import ConversionError, needs_value
-from .base.jumps import Break, Continue
+from .base.jumps import Break, Continue, Exit
 from .base.locations import user_location
 from .base.values import Choice, StagedScalar, holds, map_options
 from .datatypes.cursors import Cursor, OverPython, cursor_for
@@ -25,7 +25,7 @@ Body = Callable[[Any], Any]
 class Stream(Iterator):
     """A lazy iterator of ours. A loop can have it push its items, which lets a tensor decide how many there are."""
 
-    def push(self, body: Body, variables: Variables, unroll: int) -> Any:
+    def push(self, body: Body, variables: Variables, unroll: int) -> Exit:
         """Call `body` on each item as a loop would, and return the jump that ended that loop."""
         raise NotImplementedError
 
@@ -33,13 +33,18 @@ class Stream(Iterator):
         return OverPython(self)
 
 
-def while_(test: Callable[[], Any], body: Callable[[], None], orelse: object = None, live: object = None) -> None:
+def while_(
+    test: Callable[[], Any],
+    body: Callable[[], None],
+    orelse: Callable[[], None] | None = None,
+    live: Callable[[], object] | None = None,
+) -> None:
     tracer = current.tracer
     if tracer is None:
         return _python_loop(iter(lambda: bool(test()), False), lambda _: body(), orelse)
     variables = _loop_variables(tracer, live, body, orelse)
 
-    def after(jump: object) -> bool | StagedScalar:
+    def after(jump: Exit) -> bool | StagedScalar:
         return branch(holds(jump, is_none), lambda: truth(test()), lambda: False)
 
     def iteration() -> tuple[Any, Any]:
@@ -56,7 +61,9 @@ def while_(test: Callable[[], Any], body: Callable[[], None], orelse: object = N
     _finish(jump, orelse, variables)
 
 
-def for_(source: object, body: Body, orelse: object = None, live: object = None) -> None:
+def for_(
+    source: object, body: Body, orelse: Callable[[], None] | None = None, live: Callable[[], object] | None = None
+) -> None:
     tracer = current.tracer
     if tracer is None:
         return _python_loop(source, body, orelse)
@@ -70,13 +77,15 @@ def for_(source: object, body: Body, orelse: object = None, live: object = None)
     _finish(drive(source, body if is_direct else as_block, variables), orelse, variables)
 
 
-def _loop_variables(tracer: Tracer, live: Any, body: Any, orelse: Any) -> Variables:
+def _loop_variables(
+    tracer: Tracer, live: Callable[[], object] | None, body: Any, orelse: Callable[[], None] | None
+) -> Variables:
     variables = statement_variables(tracer, live, body, orelse)
     variables.site, variables.sees_break = body.__code__, orelse is not None
     return variables
 
 
-def _python_loop(source: Any, body: Body, orelse: Any) -> None:
+def _python_loop(source: Any, body: Body, orelse: Callable[[], None] | None) -> None:
     for item in source:
         try:
             body(item)
@@ -88,13 +97,13 @@ def _python_loop(source: Any, body: Body, orelse: Any) -> None:
         orelse()
 
 
-def run_body(body: Callable[[], Any], variables: Variables) -> Any:
+def run_body(body: Callable[[], Any], variables: Variables) -> Exit:
     """One iteration's jump, other than `continue`."""
     jump, _ = run_block(body, variables)
     return map_options(jump, lambda option: None if type(option) is Continue else option)
 
 
-def _run_in_python(body: Callable[[], Any], variables: Variables) -> Any:
+def _run_in_python(body: Callable[[], Any], variables: Variables) -> Exit:
     """The None keeps a `set_loop_options` in the body from reaching an enclosing staged loop."""
     loops = active().loops
     loops.append(None)
@@ -104,7 +113,7 @@ def _run_in_python(body: Callable[[], Any], variables: Variables) -> Any:
         loops.pop()
 
 
-def _landed(jump: object, sees_break: object) -> Any:
+def _landed(jump: Exit, sees_break: object) -> Any:
     """A `break` has done its work once the loop has stopped, unless an `else` has to know of it."""
     return jump if sees_break else map_options(jump, lambda option: None if type(option) is Break else option)
 
@@ -119,7 +128,7 @@ def _stage_rest(
     return stage_loop(go_on, landing, variables, _landed(jump, variables.sees_break), state)
 
 
-def _finish(jump: Any, orelse: Any, variables: Variables) -> None:
+def _finish(jump: Exit, orelse: Callable[[], None] | None, variables: Variables) -> None:
     resume(_landed(jump, False))
     if orelse:
         branch(holds(jump, is_none), orelse, lambda: None, variables)
@@ -130,7 +139,7 @@ def each_item(source: object, body: Body) -> None:
     resume(_landed(drive(source, body, Variables(site=user_location(), sees_break=False), FEW), False))
 
 
-def drive(source: object, body: Body, variables: Variables, unroll: int = 0) -> Any:
+def drive(source: object, body: Body, variables: Variables, unroll: int = 0) -> Exit:
     """Call `body` on each item, and return the jump that ended the loop. Tensors of `unroll` rows are unrolled."""
     if type(source) is Choice:
         return distribute(source, lambda option: drive(option, body, variables, unroll))
@@ -140,7 +149,7 @@ def drive(source: object, body: Body, variables: Variables, unroll: int = 0) -> 
     return walk(cursor_for(source), body, variables, unroll)
 
 
-def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump: object = None) -> Any:
+def walk(cursor: Cursor, body: Body, variables: Variables, unroll: int = 0, jump: Exit = None) -> Exit:
     """Run iterations in Python for as long as that is possible and cheap, and stage the rest."""
     tracer = active()
     may_stage = variables.site not in tracer.hints.unrolled
@@ -182,7 +191,7 @@ def _more(cursor: Cursor, running: bool | StagedScalar) -> bool | StagedScalar:
 
 
 def _require_unrollable(
-    refusal: ConversionError, cursor: Cursor, is_certain: bool, has_drawn: bool, site: object
+    refusal: ConversionError, cursor: Cursor, is_certain: bool, has_drawn: bool, site: Hashable
 ) -> None:
     if not (is_certain or (cursor.unrolled() and cursor.has_at_most(MAX_GUARDED))):
         raise refusal
@@ -193,7 +202,7 @@ def _require_unrollable(
         raise refusal
 
 
-def _walk_instead(refusal: ConversionError, cursor: Any, body: Body, variables: Variables, jump: Any) -> Any:
+def _walk_instead(refusal: ConversionError, cursor: Any, body: Body, variables: Variables, jump: Any) -> Exit:
     """Unroll a loop that could not be staged. If that is refused too, the first reason is the more telling."""
     try:
         return walk(cursor, body, variables, jump=jump)
@@ -201,7 +210,7 @@ def _walk_instead(refusal: ConversionError, cursor: Any, body: Body, variables: 
         raise refusal from None
 
 
-def _stage(cursor: Cursor, go_on: object, body: Body, variables: Variables, jump: object) -> Any:
+def _stage(cursor: Cursor, go_on: bool | StagedScalar, body: Body, variables: Variables, jump: Exit) -> Exit:
     def iteration() -> tuple[Any, Any]:
         item = cursor.take()
         jump = run_body(lambda: body(item), variables)

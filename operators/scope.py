@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from .base import prelude, tf_private
-from .base.jumps import Return
+from .base.jumps import Exit, Return
 from .base.options import Feature, Options
 from .base.values import DEAD, map_options
 from .boundary import resolution
@@ -34,7 +34,12 @@ class FunctionScope(Machinery):
     """
 
     def __init__(
-        self, name: str, options: Options | None = None, uses: Any = None, assigns: Any = None, indexes: Any = None
+        self,
+        name: str,
+        options: Options | None = None,
+        uses: object = None,
+        assigns: object = None,
+        indexes: object = None,
     ) -> None:
         self.name, self.options = name, options or Options()
         self.callee_options = self.options.for_callees()
@@ -59,7 +64,7 @@ class FunctionScope(Machinery):
             self._stack = stack.pop_all()
         return self
 
-    def _begin(self, stack: contextlib.ExitStack, arguments: dict[str, Any]) -> None:
+    def _begin(self, stack: contextlib.ExitStack, arguments: dict[str, object]) -> None:
         self._is_root = current.tracer is None
         tracer = self._tracer = current.tracer or stack.enter_context(foreign_trace())
         self._from_library = self._is_root or type(tracer.blocks[-1]) is Barrier
@@ -108,7 +113,7 @@ class FunctionScope(Machinery):
         resume(pending)
         return True
 
-    def _settle(self, jump: object) -> Any:
+    def _settle(self, jump: Exit) -> Exit:
         """Set the result, and return the jumps that go on in the caller."""
         if self._from_library and not is_exception(jump):
             jump = fail_at_once(jump)
@@ -140,7 +145,7 @@ class FunctionScope(Machinery):
         assert self.options.sink
         self.options.sink(item)
 
-    def yield_from(self, source: object) -> Any:
+    def yield_from(self, source: object) -> object:
         each_item(source, self.yield_)
         return source.result if isinstance(source, Generator) else None
 
@@ -152,8 +157,8 @@ def _is_staged_by_library(barrier: Barrier) -> bool:
 
 
 def with_function_scope(
-    body: Callable[[FunctionScope], Any], name: str, options: Options | None = None, **variables: object
-) -> Any:
+    body: Callable[[FunctionScope], object], name: str, options: Options | None = None, **variables: object
+) -> object:
     """`FunctionScope` for a lambda, which has no statements."""
     with FunctionScope(name, options, **variables) as scope:
         raise Return(body(scope))

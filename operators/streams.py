@@ -7,11 +7,11 @@ import itertools
 import operator
 import traceback
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from .base.errors import ConversionError
-from .base.jumps import Escape
+from .base.jumps import Escape, Exit
 from .base.libraries import is_converted_code, is_users_frame
 from .base.locations import user_location
 from .base.values import Choice, map_options, options_of
@@ -74,7 +74,10 @@ class Lazy(Stream):
     """Pushes its items if a loop gets it untouched. Otherwise it is the iterator that Python would have made."""
 
     def __init__(
-        self, pushing: Callable[[Body, Variables, int], Any], pulling: Callable[[], Iterator[Any]], site: Any = None
+        self,
+        pushing: Callable[[Body, Variables, int], Any],
+        pulling: Callable[[], Iterator[Any]],
+        site: Hashable = None,
     ) -> None:
         self._pushing, self._pulling = pushing, pulling
         self._site = site or user_location()
@@ -109,7 +112,7 @@ class Lazy(Stream):
         is_fresh = self._iterator is None and self._was_pushed.get() is False and not tracer.is_outside(self)
         return is_fresh and self._site not in tracer.hints.pulled
 
-    def push(self, body: Body, variables: Variables, unroll: int) -> Any:
+    def push(self, body: Body, variables: Variables, unroll: int) -> Exit:
         if not self.can_push():
             return walk(OverPython(self), body, variables)
         active().merge(self._was_pushed, True)
@@ -125,7 +128,7 @@ class Walked(Stream):
     def cursor(self) -> Cursor:
         return self._cursor
 
-    def push(self, body: Body, variables: Variables, unroll: int) -> Any:
+    def push(self, body: Body, variables: Variables, unroll: int) -> Exit:
         return walk(self._cursor, body, variables, unroll)
 
     def __next__(self) -> Any:
@@ -183,7 +186,7 @@ def transposed(items: list) -> Stream:
 
 
 def flattened(sources: object) -> Lazy:
-    def pushing(body: Body, variables: Variables, unroll: int) -> Any:
+    def pushing(body: Body, variables: Variables, unroll: int) -> Exit:
         inner = dataclasses.replace(variables, sees_break=True)
         return drive(sources, lambda source: resume(drive(source, body, inner, unroll)), variables, unroll)
 
@@ -195,7 +198,7 @@ def islice(source: Any, *bounds: Any) -> Lazy:
     start, stop, step = 0 if span.start is None else span.start, span.stop, 1 if span.step is None else span.step
     skips = span.start is not None or span.step is not None
 
-    def pushing(body: Body, variables: Variables, unroll: int) -> Any:
+    def pushing(body: Body, variables: Variables, unroll: int) -> Exit:
         count, token = Counting(0, None), Token()
 
         def take(item: object) -> None:
@@ -217,16 +220,16 @@ class Token(Machinery):
     def leave(self) -> None:
         raise Escape(self, None)
 
-    def wrap(self, jump: object) -> Any:
+    def wrap(self, jump: Exit) -> Exit:
         return map_options(jump, lambda option: option if option is None else Escape(self, option))
 
-    def land(self, jump: object) -> Any:
+    def land(self, jump: Exit) -> Exit:
         return map_options(
             jump, lambda option: option.args[1] if type(option) is Escape and option.args[0] is self else option
         )
 
 
-def _as_it_leaves_a_generator(jump: object) -> Any:
+def _as_it_leaves_a_generator(jump: Exit) -> Exit:
     if not isinstance(jump, StopIteration):
         return jump
     error = RuntimeError("generator raised StopIteration").with_traceback(jump.__traceback__)
@@ -245,7 +248,7 @@ class Generator(Lazy):
         #: What its `return` gave, once it has been run.
         self.result: Any = None
 
-    def _push(self, body: Body, variables: Variables, unroll: int) -> Any:
+    def _push(self, body: Body, variables: Variables, unroll: int) -> Exit:
         token = Token()
         jump = self.run(lambda item: resume(token.wrap(run_body(lambda: body(item), variables))), variables)
         if Escape in map(type, options_of(jump)) and self._cleans_up_later():

@@ -84,7 +84,7 @@ def _items(value: Any, layout: tuple) -> list[Any]:
     return items
 
 
-def _nested_tuples(value: Any, layout: Any) -> Any:
+def _nested_tuples(value: Any, layout: Any) -> object:
     """Tuples merge item by item, where lists of different kinds of items might not."""
     if not isinstance(layout, tuple):
         return value

@@ -25,7 +25,7 @@ class Fallback:
         self._calls = 0
 
     def call(
-        self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any], refusal: ConversionError | None
+        self, target: Callable[..., object], args: tuple, kwargs: dict[str, object], refusal: ConversionError | None
     ) -> Any:
         self._calls += 1
         if self._calls <= _NOTED_CALLS:
@@ -46,7 +46,7 @@ class Fallback:
         return result
 
 
-def placed_in(refusal: ConversionError, target: Callable[..., Any]) -> ConversionError:
+def placed_in(refusal: ConversionError, target: Callable[..., object]) -> ConversionError:
     """What is wrong with a call as a whole is found when none of its lines is running."""
     code = getattr(target, "__code__", None)
     if code and refusal.kind in ("retracing", "unrepresentable-result"):

@@ -15,6 +15,7 @@ from ..operators.state.slots import Cell
 from ..operators.state.tracer import Tracer
 from ..runtime.dispatch import Dispatcher
 from ..runtime.guards import steps_that_read
+from ..runtime.parameters import Checked
 from ..runtime.settings import Settings
 from .patience import Patience
 from .profile import WORK
@@ -132,7 +133,7 @@ class _InFrame:
     def __init__(self, region: Region, cells: Cells) -> None:
         self._region, self._cells = region, cells
 
-    def checked(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any]]:
+    def checked(self, args: tuple, kwargs: dict[str, object]) -> Checked:
         """It is called before each trace."""
         if not self._region.tally.can_afford_trace(self._region.ops):
             raise _Postponed

@@ -42,14 +42,14 @@ class Comparison(Printable):
     def __bool__(self) -> bool:
         return self.caveat is None
 
-    def __rich__(self) -> Any:
+    def __rich__(self) -> object:
         verdict = Text("Same as eager.", "green") if self else Text(f"Not compared: {self.caveat}.", "yellow")
         return Text.assemble(
             verdict, f" Eager {self.eager_seconds * 1e3:.3g} ms, converted {self.converted_seconds * 1e3:.3g} ms."
         )
 
 
-def check(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Comparison:
+def check(fn: Callable[..., object], /, *args: object, **kwargs: object) -> Comparison:
     """Raise `AssertionError` where results, state, log records or warnings differ. State is left as it was."""
     function = as_function(fn)
     # Tracing creates any lazy variables, so that both runs begin with the same ones.
@@ -63,7 +63,7 @@ def check(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Compari
         caveat = f"running it would advance `{state.iterators[0]}`, which cannot be put back"
         return Comparison(math.nan, math.nan, caveat)
 
-    def observe(run: Callable[..., Any]) -> tuple[float, dict[Any, Any]]:
+    def observe(run: Callable[..., object]) -> tuple[float, dict[Any, Any]]:
         start = time.perf_counter()
         with _messages() as messages:
             try:
@@ -77,13 +77,13 @@ def check(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Compari
             place: _frozen(value) for place, value in {"result": result, **messages, **state.read()}.items()
         }
 
-    def from_the_start(run: Callable[..., Any]) -> tuple[float, dict[Any, Any]]:
+    def from_the_start(run: Callable[..., object]) -> tuple[float, dict[object, object]]:
         try:
             return observe(run)
         finally:
             state.restore()
 
-    def compare(expected: dict[Any, Any], actual: dict[Any, Any]) -> None:
+    def compare(expected: dict[object, object], actual: dict[object, object]) -> None:
         for place in {**expected, **actual}:
             path = place if isinstance(place, str) else state.path(place)
             _compare(expected.get(place, UNBOUND), actual.get(place, UNBOUND), path)
@@ -108,9 +108,9 @@ def check(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Compari
 
 
 @contextlib.contextmanager
-def _messages() -> Iterator[dict[str, list[Any]]]:
+def _messages() -> Iterator[dict[str, list[object]]]:
     """The log records and the warnings of the block, other than our own."""
-    records: list[Any] = []
+    records: list[object] = []
     found, make = {"log records": records}, logging.getLogRecordFactory()
 
     def noting(*args: object, **kwargs: object) -> logging.LogRecord:

@@ -76,7 +76,7 @@ def _find(target: str) -> Any:
     return found.fget if isinstance(found, property) else found
 
 
-def _load(path: str) -> Any:
+def _load(path: str) -> object:
     spec: Any = importlib.util.spec_from_loader("__dumped__", importlib.machinery.SourceFileLoader("__dumped__", path))
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

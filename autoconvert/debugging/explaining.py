@@ -3,8 +3,7 @@
 import dataclasses
 import os
 import types
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 from rich import box
 from rich.console import Group
@@ -17,6 +16,7 @@ from ..breaks.planning import FEWEST_OPS
 from ..function import Function
 from ..operators.base.errors import ConversionError
 from ..operators.base.locations import Location, made_at
+from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs.ordering import LOOPS
 from ..operators.state.notes import Note
 from ..optimiser.clusters import Cluster
@@ -92,7 +92,7 @@ class Report(Printable):
     #: What went wrong in the optimiser itself, so that the plain graph runs.
     failures: list[str]
 
-    def __rich__(self) -> Any:
+    def __rich__(self) -> object:
         table = Table(
             "Line",
             Column("Statement", overflow="fold"),
@@ -127,13 +127,13 @@ class Report(Printable):
         return Group(Text(self.name, "bold"), Padding(table, (0, 0, 1, 0)) if entries else "", facts)
 
 
-def as_function(fn: Callable[..., Any]) -> Function:
+def as_function(fn: Callable[..., object]) -> Function:
     if isinstance(fn, types.MethodType) and isinstance(fn.__func__, Function):
         fn = types.MethodType(fn.__func__.original(), fn.__self__)
     return fn if isinstance(fn, Function) else convert(fn)
 
 
-def explain(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Report:
+def explain(fn: Callable[..., object], /, *args: object, **kwargs: object) -> Report:
     """Trace `fn` for these arguments, without running it, and report what was done."""
     function = as_function(fn)
     dispatcher = function.dispatcher
@@ -165,22 +165,22 @@ def _breaks(refusals: list[ConversionError]) -> list[Break]:
     return [found[key] for key in sorted(found)]
 
 
-def _describe(report: Report, trace: Trace, inputs: list[Any]) -> None:
+def _describe(report: Report, trace: Trace, inputs: list[Tensor]) -> None:
     compiled = trace.plan.preview(inputs)
     clusters, is_whole = compiled.clusters, compiled.is_whole
     reasons = {(op.type, made_at(op)): reason for op, reason in compiled.refusals}
     report.failures += filter(None, [compiled.failure])
     report.statements = _statements(trace.notes or [], *_loops_in(trace, clusters))
-    report.guarded = list(dict.fromkeys(guard.path for guard in trace.guards if getattr(guard, "is_notable", True)))
+    report.guarded = list(dict.fromkeys(guard.path for guard in trace.guards if guard.is_notable))
     report.written = [write.path for write in trace.writes]
     report.compiled = "all" if is_whole else "parts" if clusters else "nothing"
     report.obstacles = [Obstacle(kind, reason, location) for (kind, location), reason in reasons.items()]
 
 
-def _loops_in(trace: Trace, clusters: list[Cluster]) -> tuple[set[Any], set[Any]]:
+def _loops_in(trace: Trace, clusters: list[Cluster]) -> tuple[set[object], set[object]]:
     """The places of the loops that are compiled, and of those that are vectorised."""
 
-    def places(ops: Any) -> set[Any]:
+    def places(ops: Iterable[Operation]) -> set[object]:
         return {location[:2] for op in ops if op.type in LOOPS and (location := made_at(op))}
 
     compiled = places(op for cluster in clusters for op in all_operations(cluster.ops))
@@ -191,8 +191,8 @@ def _loops_in(trace: Trace, clusters: list[Cluster]) -> tuple[set[Any], set[Any]
     return compiled, vectorised
 
 
-def _statements(notes: list[Note], compiled: set[Any], vectorised: set[Any]) -> list[Statement]:
-    statements: dict[Any, Statement] = {}
+def _statements(notes: list[Note], compiled: set[object], vectorised: set[object]) -> list[Statement]:
+    statements: dict[object, Statement] = {}
     for note in notes:
         place = note.location[:2]
         statement = statements.setdefault(

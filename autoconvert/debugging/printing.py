@@ -7,7 +7,7 @@ from rich.console import Console
 
 
 class Printable:
-    def __rich__(self) -> Any:
+    def __rich__(self) -> object:
         raise NotImplementedError
 
     def _render(self, **options: Any) -> Console:

@@ -20,7 +20,7 @@ from ..operators.state.slots import Attribute, Item, Slot, attribute_slot, cells
 
 
 class State:
-    def __init__(self, roots: dict[str, Any]) -> None:
+    def __init__(self, roots: dict[str, object]) -> None:
         self.slots: dict[Slot, str] = {}
         self.variables: dict[Any, str] = {}
         self.iterators: list[str] = []
@@ -38,7 +38,7 @@ class State:
                 pending.extend(self._visit(path, value))
         self._initial = self.read()
 
-    def _visit(self, path: str, value: object) -> Iterator[tuple[str, Any]]:
+    def _visit(self, path: str, value: object) -> Iterator[tuple[str, object]]:
         """Note what `value` holds itself, and give what it leads to."""
         if isinstance(value, tf.Variable):
             self.variables.setdefault(value.ref(), path)
@@ -70,7 +70,7 @@ class State:
             yield from self._noted(path, [Attribute(value, name) for name in names])
             yield path, getattr(value, "__bases__", ())
 
-    def _visit_object(self, path: str, value: object) -> Iterator[tuple[str, Any]]:
+    def _visit_object(self, path: str, value: object) -> Iterator[tuple[str, object]]:
         is_plain = (is_users(value) and not hasattr(value, "get_config")) or type(value) is types.SimpleNamespace
         if not is_plain:
             variables = (member for member in heap.explore([value], {}).values() if isinstance(member, tf.Variable))
@@ -84,7 +84,7 @@ class State:
             yield from self._noted(path, filter(None, slots))
             yield type(value).__name__, type(value)
 
-    def _noted(self, path: str, slots: Iterable[Slot]) -> Iterator[tuple[str, Any]]:
+    def _noted(self, path: str, slots: Iterable[Slot]) -> Iterator[tuple[str, object]]:
         for slot in slots:
             self.slots[slot] = slot.path(path)
             yield self.slots[slot], slot.get()

@@ -27,6 +27,7 @@ from ..operators.state.notes import Note
 from ..operators.state.slots import cells_of
 from ..operators.state.tracer import Tracer, active
 from ..runtime.dispatch import Dispatcher
+from ..runtime.parameters import Checked
 from ..tracing.request import Settings
 
 Values = dict[str, object]
@@ -38,7 +39,7 @@ class Unknown:
 
 
 class Survey:
-    def __init__(self, target: Callable[..., Any], settings: Settings) -> None:
+    def __init__(self, target: Callable[..., object], settings: Settings) -> None:
         self._target, self._splitter = target, Splitter(settings, Frame)
         self._open: list[SourceFunction] = []
         self.refusals: list[ConversionError] = []
@@ -46,14 +47,14 @@ class Survey:
         #: How many ops the steps between the breaks have.
         self.ops = 0
 
-    def run(self, args: tuple, kwargs: dict[str, Any]) -> None:
+    def run(self, args: tuple, kwargs: dict[str, object]) -> None:
         try:
             Dispatcher(dataclasses.replace(self._splitter.settings, is_explained=True)).trace(self, args, kwargs)
         except ConversionError as end:
             if end.kind:
                 self.refusals.append(end)
 
-    def checked(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any]]:
+    def checked(self, args: tuple, kwargs: dict[str, object]) -> Checked:
         return args, kwargs, []
 
     def converted(self) -> Callable[..., Any]:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from ..frontend.conversion import convert_for_tracing, options_for
 from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError
-from ..operators.base.tf_private import Operation, Tensor
+from ..operators.base.tf_private import Graph, Operation, Tensor
 from ..operators.graphs import subgraphs
 from ..optimiser.program import names
 from .capture import as_specs, capture
@@ -40,14 +40,14 @@ class _Building(threading.local):
 building = _Building()
 
 
-def build(function: Callable[..., Any], parameter_type: object) -> Body:
+def build(function: Callable[..., object], parameter_type: object) -> Body:
     with tf.init_scope():
         graph = tf_private.new_graph("computation")
     initialisers: list[Callable[[], Any]] = []
     outer = building.graph, building.initialisers
     building.graph, building.initialisers = graph, initialisers
 
-    def create_variable(create: object, **keywords: Any) -> tf.Variable:
+    def create_variable(create: Callable[..., tf.Variable], **keywords: Any) -> tf.Variable:
         initial = keywords["initial_value"]
         with graph.as_default():
             value = tf.convert_to_tensor(initial() if callable(initial) else initial, keywords.get("dtype"))
@@ -79,7 +79,7 @@ def build(function: Callable[..., Any], parameter_type: object) -> Body:
     return Body(signature, _self_contained(graph), names(parameters), names(results), initialiser)
 
 
-def _spreading(function: Callable[..., Any], specs: list[Any]) -> Callable[..., Any]:
+def _spreading(function: Callable[..., object], specs: list[object]) -> Callable[..., object]:
     """A computation has one parameter. A function with several gets the elements of that struct."""
     try:
         inspect.signature(function).bind(*specs)
@@ -105,7 +105,7 @@ def _copy_variable(outside: Tensor, inside: Tensor) -> Operation:
     return tf.raw_ops.AssignVariableOp(resource=inside, value=tf.constant(value, spec.dtype))
 
 
-def _self_contained(graph: Any) -> Any:
+def _self_contained(graph: Graph) -> object:
     definition = graph.as_graph_def()
     captured = {inside.op.name: outside for outside, inside in graph.captures if inside.op.type == "Placeholder"}
     for node in definition.node:

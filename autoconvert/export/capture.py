@@ -45,7 +45,7 @@ def capture(function: Callable[..., Any], specs: list[Any]) -> Captured:
     copies = tf.nest.map_structure(lambda tensor: tensor, arguments)
     try:
         with run_for_others(convert_for_tracing(function, options), options, copies, {}) as (tracer, value):
-            return Captured(arguments, for_library(value), tracer.failures)
+            return Captured(arguments, for_library(value), tracer.errors.failures)
     except Exception as error:
         raise hide_our_frames(error)  # noqa: B904
 

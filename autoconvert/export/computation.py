@@ -30,7 +30,7 @@ class Computation:
         return f"Computation{self.type_signature}"
 
     @classmethod
-    def from_function(cls, fn: Callable[..., Any], parameter_type: object = None) -> Computation:
+    def from_function(cls, fn: Callable[..., object], parameter_type: object = None) -> Computation:
         """Convert and trace `fn`. The type is a `TensorSpec`, a dtype, or a nest of them."""
         return cls(build(fn, parameter_type))
 
@@ -112,7 +112,7 @@ class Computation:
         tf_private.register_functions(definition.library)
         return tf.graph_util.import_graph_def(definition, inputs, wanted, name="computation") or []
 
-    def stamp(self, arg: object, graph: Graph) -> tuple[Operation, Any]:
+    def stamp(self, arg: object, graph: Graph) -> tuple[Operation, object]:
         """Add a copy with variables of its own to `graph`. Returns the op that initialises them, and the result."""
         body = self._body
         with graph.as_default():

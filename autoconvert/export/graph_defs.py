@@ -25,13 +25,13 @@ _CONTAINED = re.compile(
 )
 
 
-def all_nodes(graph: Any) -> Iterator[Any]:
+def all_nodes(graph: tf.compat.v1.GraphDef) -> Iterator[Any]:
     yield from graph.node
     for function in graph.library.function:
         yield from function.node_def
 
 
-def check_contained(graph: Any) -> None:
+def check_contained(graph: tf.compat.v1.GraphDef) -> None:
     """Raise `ValueError` if any op, in nested functions too, could reach outside the process's memory."""
     functions = {function.signature.name for function in graph.library.function}
     for node in all_nodes(graph):
@@ -51,7 +51,7 @@ def check_contained(graph: Any) -> None:
         node.device = ""
 
 
-def check_no_recursion(graph: Any) -> None:
+def check_no_recursion(graph: tf.compat.v1.GraphDef) -> None:
     """Raise `ValueError` if a function calls itself, directly or not. TensorFlow would run out of stack."""
     calls = {
         function.signature.name: {name for node in function.node_def for name in _names_called(node)}
@@ -65,11 +65,11 @@ def check_no_recursion(graph: Any) -> None:
         ) from None
 
 
-def _names_called(node: Any) -> list[str]:
+def _names_called(node: tf.compat.v1.NodeDef) -> list[str]:
     return [node.op, *(function.name for function in _functions_named(node))]
 
 
-def with_own_resources(graph: Any) -> Any:
+def with_own_resources(graph: tf.compat.v1.GraphDef) -> tf.compat.v1.GraphDef:
     """A copy that shares no variable or table with any other."""
     copy, suffix = GraphDef.FromString(graph.SerializeToString()), uuid.uuid4().hex.encode()
     _rename_functions(copy)
@@ -87,7 +87,7 @@ def with_own_resources(graph: Any) -> Any:
     return copy
 
 
-def _rename_functions(graph: Any) -> None:
+def _rename_functions(graph: tf.compat.v1.GraphDef) -> None:
     """Name the functions after their text, so that they clash with no others in a graph or in the process."""
     suffix = hashlib.sha256(graph.library.SerializeToString(deterministic=True)).hexdigest()[:12]
     names = {function.signature.name: f"{function.signature.name}_{suffix}" for function in graph.library.function}
@@ -100,11 +100,11 @@ def _rename_functions(graph: Any) -> None:
     del graph.library.gradient[:]
 
 
-def _functions_named(node: Any) -> list[Any]:
+def _functions_named(node: tf.compat.v1.NodeDef) -> list[Any]:
     return [function for value in node.attr.values() for function in (value.func, *value.list.func) if function.name]
 
 
-def _rename(node: Any, suffix: bytes) -> None:
+def _rename(node: tf.compat.v1.NodeDef, suffix: bytes) -> None:
     name = node.attr["shared_name"].s
     if name != tf_private.ANONYMOUS.encode():
         node.attr["shared_name"].s = (name or node.name.encode()) + b"_" + suffix
@@ -114,7 +114,7 @@ def node_name(reference: str) -> str:
     return reference.lstrip("^").partition(":")[0]
 
 
-def part_of(graph: Any, wanted: Iterable[str]) -> Any:
+def part_of(graph: tf.compat.v1.GraphDef, wanted: Iterable[str]) -> tf.compat.v1.GraphDef:
     """The nodes that the wanted tensors and ops depend on."""
     nodes, kept, pending = {node.name: node for node in graph.node}, set(), list(map(node_name, wanted))
     while pending:

@@ -1,14 +1,13 @@
 """StableHLO, for any XLA runtime."""
 
 from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError
 from ..operators.base.locations import made_at
-from ..operators.base.tf_private import Tensor
+from ..operators.base.tf_private import Operation, Tensor
 from ..operators.graphs import subgraphs
 from ..optimiser import Program
 from .capture import as_specs, capture
@@ -16,7 +15,7 @@ from .capture import as_specs, capture
 _UPDATES = ("Assign", "ResourceScatter", "ResourceApply", "RngReadAndSkip")
 
 
-def to_stablehlo(fn: Callable[..., Any], *specs: object) -> str:
+def to_stablehlo(fn: Callable[..., object], *specs: object) -> str:
     """A module whose `main` takes the flattened arguments and returns the flattened result.
 
     The variables and tensors that `fn` reads are constants in it. XLA's semantics hold, which drop checks.
@@ -67,5 +66,5 @@ def _reaches_outside(handle: Tensor) -> bool:
     return False
 
 
-def _refusal(op: Any, problem: str, fix: str) -> ConversionError:
+def _refusal(op: Operation, problem: str, fix: str) -> ConversionError:
     return ConversionError(f"The op {op.type} {problem}.", "unexportable", fix, location=made_at(op))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
+from google.protobuf.message import Message
 
 from ..operators.base.tf_private import Tensor
 from ..operators.state import structures
@@ -29,10 +30,10 @@ class TensorType:
     def flatten(self, value: object, path: str) -> list[Tensor]:
         return [checked_tensor(value, tf.TensorSpec(self.shape, self.dtype), path)]
 
-    def pack(self, leaves: Iterator[Any]) -> Any:
+    def pack(self, leaves: Iterator[object]) -> Any:
         return next(leaves)
 
-    def write(self, message: Any, binding: Any, names: Iterator[str]) -> None:
+    def write(self, message: Message, binding: Message, names: Iterator[str]) -> None:
         dims = [-1 if size is None else size for size in self.shape] if self.shape.rank else []
         message.tensor.MergeFrom(
             type(message.tensor)(dtype=self.dtype.as_datatype_enum, dims=dims, unknown_rank=self.shape.rank is None)
@@ -67,11 +68,11 @@ class StructType:
             for tensor in kind.flatten(item, f"{path}.{name}" if name else f"{path}[{at}]")
         ]
 
-    def pack(self, leaves: Iterator[Any]) -> Any:
+    def pack(self, leaves: Iterator[object]) -> Any:
         items = [(name, kind.pack(leaves)) for name, kind in self.elements]
         return dict(items) if items and all(name for name, _ in items) else tuple(item for _, item in items)
 
-    def write(self, message: Any, binding: Any, names: Iterator[str]) -> None:
+    def write(self, message: Message, binding: Message, names: Iterator[str]) -> None:
         message.struct.SetInParent()
         binding.struct.SetInParent()
         for name, kind in self.elements:
@@ -109,7 +110,7 @@ def type_of(value: object, tensors: list[Tensor]) -> Type:
     return StructType(tuple((name, type_of(item, tensors)) for name, item in elements))
 
 
-def read(message: Any, binding: Any, names: list[str]) -> Type:
+def read(message: Message, binding: Message, names: list[str]) -> Type:
     """The type in `message`. The names of the tensors that `binding` gives it are added to `names`."""
     kind = message.WhichOneof("kind")
     if kind not in ("tensor", "struct"):

@@ -9,6 +9,7 @@ import tensorflow as tf
 from ..operators.base import tf_private
 from ..operators.base.predicates import is_composite, is_variable
 from ..operators.base.tf_private import EagerTensor, Operation, Tensor
+from ..operators.staging.checks import is_check
 from ..optimiser.program import all_operations
 from ..tracing.variables import Evaluator, is_computed
 from .capture import as_specs, capture, checked_tensor
@@ -65,7 +66,7 @@ class WrappedGraph:
 
 def _checks(ops: list[Operation]) -> list[Operation]:
     """The ops that hold a staged `raise`, which has to run whether or not a result needs it."""
-    return [op for op in ops if any(inner.type == "Assert" and "check" in inner.name for inner in all_operations([op]))]
+    return [op for op in ops if any(map(is_check, all_operations([op])))]
 
 
 def _fetches(result: object, checks: list[Operation]) -> tuple[Any, list[Operation]]:
@@ -74,7 +75,7 @@ def _fetches(result: object, checks: list[Operation]) -> tuple[Any, list[Operati
     ops = [leaf for leaf in leaves if isinstance(leaf, tf.Operation)] + checks
     earlier = ops + [leaf.op for leaf in leaves if type(leaf) is tf_private.SymbolicTensor]
 
-    def fetch(leaf: object) -> Any:
+    def fetch(leaf: object) -> object:
         if leaf is None or isinstance(leaf, tf.Operation):
             return None
         with tf.control_dependencies(earlier if is_variable(leaf) else []):

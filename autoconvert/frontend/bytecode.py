@@ -3,14 +3,13 @@
 import ast
 import dis
 import types
-from typing import Any
 
 _MEANINGFUL = frozenset([*dis.hasconst, *dis.hasname, *dis.haslocal, *dis.hascompare, *dis.hasfree])
 _OPERATIONS = ("LOAD_SMALL", "BINARY", "UNARY", "INPLACE", "IS_OP", "CONTAINS", "BUILD", "RAISE", "YIELD", "FOR_ITER")
 _CALLS = ("CALL", "CALL_METHOD", "CALL_FUNCTION")
 
 
-def same_code(running: types.CodeType, compiled: types.CodeType, node: Any) -> bool:
+def same_code(running: types.CodeType, compiled: types.CodeType, node: ast.AST) -> bool:
     if running.co_name != compiled.co_name:
         return False
     if _exactly(running) == _exactly(compiled):
@@ -21,15 +20,15 @@ def same_code(running: types.CodeType, compiled: types.CodeType, node: Any) -> b
     return _loosely(running, skipped) == _loosely(compiled, skipped)
 
 
-def _exactly(code: types.CodeType) -> Any:
+def _exactly(code: types.CodeType) -> object:
     constants = [_exactly(value) if isinstance(value, types.CodeType) else repr(value) for value in code.co_consts]
     return code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants
 
 
-def _loosely(code: types.CodeType, skipped: set[int]) -> list[Any]:
+def _loosely(code: types.CodeType, skipped: set[int]) -> list[object]:
     """The operands and operations of `code`, less those on the skipped lines and those that only arrange the stack."""
     starts = dict(dis.findlinestarts(code))
-    summary: list[Any] = [code.co_varnames[: code.co_argcount]]
+    summary: list[object] = [code.co_varnames[: code.co_argcount]]
     line = None
     for instruction in dis.get_instructions(code):
         line = starts.get(instruction.offset, line)

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import re
 import types
 from typing import Any
 
@@ -35,7 +34,7 @@ def compile_tree(
     code = next(
         code for code in nested_codes(compiled) if code.co_name == original.co_name and unit.options in code.co_freevars
     )
-    return _renamed(code, original, getattr(original, "co_qualname", ""), unit, has_blocks)
+    return _renamed(code, original, original.co_qualname, unit, has_blocks)
 
 
 def _place(node: Any, parent: Any) -> None:
@@ -63,20 +62,16 @@ def _renamed(
                 own = constant.co_name
                 is_block = BLOCK_NAME.fullmatch(own) and own not in unit.taken
                 is_thunk = own == "<lambda>" and "with_function_scope" not in constant.co_names
-                is_global = getattr(constant, "co_qualname", None) == own
+                is_global = constant.co_qualname == own
                 path = own if is_global else f"{qualified}{'.' if is_class else '.<locals>.'}{own}"
                 constant = (
                     rename(constant, name, qualified)
                     if has_blocks and (is_block or is_thunk)
                     else rename(constant, own, path)
                 )
-            elif is_class and constant == getattr(inner, "co_qualname", None):
+            elif is_class and constant == inner.co_qualname:
                 constant = qualified
-            elif isinstance(constant, str) and not qualified_in_code:
-                constant = re.sub(rf"(?<=<locals>\.){BLOCK_NAME.pattern}\.<locals>\.", "", constant)
             constants.append(constant)
-        names: dict[str, Any] = {"co_qualname": qualified} if qualified_in_code else {}
-        return inner.replace(co_name=name, co_consts=tuple(constants), **names)
+        return inner.replace(co_name=name, co_consts=tuple(constants), co_qualname=qualified)
 
-    qualified_in_code = hasattr(code, "co_qualname")
     return rename(code, original.co_name, qualified)

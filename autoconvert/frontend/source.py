@@ -82,7 +82,7 @@ def _first_line(node: Any) -> int:
 @functools.lru_cache(maxsize=128)
 def _definitions(statement: ast.stmt, flags: int) -> list[tuple[Definition, types.CodeType]]:
     """The functions in a top-level statement, each with the code that it compiles to."""
-    found: list[tuple[Any, str | None]] = []
+    found: list[tuple[object, str | None]] = []
     _collect(statement, None, found)
     lambdas = [(node, node.lineno, node.end_lineno) for node, _ in found if isinstance(node, ast.Lambda)]
     for number, (node, _, _) in enumerate(lambdas):

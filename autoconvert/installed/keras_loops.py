@@ -67,7 +67,7 @@ def _begin_epochs(original: Callable[..., None], epochs: Any, **options: Any) ->
     original(epochs, strategy, **options)
 
 
-def _may_cut_directly(strategy: object, options: dict[str, Any]) -> bool:
+def _may_cut_directly(strategy: object, options: dict[str, object]) -> bool:
     """On a GPU, the pipeline prepares the next batch while the device works."""
     is_local = strategy is tf.distribute.get_strategy() and not (tf.distribute.has_strategy() or has_gpu())
     is_simple = options.get("steps_per_execution") == 1 and options.get("shuffle") != "batch"

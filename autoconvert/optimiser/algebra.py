@@ -5,7 +5,6 @@ It would regroup `(x + C) - C`, multiply by a reciprocal to divide, and take `ab
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -43,7 +42,7 @@ def quotient(dividend: Tensor, divisor: Tensor) -> Tensor:
     return dividend / _divisor(dividend, divisor)
 
 
-def operands(op: Operation, values: Sequence[Any]) -> list[Tensor]:
+def operands(op: Operation, values: Sequence[Value]) -> list[Tensor]:
     if op.type == "Pow" and is_known(values[1]) and np.all(np.mod(values[1], 1) == 0):
         # A whole power may well become a product.
         return [opaque(values[0]), dense(values[1])]
@@ -74,7 +73,7 @@ def _tempts(tensor: Tensor, kind: str) -> bool:
     return any(map(tempts, tensor.consumers())) or any(tensor is output for output in tensor.graph.outputs)
 
 
-def result(op: Operation, values: Sequence[Any], inputs: Sequence[Tensor], output: Tensor) -> Tensor:
+def result(op: Operation, values: Sequence[Value], inputs: Sequence[Tensor], output: Tensor) -> Tensor:
     if not output.dtype.is_floating:
         return output
     if op.type == "Range":

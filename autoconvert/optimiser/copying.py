@@ -1,7 +1,6 @@
 """Copies a program into the default graph. A pass that works on plain graphs overrides the steps that it changes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -79,7 +78,7 @@ def _nearby(tensor: Tensor) -> Tensor:
     return tf_private.copy_op(tensor.op, [])[0] if is_far and tensor.shape.num_elements() <= 64 else tensor
 
 
-def unless(condition: Tensor, rare: Callable[[], Any], usual: Callable[[], Any]) -> list[Tensor]:
+def unless(condition: Tensor, rare: Callable[[], list[Tensor]], usual: Callable[[], list[Tensor]]) -> list[Tensor]:
     """The executor visits each op of an arm that is not taken, so the rare one is a single call."""
 
     def outlined() -> list[Tensor]:

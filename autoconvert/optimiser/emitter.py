@@ -9,14 +9,13 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.tf_private import Graph, Operation, Tensor
-from ..operators.graphs.ordering import BRANCHES
 from . import algebra, table
 from .costs import GUESSED_TRIPS, Cost
 from .kernels import check_accepted, folded
 from .penalties import penalty
-from .program import Program, always_fails, inner_graphs, names, needed
+from .program import Program, failing_arms, inner_graphs, names, needed
 from .target import Target
-from .values import Handle, Outputs, Unsupported, dense, is_known
+from .values import Handle, Outputs, Unsupported, Value, dense, is_known
 
 #: A rule takes the emitter, an op and its operands.
 type Rule = Callable[..., Outputs]
@@ -50,7 +49,7 @@ def obstacle(op: Operation) -> Operation | None:
     if not (op.type in _COPIED or op.type in RULES) or op.device or has_other_dtype:
         return op
     for graph in inner_graphs(op):
-        if not (op.type in BRANCHES and always_fails(graph)):
+        if graph not in failing_arms(op):
             if found := obstacle_in(Program.of(graph)):
                 return found
     return None
@@ -141,7 +140,7 @@ class Emitter:
             bound.update(zip(names(op.outputs), results, strict=True))
         return [bound[tensor.name] for tensor in outputs]
 
-    def _emit(self, op: Operation, values: list[Any]) -> Sequence[Any]:
+    def _emit(self, op: Operation, values: list[Value]) -> Sequence[object]:
         kind = op.type
         if kind in table.ALIASES:
             return values
@@ -159,7 +158,7 @@ class Emitter:
             raise Unsupported("its shape depends on values")
         return self.checked_copy(op, values)
 
-    def checked_copy(self, op: Operation, values: Sequence[Any]) -> list[Tensor]:
+    def checked_copy(self, op: Operation, values: Sequence[Value]) -> list[Tensor]:
         inputs = list(map(dense, values))
         if any(0 in tensor.shape for tensor in inputs) and op.type in (*table.CHECKS, "Mean"):
             raise Unsupported("its operand is empty")
@@ -170,7 +169,7 @@ class Emitter:
             self.flag_if(~tf.math.is_finite(telling_part(*outputs)))
         return outputs
 
-    def copy(self, op: Operation, values: Sequence[Any]) -> list[Tensor]:
+    def copy(self, op: Operation, values: Sequence[Value]) -> list[Tensor]:
         inputs = algebra.operands(op, values)
         dtypes = table.STORED_DTYPES if table.moves_bits(op) else table.DTYPES
         if any(tensor.dtype not in dtypes for tensor in (*inputs, *op.outputs)):
@@ -187,7 +186,7 @@ class Emitter:
         self.cost.add_kernel(op, self.repeats * penalty(op, inputs, outputs, is_nested))
         return [algebra.result(op, values, inputs, output) for output in outputs]
 
-    def fixed_slice(self, data: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -> Tensor:
+    def fixed_slice(self, data: Tensor, starts: Sequence[object], sizes: Sequence[int]) -> Tensor:
         """A slice of fixed sizes. Only a gather can be vectorised, but a dynamic slice is the quicker."""
         if not self.selects_arms:
             return tf_private.dynamic_slice(data, starts, sizes)

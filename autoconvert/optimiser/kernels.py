@@ -11,7 +11,7 @@ from ..operators.base import tf_private
 from ..operators.base.tf_private import Operation, Tensor
 from . import table
 from .program import constant_of
-from .values import Unsupported, is_known, sizes_of
+from .values import Unsupported, Value, is_known, sizes_of
 
 #: Ops on constants of at most this many elements are done while compiling, so that shapes are known.
 _FOLDED_ELEMENTS = 64
@@ -20,7 +20,7 @@ _EXPANDING = frozenset("BroadcastTo Fill OneHot Pad PadV2 Range ScatterNd Tile U
 _accepted: set[tuple] = set()
 
 
-def folded(op: Operation, values: Sequence[Any]) -> list[Any] | None:
+def folded(op: Operation, values: Sequence[Any]) -> list[object] | None:
     """The outputs, if they are small constants."""
     if op.type == "Const":
         return [constant_of(op.outputs[0])]
@@ -37,7 +37,7 @@ def folded(op: Operation, values: Sequence[Any]) -> list[Any] | None:
             return None
 
 
-def check_accepted(op: Operation, values: Sequence[Any], outputs: Sequence[Tensor] = ()) -> None:
+def check_accepted(op: Operation, values: Sequence[Value], outputs: Sequence[Tensor] = ()) -> None:
     """XLA runs ops with dtypes, attributes and shapes for which the kernel raises, so try that on harmless values."""
     shapes = {tuple(sizes_of(value)) for value in values}
     # Elementwise kernels broadcast, except those of gradients, and except for many axes.

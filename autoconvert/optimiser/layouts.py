@@ -120,7 +120,7 @@ class Optional(Layout):
         return Option([part.build(tensors) for part in self.parts])
 
 
-def layout_of(value: Any) -> Layout:
+def layout_of(value: Value) -> Layout:
     match value:
         case None | Handle():
             return Unchanged(value)

@@ -4,7 +4,7 @@ Each cluster is followed by a branch on its flag, which runs the cluster's plain
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ class Partition(Specialiser):
         parts = (Program.of(graph).live_operations() for graph in inner_graphs(op))
         return self._attempts <= _MOST_REFUSALS and any(map(_is_worthwhile, parts))
 
-    def copy(self, program: Program, values: Any) -> list[Tensor]:
+    def copy(self, program: Program, values: Sequence[Tensor]) -> list[Tensor]:
         bound = dict(zip(names(program.inputs), values, strict=True))
         ops = program.live_operations()
         at = next((at for at, op in enumerate(ops) if reads_batch(op) and _is_worthwhile(ops[at:])), None)
@@ -85,7 +85,9 @@ class Partition(Specialiser):
 
         return self._batches.branch(ops[at], [bound[tensor.name] for tensor in ops[at].outputs], rest)
 
-    def _in_waves(self, program: Program, pending: list[Operation], bound: dict[str, Tensor], later: Any = ()) -> Any:
+    def _in_waves(
+        self, program: Program, pending: list[Operation], bound: dict[str, Tensor], later: Sequence[Operation] = ()
+    ) -> Any:
         """Take turns between all that can be compiled now, and all that cannot."""
         order = _Order(program, [*pending, *later])
         refused = {op for op in pending if self._is_obstacle(op)}

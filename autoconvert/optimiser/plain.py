@@ -27,7 +27,7 @@ class Original(NamedTuple):
 
 class Plain:
     def __init__(
-        self, program: Program, attributes: dict[str, Any], jit_compile: bool | None, original: Original | None
+        self, program: Program, attributes: dict[str, object], jit_compile: bool | None, original: Original | None
     ) -> None:
         self.program, self._streams, self.states, self._original = program, [], [], original
         may_move = original is None or (original.is_new and all(map(keeps_its_numbers, program.random_ops)))

@@ -6,11 +6,11 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import tensorflow as tf
 
 from ..operators.base import tf_private
+from ..operators.base.graph_types import Sizes
 from ..operators.base.tf_private import Tensor, device_name
 from . import costs
 from .background import Job
@@ -85,7 +85,11 @@ class Version:
 
 class Plan:
     def __init__(
-        self, program: Program, attributes: dict[str, Any], jit_compile: bool | None, original: Original | None = None
+        self,
+        program: Program,
+        attributes: dict[str, object],
+        jit_compile: bool | None,
+        original: Original | None = None,
     ) -> None:
         self.plain = Plain(program, attributes, jit_compile, original)
         self.program = self.plain.program
@@ -93,7 +97,7 @@ class Plan:
         self.refusals = [(op, "its stream of numbers belongs to its kernel") for op in self.program.random_ops]
         self._optimises = jit_compile is None and not (attributes or self.refusals)
         self._is_exact = not jit_compile
-        self._versions: dict[Any, Version] = {}
+        self._versions: dict[object, Version] = {}
         self._lock = threading.Lock()
         #: For each input, the axis whose size varies from call to call, as long as padding it works.
         self._padded = varying_axes(self.program)
@@ -102,13 +106,13 @@ class Plan:
         self.failures: list[str] = []
         self.on_change: Callable[[Plan], None] = lambda plan: None
 
-    def _key(self, device: str, shapes: list[Any]) -> tuple:
+    def _key(self, device: str, shapes: list[Sizes]) -> tuple:
         if self._padded:
             shapes = [padded_shape(it, self._padded[at]) if at in self._padded else it for at, it in enumerate(shapes)]
         # XLA fixes the precision of products when it compiles.
         return device, self._has_gpu and tf.config.experimental.tensor_float_32_execution_enabled(), *shapes
 
-    def run(self, inputs: list[Tensor], shapes: list[Any], prepare: Callable[[], None] | None = None) -> list[Tensor]:
+    def run(self, inputs: list[Tensor], shapes: list[Sizes], prepare: Callable[[], None] | None = None) -> list[Tensor]:
         """`prepare` is called before any code that could fail after it has had an effect."""
         inputs, device = self.plain.with_streams(inputs), device_name()
         version = self._versions.get(key := self._key(device, shapes))
@@ -244,7 +248,7 @@ class Plan:
     def _compile_time(self) -> float:
         return costs.compile_time(self.program)
 
-    def warm_up(self, inputs: list[Tensor], shapes: list[Any]) -> None:
+    def warm_up(self, inputs: list[Tensor], shapes: list[Sizes]) -> None:
         """Do now all that would otherwise make a later call with these shapes slow. No variable changes."""
         inputs, device = inputs + self.plain.states, device_name()
         if not self._is_exact:

@@ -146,8 +146,20 @@ def constant_of(tensor: Tensor) -> np.ndarray | None:
     return tf.make_ndarray(tensor.op.get_attr("value")) if tensor.op.type == "Const" else None
 
 
-def always_fails(graph: Graph) -> bool:
-    """Such an arm need not be compiled: taking it sets the flag."""
-    checks = [op for op in graph.get_operations() if op.type == "Assert"]
-    is_assert_guard = "AssertGuard_false" in graph.name
-    return any(is_assert_guard or constant_of(op.inputs[0]) == np.False_ for op in checks)
+def failing_arms(op: Operation) -> list[Graph]:
+    """Those with a check that cannot hold there. They need not be compiled: taking one sets the flag."""
+    if op.type not in BRANCHES or len(arms := inner_graphs(op)) != 2:
+        return []
+    # `tf.debugging.Assert` puts its check in the second arm of a branch on the same condition.
+    pairs = zip(op.inputs[1:], arms[1].inputs, strict=False)
+    known_false = {inner.name for outer, inner in pairs if _condition(outer) is _condition(op.inputs[0])}
+
+    def fails(arm: Graph, check: Operation) -> bool:
+        condition = _condition(check.inputs[0])
+        return constant_of(condition) == np.False_ or (arm is arms[1] and condition.name in known_false)
+
+    return [arm for arm in arms if any(it.type == "Assert" and fails(arm, it) for it in arm.get_operations())]
+
+
+def _condition(tensor: Tensor) -> Tensor:
+    return _condition(tensor.op.inputs[0]) if tensor.op.type in ("Identity", "Squeeze") else tensor

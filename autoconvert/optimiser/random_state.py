@@ -2,7 +2,6 @@
 
 import functools
 import secrets
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -72,7 +71,7 @@ class RandomState(Copier):
             return [tf.raw_ops.StatelessMultinomial(logits=logits, num_samples=count, seed=seed, output_dtype=dtype)]
         return super().copy_op(op, inputs)
 
-    def _generator(self, op: Operation, shape: Tensor) -> dict[str, Any]:
+    def _generator(self, op: Operation, shape: Tensor) -> dict[str, object]:
         sizes = tf.get_static_value(shape)
         count = tf.reduce_prod(tf.cast(shape, tf.int64)) if sizes is None else abs(int(sizes.prod()))
         counter, key = tf.split(tf.bitcast(self._advance(op, count), tf.uint64), [2, 1])

@@ -6,11 +6,12 @@ the gradient of one result with respect to another, and None for what a result d
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import tensorflow as tf
 
 from ..operators.base import tf_private
+from ..operators.base.graph_types import Sizes
 from ..operators.base.interpreter import compiler_settings
 from ..operators.base.tf_private import Tensor, shape_tuple
 from ..operators.graphs import subgraphs
@@ -106,8 +107,8 @@ class Recorded:
             self._tensors.append(tensor)
         return names.index(tensor.name) if tensor.name in names else len(names)
 
-    def run(self, inputs: list[Tensor], shapes: Sequence[object], prepare: Callable[[], None] | None) -> list[Tensor]:
-        tensors = inputs + self._forward.run(inputs, list(shapes), prepare)
+    def run(self, inputs: list[Tensor], shapes: list[Sizes], prepare: Callable[[], None] | None) -> list[Tensor]:
+        tensors = inputs + self._forward.run(inputs, shapes, prepare)
         for backward in self._passes:
             function = functools.partial(backward.run, [tensors[at] for at in backward.saved])
             tf_private.record(tensors[backward.output], [tensors[at] for at in backward.sources], function)

@@ -33,7 +33,7 @@ STORED_DTYPES = DTYPES | {tf.uint32, tf.uint64}
 PHILOX = 1
 
 
-def _by_op(groups: dict[Any, str]) -> dict[str, Any]:
+def _by_op(groups: dict[object, str]) -> dict[str, Any]:
     return {kind: entry for entry, kinds in groups.items() for kind in kinds.split()}
 
 

@@ -63,7 +63,7 @@ class Buffer:
     #: Its capacity is enough for the loop that is about to fill it.
     has_room: bool = False
     #: The position and the item, if no other has been written.
-    only_item: tuple[Any, Tensor] | None = dataclasses.field(default=None, init=False)
+    only_item: tuple[object, Tensor] | None = dataclasses.field(default=None, init=False)
 
 
 class Cell:
@@ -97,6 +97,8 @@ class Handle:
 type Known = np.ndarray | np.number | np.bool | int
 #: None is a value that no path uses.
 type Value = Tensor | Known | Dims | Padded | Buffer | Repeated | Option | Handle | None
+#: A size or a position, which may be known while compiling.
+type Size = int | Tensor
 #: What a rule gives: an op's outputs, or `NotImplemented` to pass.
 type Outputs = Sequence[Value] | types.NotImplementedType
 
@@ -127,7 +129,7 @@ def sizes_of(value: Value) -> list[Any]:
     return list(np.shape(value) if is_known(value) else dense(value).shape)
 
 
-def items_of(value: Value) -> list[Any]:
+def items_of(value: Value) -> list[Size]:
     """The entries of an integer vector."""
     if isinstance(value, Dims):
         return value.items

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from typing import Any
 
 import tensorflow as tf
 
@@ -24,7 +23,7 @@ class Whole:
         """`axes` has the axis to pad, by the input's position. Raises `Unsupported`."""
         if obstacle_in(program) or not all(can_enter(tensor, target) for tensor in inputs):
             raise Unsupported
-        examples: list[Any] = list(inputs)
+        examples: list[object] = list(inputs)
         self._paddings = {}
         for at, axis in axes.items():
             shape = padded_shape(tuple(inputs[at].shape), axis)

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from ..operators.base.graph_types import Sizes
 from ..operators.base.predicates import is_composite
 from ..operators.base.tf_private import EagerTensor, Tensor, number_tensor
 from ..operators.base.values import DTYPES
-from ..operators.state.ledger import Observation
 from ..operators.state.slots import Shadowing, Slot
 from ..operators.state.structures import split
 from ..tracing.request import Needs, Request
-from .guards import Guard, SlotReference
-from .signatures import Call, Signature, Sizes, identity_parts
+from .guards import Guard, Guards, SlotReference
+from .signatures import Call, Signature, identity_parts
 from .traces import CachedRefusal, Trace
 
 #: A dimension or a number becomes an input when it takes this many different values.
@@ -32,7 +32,7 @@ _NOT_ONE = -1
 _DTYPES = {kind: dtype.as_datatype_enum for kind, dtype in DTYPES.items()}
 
 
-def remember(table: dict, key: object, value: object) -> Any:
+def remember[K, V](table: dict[K, V], key: K, value: V) -> V:
     if key not in table and len(table) >= CAPACITY:
         del table[next(iter(table))]
     table[key] = value
@@ -42,9 +42,9 @@ def remember(table: dict, key: object, value: object) -> Any:
 @dataclasses.dataclass(eq=False)
 class Entry:
     trace: Trace | CachedRefusal
-    shapes: list[Any]
+    shapes: list[Sizes]
     #: The numbers that are constants of the trace, by position. The others are inputs.
-    fixed: dict[int, Any]
+    fixed: dict[int, float]
     loose: list[int]
     #: A SavedModel needs a graph for each number that was passed.
     numbers_seen: set[tuple] = dataclasses.field(default_factory=set)
@@ -91,18 +91,22 @@ def fits(shape: Sizes, pattern: Sizes) -> bool:
     return all(size in (None, actual) or (size == _NOT_ONE and actual != 1) for actual, size in pairs)
 
 
+def _ranks(shapes: list[Sizes]) -> list[int]:
+    return [len(shape or ()) for shape in shapes]
+
+
 class Variant:
     def __init__(self) -> None:
         #: The latest first.
         self.entries: list[Entry] = []
         self._shapes_seen: list[list[Any]] = []
-        self._numbers_seen: dict[int, set[Any]] = {}
+        self._numbers_seen: dict[int, set[object]] = {}
         self.needs = Needs()
 
     def relaxed_shapes(self, call: Call, patience: int) -> list[Any]:
         if call.shapes not in self._shapes_seen:
             self._shapes_seen = [*self._shapes_seen[1 - CAPACITY :], call.shapes]
-        alike = [shapes for shapes in self._shapes_seen if list(map(len, shapes)) == list(map(len, call.shapes))]
+        alike = [shapes for shapes in self._shapes_seen if _ranks(shapes) == _ranks(call.shapes)]
         if len(alike) < patience:
             return call.shapes
         return [
@@ -118,7 +122,7 @@ class Variant:
 
 
 class Family:
-    def __init__(self, call: Call, evict: Any) -> None:
+    def __init__(self, call: Call, evict: Callable[[], object]) -> None:
         self.state: list[SlotReference] = []
         self.variants: dict[tuple, Variant] = {}
         #: The paths of the state that the function changes itself.
@@ -147,7 +151,7 @@ class Family:
 
     def add_state(self, call: Call) -> tuple[tuple, set[int]]:
         """Returns the state's key, and the positions of the numbers in it that the function updates itself."""
-        keys: list[Any] = []
+        keys: list[object] = []
         counters = set()
         for slot in self.state:
             keys.extend(call.flatten([slot.get()]))
@@ -162,7 +166,7 @@ class Family:
         variant = self.variant(state_key)
         self.latest, variant.entries = entry, [entry, *variant.entries[: CAPACITY - 1]]
 
-    def learn(self) -> list[Guard | Observation]:
+    def learn(self) -> Guards:
         """Make inputs of the slots whose guards have failed, and return all such guards."""
         known = [slot for slot, _ in self.live_state()]
         failed = [guard for guard in self.latest.trace.guards if not guard.holds()] if self.latest else []

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import tensorflow as tf
 
 from ..operators.base.errors import ConversionError
+from ..operators.base.graph_types import Sizes
 from ..operators.base.tf_private import EagerTensor, SymbolicTensor, distribution_context
 from ..operators.state.threads import STATE_LOCK
 from ..operators.state.tracer import Tracer
@@ -18,6 +19,7 @@ from ..tracing.request import Request
 from .cache import PATIENCE, Entry, Family, remember
 from .history import Change, History
 from .locking import Clock, holding, is_callback, tracing_alone
+from .parameters import Checked
 from .settings import Settings
 from .signatures import ArrayMode, Call, saved_signature, signature_maker
 from .traces import CachedRefusal, Trace
@@ -28,7 +30,7 @@ _OTHER_LOCKS = object()
 class Traceable(Protocol):
     """A `Function`, or a region of one."""
 
-    def checked(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any]]:
+    def checked(self, args: tuple, kwargs: dict[str, object]) -> Checked:
         """The arguments as the input signature wants them, and the shapes that it declares."""
 
     def converted(self) -> Callable[..., Any]: ...
@@ -39,20 +41,20 @@ class Traceable(Protocol):
 class Dispatcher:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.history = settings, History(settings.name, warns=not settings.can_break)
-        self._families: dict[Any, Family] = {}
+        self._families: dict[object, Family] = {}
         #: The arguments of the traces so far, with specs for tensors, for `tf.saved_model.save`.
         self.signatures: dict[Any, Any] = {}
         #: Containers that are passed as they are, by id.
-        self._by_identity: dict[int, Any] = {}
+        self._by_identity: dict[int, object] = {}
         self._array_mode = ArrayMode.TENSOR if settings.jit_compile else ArrayMode.INPUT
         self._callback_locks = [threading.RLock()]
 
-    def take_apart(self, args: tuple, kwargs: dict[str, Any], array_mode: ArrayMode | None = None) -> Call:
+    def take_apart(self, args: tuple, kwargs: dict[str, object], array_mode: ArrayMode | None = None) -> Call:
         call = Call(self._by_identity, array_mode or self._array_mode)
         call.key = call.flatten(args), call.flatten([kwargs]) if kwargs else (), distribution_context()
         return call
 
-    def call(self, function: object, args: tuple, kwargs: dict[str, Any], is_literal: bool = False) -> Any:
+    def call(self, function: Traceable, args: tuple, kwargs: dict[str, object], is_literal: bool = False) -> Any:
         query = function, args, kwargs, is_literal
         call, entry, time = self._find(*query)
         try:
@@ -69,14 +71,16 @@ class Dispatcher:
         # The numbers that were made inputs fit in Python, if not in the graph.
         return self.call(function, args, kwargs, is_literal=True)
 
-    def _run_if_current(self, query: tuple, call: Call, entry: Entry, time: int) -> Any:
+    def _run_if_current(self, query: tuple, call: Call, entry: Entry, time: int) -> object:
         held = entry.trace.locks
         if time != Clock.time:
             # Another call has written state since this one read it.
             call, entry, _ = self._find(*query)
         return entry.run(call) if entry.trace.locks == held else _OTHER_LOCKS
 
-    def _find(self, function: Any, args: tuple, kwargs: dict[str, Any], is_literal: bool) -> tuple[Call, Entry, int]:
+    def _find(
+        self, function: Traceable, args: tuple, kwargs: dict[str, object], is_literal: bool
+    ) -> tuple[Call, Entry, int]:
         with STATE_LOCK:
             call = self.take_apart(args, kwargs)
             family = self._families.get(call.key)
@@ -92,7 +96,7 @@ class Dispatcher:
         return families.get(key) or remember(families, key, Family(call, lambda: families.pop(key, None)))
 
     def trace(
-        self, function: Traceable, args: tuple, kwargs: dict[str, Any], is_literal: bool = False
+        self, function: Traceable, args: tuple, kwargs: dict[str, object], is_literal: bool = False
     ) -> tuple[Call, Entry]:
         """With `is_literal`, no number is an input."""
         args, kwargs, declared = function.checked(args, kwargs)
@@ -126,8 +130,8 @@ class Dispatcher:
         self,
         function: Traceable,
         args: tuple,
-        kwargs: dict[str, Any],
-        declared: list[Any],
+        kwargs: dict[str, object],
+        declared: list[Sizes],
         is_literal: bool,
         array_mode: ArrayMode | None,
     ) -> Request:
@@ -157,14 +161,14 @@ class Dispatcher:
         if not refusal.is_first_use and request.call.array_mode is self._array_mode:
             self.family(request.call).add(Entry.of(CachedRefusal(refusal, failure.guards), request), request.keys[2])
 
-    def note_signature(self, args: tuple, kwargs: dict[str, Any]) -> None:
+    def note_signature(self, args: tuple, kwargs: dict[str, object]) -> None:
         """For a call that Python runs. It may still be saved, under the rules of a graph that others run."""
         call = self.take_apart(args, kwargs)
         key = call.key, tuple(call.shapes), *call.numbers
         if key not in self.signatures:
             remember(self.signatures, key, saved_signature(call, call.shapes))
 
-    def note_inlined(self, args: tuple, kwargs: dict[str, Any]) -> None:
+    def note_inlined(self, args: tuple, kwargs: dict[str, object]) -> None:
         """For a call that becomes part of another function's graph."""
         leaves = tf.nest.flatten([args, kwargs])
         if all(type(leaf) in (SymbolicTensor, EagerTensor, bool, int, float, str, type(None)) for leaf in leaves):

@@ -39,7 +39,7 @@ class SlotReference:
 
 
 class Guard(SlotReference):
-    def __init__(self, slot: Slot, expected: Any, path: str, is_private: bool) -> None:
+    def __init__(self, slot: Slot, expected: object, path: str, is_private: bool) -> None:
         super().__init__(slot, path)
         #: Whether an input of the graph could take the slot's place.
         self.is_passable = not (is_private or isinstance(slot, (Keys, Opaque, Computed)))
@@ -60,7 +60,10 @@ class Guard(SlotReference):
         return value is expected or self.same(value, expected) or identical(value, expected)
 
 
-def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool]) -> list[Guard | Observation]:
+type Guards = list[Guard | Observation]
+
+
+def guards_of(tracer: Tracer, is_input: Callable[[Slot], bool]) -> Guards:
     reads = [(slot, value) for slot, value in tracer.reads.items() if not is_input(slot)]
     guards = [Guard(slot, value, tracer.path(slot), slot in tracer.private) for slot, value in reads]
     if tracer.steps.reads_before:

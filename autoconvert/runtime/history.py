@@ -5,9 +5,8 @@ import logging
 from typing import NamedTuple
 
 from ..operators.base.errors import ConversionError
-from ..operators.state.ledger import Observation
 from .cache import Family, fits, remember
-from .guards import Guard
+from .guards import Guards
 from .signatures import Call, is_one_of_few, numbers_in
 
 #: So many traces in a row are worth a warning, and so many an error.
@@ -41,7 +40,7 @@ class History:
         self._latest_key: tuple = ((), ())
         self._steps: dict[str, int | None] = {}
 
-    def change(self, family: Family, call: Call, failed: list[Guard | Observation]) -> Change:
+    def change(self, family: Family, call: Call, failed: Guards) -> Change:
         if not self.count:
             return Change("the first call")
         if failed:

@@ -22,7 +22,7 @@ class Clock:
     time = 0
 
 
-def locks_for(places: list[Any]) -> list[Any]:
+def locks_for(places: list[object]) -> list[object]:
     """The locks of these places, in the order in which every thread takes them."""
     new = threading.RLock()
     with STATE_LOCK:
@@ -37,7 +37,7 @@ def is_callback() -> bool:
     return outermost.f_globals.get("__name__", "").startswith("tensorflow.")
 
 
-def holding(locks: list[Any], action: Callable[..., Any], *args: object) -> Any:
+def holding(locks: list[Any], action: Callable[..., Any], *args: object) -> object:
     """No interrupt can come between a lock's own `with` and its block."""
     with locks[0]:
         return holding(locks[1:], action, *args) if len(locks) > 1 else action(*args)

@@ -7,7 +7,11 @@ from typing import Any
 import tensorflow as tf
 
 from ..operators.base import tf_private
+from ..operators.base.graph_types import Sizes
 from ..operators.base.tf_private import EagerTensor
+
+#: A call's arguments as the input signature wants them, and the shapes that it declares.
+type Checked = tuple[tuple, dict[str, object], list[Sizes]]
 
 
 class Parameters:
@@ -22,7 +26,7 @@ class Parameters:
         #: A call with so many arguments, and no keywords, is in that form already.
         self.plain_count = len(self._names) if signature is None else None
 
-    def positional(self, args: tuple, kwargs: dict[str, Any]) -> tuple:
+    def positional(self, args: tuple, kwargs: dict[str, object]) -> tuple:
         """Takes from `kwargs` the arguments that can be given by position."""
         names = self._names
         while kwargs and len(args) < len(names) and names[len(args)] in kwargs:
@@ -33,7 +37,7 @@ class Parameters:
             return args + self._defaults[-missing:]
         return args
 
-    def checked(self, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any], list[Any]]:
+    def checked(self, args: tuple, kwargs: dict[str, object]) -> Checked:
         """The arguments as the input signature wants them, and the shapes that it declares."""
         if self._signature is None:
             return args, kwargs, []

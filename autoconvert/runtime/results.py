@@ -14,7 +14,7 @@ import tensorflow as tf
 from ..operators.base import tensor_lists, tf_private
 from ..operators.base.errors import ConversionError
 from ..operators.base.predicates import has_graph_tensors
-from ..operators.base.tf_private import Tensor, peek
+from ..operators.base.tf_private import ArrayKind, Tensor, peek
 from ..operators.base.values import UNBOUND, Compound, Staged
 from ..operators.boundary.draws import Reading
 from ..operators.iteration import Stream
@@ -37,9 +37,10 @@ from ..operators.state import heap, structures
 from ..operators.state.tracer import Tracer
 from ..operators.state.variable_arguments import pin
 from .guards import reference
+from .signatures import Call
 
 #: From the outputs and the `Call`, to a value. The call's `seen` also keeps the objects that have been built.
-Loader = Callable[[list[Tensor], Any], Any]
+Loader = Callable[[list[Tensor], Call], Any]
 
 
 _SHAREABLE = (
@@ -51,7 +52,7 @@ _SHAREABLE = (
 class Loaders:
     """Makes the loaders of one trace. Outputs are numbered in the order of the requests."""
 
-    def __init__(self, tracer: Tracer, containers: list[Any], outputs: list[Tensor]) -> None:
+    def __init__(self, tracer: Tracer, containers: list[object], outputs: list[Tensor]) -> None:
         self._tracer, self._outputs = tracer, outputs
         self._positions = {id(container): position for position, container in enumerate(containers)}
         self._next = 0
@@ -201,7 +202,7 @@ class Loaders:
         at = self._take(1 + len(specs))
         load_item = Loaders(self._tracer, self._containers, []).loader(form.element)
 
-        def load(outputs: list[Tensor], call: object) -> Any:
+        def load(outputs: list[Tensor], call: Call) -> Any:
             columns = [tensor_lists.unstack(outputs[at + 1 + column], spec) for column, spec in enumerate(specs)]
             rows = zip(*columns, strict=True) if columns else [()] * peek(outputs[at]).item()
             return structures.assemble(kind, [load_item(row, call) for row in rows])  # type: ignore
@@ -218,7 +219,7 @@ def constant_loader(value: object) -> Loader:
     return lambda outputs, call: value
 
 
-def _scalar_loader(kind: type) -> Callable[[Tensor], Any]:
+def _scalar_loader(kind: type) -> Callable[[Tensor], object]:
     return (lambda tensor: tensor.numpy().decode()) if kind is str else lambda tensor: peek(tensor).item()
 
 
@@ -232,7 +233,7 @@ def _struct_loader(kind: structures.Kind, children: list[Loader]) -> Loader:
     return lambda outputs, call: structures.assemble(kind, [load(outputs, call) for load in children])
 
 
-def _load_dict(entries: list[tuple[Any, Loader]], outputs: list[Tensor], call: object) -> dict[Any, Any]:
+def _load_dict(entries: list[tuple[object, Loader]], outputs: list[Tensor], call: Call) -> dict[object, object]:
     result = {}
     for key, load in entries:
         if (item := load(outputs, call)) is not UNBOUND:
@@ -240,7 +241,7 @@ def _load_dict(entries: list[tuple[Any, Loader]], outputs: list[Tensor], call: o
     return result
 
 
-def _eager_array(flow: Tensor, kind: Any, shape: tf.TensorShape) -> tf.TensorArray:
+def _eager_array(flow: Tensor, kind: ArrayKind, shape: tf.TensorShape) -> tf.TensorArray:
     array = tf.TensorArray(**kind._asdict(), size=0, element_shape=shape, clear_after_read=False)
     tensor_lists.fill_array(array, flow)
     return array

@@ -5,21 +5,19 @@ import enum
 import functools
 import types
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from ..operators.base import tensor_lists, tf_private
+from ..operators.base.graph_types import Sizes
 from ..operators.base.libraries import is_users, package_of
 from ..operators.base.predicates import is_composite
 from ..operators.base.tf_private import EagerTensor, PlainVariable, SymbolicTensor, Tensor, dtype_number, shape_tuple
 from ..operators.base.values import UNBOUND, StagedArray
 from ..operators.state import structures
-
-#: A shape, with None for a size or a rank that is not known.
-type Sizes = tuple[int | None, ...] | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,9 +117,9 @@ class Call:
 
     def __init__(self, by_identity: dict[int, Any], array_mode: ArrayMode) -> None:
         self.tensors: list[Tensor] = []
-        self.shapes: list[Any] = []
+        self.shapes: list[Sizes] = []
         #: The NumPy values that became tensors, by position.
-        self.arrays: dict[int, Any] = {}
+        self.arrays: dict[int, np.ndarray | np.generic] = {}
         self.array_mode = array_mode
         self.numbers: list[Any] = []
         self.state_key = ()
@@ -129,9 +127,9 @@ class Call:
         self.variables: list[tf.Variable] = []
         #: The containers and records, to which the function's changes are written back.
         self.containers: list[Any] = []
-        self.seen: dict[int, Any] = dict.fromkeys(by_identity) if by_identity else {}
+        self.seen: dict[Hashable, Any] = dict.fromkeys(by_identity) if by_identity else {}
 
-    def flatten(self, values: Any) -> tuple:
+    def flatten(self, values: Iterable[Any]) -> tuple:
         keys: list[Any] = []
         for value in values:
             kind: type = type(value)
@@ -169,7 +167,7 @@ class Call:
                 keys.append(self._flatten_other(value))
         return tuple(keys)
 
-    def _flatten_attached(self, tensor: Tensor) -> Any:
+    def _flatten_attached(self, tensor: Tensor) -> Hashable:
         dtype, attached = dtype_number(tensor), tf_private.attachments(tensor)
         return Attached(tuple(attached), (dtype, *self.flatten(attached.values()))) if attached else dtype
 
@@ -179,7 +177,7 @@ class Call:
             self.variables.append(variable)
         return _new_key(Variable, (*tf_private.variable_kind(variable), position))
 
-    def _flatten_array(self, array: np.ndarray | np.generic) -> Any:
+    def _flatten_array(self, array: np.ndarray | np.generic) -> Hashable:
         self.arrays[len(self.tensors)] = array
         self.tensors.append(tensor := tf_private.host_tensor(array))
         self.shapes.append(array.shape)
@@ -187,7 +185,7 @@ class Call:
             return dtype_number(tensor)
         return _new_key(Array, (dtype_number(tensor), type(array) is not np.ndarray, "array"))
 
-    def _flatten_other(self, value: Any) -> Any:
+    def _flatten_other(self, value: Any) -> Hashable:
         is_array = type(value) is np.ndarray or isinstance(value, np.generic)
         if is_array and value.dtype.kind in "biufcSU" and self.array_mode is not ArrayMode.CONSTANT:
             return self._flatten_array(value)
@@ -325,7 +323,7 @@ class Rebuilder:
 Signature = tuple[list[Any], dict[str, Any]]
 
 
-def signature_maker(call: Call, shapes: list[Any]) -> Callable[[Sequence[Any]], Signature | None]:
+def signature_maker(call: Call, shapes: list[Sizes]) -> Callable[[Sequence[Any]], Signature | None]:
     """From numbers to the arguments with specs in place of tensors, unless one is an object that cannot be saved."""
     specs = list(map(tf.TensorSpec, shapes, [tensor.dtype for tensor in call.tensors]))
     keys, has_objects = call.key[:2], bool(call.objects or call.variables)
@@ -338,7 +336,7 @@ def signature_maker(call: Call, shapes: list[Any]) -> Callable[[Sequence[Any]], 
     return (lambda numbers: None) if has_objects else make
 
 
-def saved_signature(call: Call, shapes: list[Any]) -> Signature | None:
+def saved_signature(call: Call, shapes: list[Sizes]) -> Signature | None:
     return signature_maker(call, shapes)(call.numbers)
 
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError
+from ..operators.base.graph_types import Sizes
 from ..operators.base.tf_private import Operation, Tensor, device_name
 from ..operators.graphs.dataflow import certainly_upstream, is_gathered_in_block, upstream
 from ..operators.graphs.ordering import BRANCHES, LOOPS, source
@@ -24,7 +25,7 @@ class UnderTape:
         self._watched = tf_private.variables_of_graph(program.graph)
         self._can_record = self._is_optimised and can_record(program)
 
-    def run(self, inputs: list[Tensor], shapes: list[object], save: Callable[[], None] | None) -> list[Tensor]:
+    def run(self, inputs: list[Tensor], shapes: list[Sizes], save: Callable[[], None] | None) -> list[Tensor]:
         if self._is_closed and compiles_everything(device_name()):
             raise NeedsExecutor
         unsure = self._used_on_some_paths if self._is_closed and self._watched and not self._can_record else ()

@@ -12,14 +12,15 @@ import tensorflow as tf
 from ..operators.base import tf_private
 from ..operators.base.errors import ConversionError
 from ..operators.base.interpreter import compiler_settings
-from ..operators.base.locations import Location, made_at, raised_at
+from ..operators.base.locations import made_at, raised_at
 from ..operators.base.tf_private import Operation, Tensor, could_record
 from ..operators.base.tracebacks import with_traceback_at
 from ..operators.graphs.ordering import program_order
 from ..operators.staging import checks
+from ..operators.state.records import Failure, Handled, Note
 from ..optimiser import NeedsExecutor, Plan, Program
 from ..optimiser.program import all_operations, has_effect
-from .guards import seed_guard
+from .guards import Guards, seed_guard
 from .locking import locks_for
 from .results import Loader
 from .settings import Settings
@@ -35,7 +36,7 @@ _RUNTIME_DETAIL = re.compile(r"\{\{.*?\}\}|\[\[.*", re.DOTALL)
 @dataclasses.dataclass(eq=False)
 class Trace:
     program: Program
-    guards: list[Any]
+    guards: Guards
     #: The test of `Arguments`, if the trace depends on more than its inputs show.
     suits_arguments: Callable[..., bool] | None
     writes: list[Write]
@@ -44,10 +45,10 @@ class Trace:
     #: The exception that the call ends with, where a check could not stand for it.
     load_jump: Loader | None
     load_result: Loader
-    failures: dict[str, checks.Failure]
-    handled: list[tuple[list[Any], tuple[type, ...], Location]]
+    failures: dict[str, Failure]
+    handled: list[Handled]
     is_reusable: bool
-    notes: list[Any] | None
+    notes: list[Note] | None
     #: The exception that every path ends with, which keeps its own traceback.
     error: BaseException | None
     #: A trace that shares its graph with a concrete function cannot be differentiated.
@@ -117,7 +118,7 @@ class Trace:
             tf_private.wait_if_asynchronous()
         return outputs
 
-    def _conclude(self, call: Call, outputs: list[Tensor], saved: list[Tensor], conflicts: list[Write]) -> Any:
+    def _conclude(self, call: Call, outputs: list[Tensor], saved: list[Tensor], conflicts: list[Write]) -> object:
         """Store the new state, and return or raise. Another thread has assigned the slots of `conflicts` meanwhile."""
         if conflicts and self.settings.can_break:
             self._contended = conflicts[0].path
@@ -201,7 +202,7 @@ class CachedRefusal:
 
     locks: list[object] = []
 
-    def __init__(self, refusal: ConversionError, guards: list[Any]) -> None:
+    def __init__(self, refusal: ConversionError, guards: Guards) -> None:
         self.refusal, self.guards = refusal.detached(), guards
 
     def has_effects(self) -> bool:

@@ -76,14 +76,14 @@ def undo_for(tracer: Tracer, is_protected: bool, may_raise_at_end: bool) -> Undo
 def _stops(tracer: Tracer) -> dict[Operation, ConversionError]:
     """The ops whose failure means that Python has to run the call."""
     stops = {}
-    for ops, caught, location in tracer.handled:
+    for ops, caught, location in tracer.errors.handled:
         catches_kernels = any(issubclass(tf.errors.OpError, it) or issubclass(it, tf.errors.OpError) for it in caught)
         for op in all_operations(ops):
             if can_fail(op) if catches_kernels else op.type == "Assert":
                 stops[op] = _handled(location)
-    for failure in tracer.failures.values():
-        if failure.needs_python:
-            stops[failure.check] = failure.exception()
+    for failure in tracer.errors.failures.values():
+        if failure.needs_python and isinstance(refusal := failure.exception(), ConversionError):
+            stops[failure.check] = refusal
     return stops
 
 

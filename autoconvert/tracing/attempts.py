@@ -76,7 +76,7 @@ def _with_plain_shapes(request: Request, refused: Refused) -> Attempt | None:
 
 def _attempt(request: Request) -> Attempt:
     now, tracer = _with_hints(request)
-    later, suspect_errors = now, len(tracer.misuses)
+    later, suspect_errors = now, len(tracer.errors.misuses)
     if tracer.created.variables:
         # Variables that were made lazily are there now. If more are made, then every call makes its own.
         has_guessed = tracer.created.has_guessed

@@ -10,7 +10,7 @@ from ..operators.models.output import has_printed
 from ..operators.state.threads import STATE_LOCK
 from ..runtime.cache import Entry
 from ..runtime.dispatch import Dispatcher
-from ..runtime.guards import guards_of
+from ..runtime.guards import Guards, guards_of
 from . import recording
 
 
@@ -19,17 +19,17 @@ class ConcreteTrace:
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
-        self.guards: list[Any] = []
+        self.guards: Guards = []
         self._adoptable: tuple[Any, ...] | None = None
 
     def __call__(self, target: Callable[..., Any], args: tuple, kwargs: dict[str, Any]) -> Any:
         call = self._dispatcher.take_apart(args, kwargs)
         options = self._dispatcher.settings.options
         with recording.run_for_others(target, options, args, kwargs, call.tensors) as (tracer, value):
-            checks = len(tracer.failures)
+            checks = len(tracer.errors.failures)
             result = for_library(value)
             has_effects = tracer.changed_outside() or tracer.created.variables or has_printed(tracer)
-            if len(tracer.failures) == checks and not has_effects:
+            if len(tracer.errors.failures) == checks and not has_effects:
                 trace = recording.finish(tracer, call.tensors, (None, value), call.containers, set())
                 self._adoptable = call, trace
             arguments = {*map(id, call.containers)}

@@ -31,6 +31,7 @@ from ..operators.state.tracer import Tracer
 from ..operators.state.write_buffer import WriteBuffer
 from ..optimiser import Program
 from ..runtime import guards
+from ..runtime.guards import Guards
 from ..runtime.parameters import positional_names
 from ..runtime.results import Loaders, constant_loader
 from ..runtime.signatures import Rebuilder
@@ -93,12 +94,13 @@ def trace_once(request: Request) -> tuple[Trace, Tracer]:
 class Refused(Exception):
     """One graph cannot do this call, nor any other like it for which the guards hold."""
 
-    def __init__(self, refusal: ConversionError, guards: list[Any]) -> None:
+    def __init__(self, refusal: ConversionError, guards: Guards) -> None:
         self.refusal, self.guards = refusal, guards
 
 
-def _run_watched(tracer: Tracer, request: Request, args: list[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    if any(tracer.observe("a scope around the call", tf_private.intercepting_scopes)) and tracer.can_break:
+def _run_watched(tracer: Tracer, request: Request, args: list[Any], kwargs: dict[str, object]) -> tuple[object, object]:
+    scopes = tracer.observe("a scope around the call", tf_private.intercepting_scopes, is_notable=False)
+    if any(scopes) and tracer.can_break:
         cause = "The call is made under `enable_check_numerics` or a `StatelessScope`, which has to see each op."
         raise ConversionError(cause, "eager-only", "call it outside that scope.", is_final=True)
     creator = Creator(tracer, request.has_local_variables)
@@ -110,14 +112,14 @@ def _run_watched(tracer: Tracer, request: Request, args: list[Any], kwargs: dict
         jump, value = run(tracer, request.target, request.settings.options, args, kwargs)
     if tracer.stopped_by:
         raise tracer.stopped_by
-    if jump is DEAD and (checks := [it for it in tracer.failures.values() if it.needs_python]):
+    if jump is DEAD and (checks := [it for it in tracer.errors.failures.values() if it.needs_python]):
         # No path is left that does without Python.
         tracer.steps.current = checks[0].step
         raise checks[0].exception()
     return jump, value
 
 
-def _is_input(tracer: Tracer, state: set[Slot], containers: list[Any]) -> Callable[[Slot], bool]:
+def _is_input(tracer: Tracer, state: set[Slot], containers: list[object]) -> Callable[[Slot], bool]:
     owners = tracer.copies.union(map(id, containers))
     return lambda slot: slot in state or id(slot.owner) in owners
 
@@ -138,7 +140,7 @@ def _stand_ins(request: Request) -> tuple[list[Tensor], Rebuilder]:
 
 
 def run(
-    tracer: Tracer, target: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any]
+    tracer: Tracer, target: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, object]
 ) -> tuple[Any, Any]:
     """Call `target` as the outermost block, and return its jump and its value."""
     tracer.enter(target, "")
@@ -154,7 +156,7 @@ def run(
 
 @contextlib.contextmanager
 def run_for_others(
-    target: Callable[..., Any], options: Options, args: object, kwargs: dict[str, Any], inputs: Sequence[Tensor] = ()
+    target: Callable[..., Any], options: Options, args: object, kwargs: dict[str, object], inputs: Sequence[Tensor] = ()
 ) -> Iterator[tuple[Tracer, Any]]:
     """Trace `target` as the whole of the default graph, which others will run. Gives the tracer and the result."""
     with roots.foreign_trace(keep_tensors=False) as tracer:
@@ -166,7 +168,7 @@ def run_for_others(
         yield tracer, value
 
 
-def _check_aliases(tracer: Tracer, request: Request, copies: list[Any]) -> list[int]:
+def _check_aliases(tracer: Tracer, request: Request, copies: list[object]) -> list[int]:
     """The function works on copies of the containers that it is passed, so it must not reach the originals too.
 
     Returns the ids of what it does reach, which later calls must not pass either.
@@ -224,11 +226,11 @@ def finish(
         wrappers=[guards.reference(wrapper) for wrapper in tracer.wrappers(tracer.written)],
         load_jump=load_jump,
         load_result=load_result,
-        failures=tracer.failures,
-        handled=tracer.handled,
+        failures=tracer.errors.failures,
+        handled=tracer.errors.handled,
         is_reusable=not (tracer.frozen or is_exception(jump) or guards.changes_library_state(tracer)),
         notes=tracer.notes,
         is_closed=tracer.is_closed,
-        calls_keras=tracer.calls_keras,
+        calls_keras=tracer.keras.is_called,
         error=jump if is_exception(jump) else None,
     )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from ..operators.base.graph_types import Sizes
 from ..operators.state.hints import RetraceHints
 from ..operators.state.slots import Slot
 from ..operators.state.tracer import Tracer
@@ -22,7 +23,7 @@ class Needs(NamedTuple):
 
 @dataclasses.dataclass
 class Request:
-    target: Any
+    target: Callable[..., object]
     #: Is shown the tracer at the end, and may refuse the trace.
     review: Callable[[Tracer], None]
     settings: Settings
@@ -32,8 +33,8 @@ class Request:
     #: Outside slots whose values are passed in, like arguments.
     state: list[tuple[Slot, str]]
     #: The tensors' shapes, with and without the sizes that change from call to call.
-    exact_shapes: list[Any]
-    relaxed_shapes: list[Any]
+    exact_shapes: list[Sizes]
+    relaxed_shapes: list[Sizes]
     #: The positions of the numbers that change.
     changing: set[int]
     needs: Needs

@@ -4,6 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
+#: A shape, with None for a size or a rank that is not known.
+type Sizes = tuple[int | None, ...] | None
+
 if TYPE_CHECKING:
 
     class _Open:

@@ -1,6 +1,9 @@
 """The ways to leave a block early. An exception of the user's is one more."""
 
-from typing import Any
+from .values import Choice, Missing
+
+#: How a block has ended: None if it ran to its end, a jump or an exception, a choice of those, or `DEAD`.
+type Exit = BaseException | Choice | Missing | None
 
 
 class Jump(BaseException):
@@ -16,7 +19,7 @@ class Continue(Jump):
 
 
 class Return(Jump):
-    def __init__(self, value: Any = None) -> None:
+    def __init__(self, value: object = None) -> None:
         super().__init__(value)
 
 

@@ -34,7 +34,7 @@ class Options:
     recursive: bool = True
     features: frozenset[Feature] = frozenset()
     #: Where the pushing form of a generator sends its items.
-    sink: Callable[[Any], None] | None = None
+    sink: Callable[[object], None] | None = None
 
     def for_callees(self) -> Options:
         """The outermost scope orders the ops of all those inside it."""

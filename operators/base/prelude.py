@@ -12,7 +12,7 @@ class Absent:
     """No value yet, where None would be a value."""
 
 
-def sum_(iterable: Any, start: object = 0) -> Any:
+def sum_(iterable: Any, start: object = 0) -> object:
     for item in iterable:
         start = start + item
     return start
@@ -60,7 +60,7 @@ def mean(items: Any) -> Any:
     return int(result) if all(isinstance(item, int) for item in items) and result % 1 == 0 else result
 
 
-def median(data: Any) -> Any:
+def median(data: Any) -> object:
     items = sorted(data)
     if not items:
         raise statistics.StatisticsError("no median for empty data")
@@ -68,21 +68,21 @@ def median(data: Any) -> Any:
     return items[middle] if len(items) % 2 == 1 else (items[middle - 1] + items[middle]) / 2
 
 
-def any_(iterable: Any) -> Any:
+def any_(iterable: Any) -> object:
     for item in iterable:
         if item:
             return True
     return False
 
 
-def all_(iterable: Any) -> Any:
+def all_(iterable: Any) -> object:
     for item in iterable:
         if not item:
             return False
     return True
 
 
-def extreme(greatest: bool, *args: Any, key: Any = None, default: object = Absent) -> Any:
+def extreme(greatest: bool, *args: Any, key: Any = None, default: object = Absent) -> object:
     best: Any = Absent
     for item in args[0] if len(args) == 1 else args:
         rank = item if key is None else key(item)
@@ -113,12 +113,12 @@ def drawn(advance: Any) -> Iterator[Any]:
         yield item
 
 
-def _is_equal(one: object, other: object) -> Any:
+def _is_equal(one: object, other: object) -> object:
     """Containers take an object to equal itself."""
     return is_known_to_be(one, other) or one == other
 
 
-def contains(container: Any, wanted: object) -> Any:
+def contains(container: Any, wanted: object) -> object:
     for item in container:
         if _is_equal(item, wanted):
             return True
@@ -136,7 +136,7 @@ def count(items: Any, wanted: Any) -> Any:
     return sum(1 for item in items if _is_equal(item, wanted))
 
 
-def compare_sequences(function: Any, left: Any, right: Any, is_equality: bool) -> Any:
+def compare_sequences(function: Any, left: Any, right: Any, is_equality: bool) -> object:
     """Python compares the first items that differ, and failing that the lengths."""
     if is_equality and len(left) != len(right):
         return function(0, 1)
@@ -162,7 +162,7 @@ def precedes(one: Any, other: Any, reverse: bool) -> Any:
     return other < one if reverse else one < other
 
 
-def bisect(right: bool, items: Any, value: object, lo: Any = 0, hi: Any = None, *, key: Any = None) -> Any:
+def bisect(right: bool, items: Any, value: object, lo: Any = 0, hi: Any = None, *, key: Any = None) -> object:
     hi = len(items) if hi is None else hi
     while lo < hi:
         middle = (lo + hi) // 2
@@ -174,15 +174,15 @@ def bisect(right: bool, items: Any, value: object, lo: Any = 0, hi: Any = None, 
     return lo
 
 
-def pairwise(iterable: Any) -> Iterator[Any]:
-    previous: Any = Absent
+def pairwise(iterable: Any) -> Iterator[object]:
+    previous: object = Absent
     for item in iterable:
         if previous is not Absent:
             yield previous, item
         previous = item
 
 
-def accumulate(iterable: Any, func: Any = None, *, initial: object = None) -> Iterator[Any]:
+def accumulate(iterable: Any, func: Any = None, *, initial: object = None) -> Iterator[object]:
     total = initial
     if total is not None:
         yield total
@@ -191,14 +191,14 @@ def accumulate(iterable: Any, func: Any = None, *, initial: object = None) -> It
         yield total
 
 
-def takewhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+def takewhile(predicate: Any, iterable: Any) -> Iterator[object]:
     for item in iterable:
         if not predicate(item):
             return
         yield item
 
 
-def dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
+def dropwhile(predicate: Any, iterable: Any) -> Iterator[object]:
     dropping = True
     for item in iterable:
         if dropping and not predicate(item):
@@ -207,7 +207,7 @@ def dropwhile(predicate: Any, iterable: Any) -> Iterator[Any]:
             yield item
 
 
-def filterfalse(predicate: Any, iterable: Any) -> Iterator[Any]:
+def filterfalse(predicate: Any, iterable: Any) -> Iterator[object]:
     return (item for item in iterable if not (item if predicate is None else predicate(item)))
 
 
@@ -215,16 +215,16 @@ def compress(data: Any, selectors: Any) -> Iterator[Any]:
     return (item for item, is_selected in zip(data, selectors, strict=False) if is_selected)
 
 
-def starmap(function: Any, iterable: Any) -> Iterator[Any]:
+def starmap(function: Any, iterable: Any) -> Iterator[object]:
     for arguments in iterable:
         yield function(*arguments)
 
 
-def product(*iterables: Any, repeat: int = 1) -> Iterator[Any]:
+def product(*iterables: Any, repeat: int = 1) -> Iterator[object]:
     yield from combine([list(iterable) for iterable in iterables] * repeat, ())
 
 
-def combine(pools: Any, chosen: tuple) -> Iterator[Any]:
+def combine(pools: Any, chosen: tuple) -> Iterator[object]:
     if len(chosen) == len(pools):
         yield chosen
     else:

@@ -1,7 +1,6 @@
 """TensorFlow's lists of tensors, whose ops each want to be told what an item is."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -13,7 +12,7 @@ def _shape_tensor(shape: tf.TensorShape) -> Tensor:
     return tf.constant(-1 if shape.rank is None else [-1 if size is None else size for size in shape], tf.int32)
 
 
-def _described(items: Tensor, spec: tf.TensorSpec) -> dict[str, Any]:
+def _described(items: Tensor, spec: tf.TensorSpec) -> dict[str, object]:
     return {"input_handle": items, "element_shape": _shape_tensor(spec.shape), "element_dtype": spec.dtype}
 
 

@@ -65,6 +65,8 @@ ControlDependencies = auto_control_deps.AutomaticControlDependencies
 
 default_graph = ops.get_default_graph
 executing_eagerly = context.executing_eagerly
+#: The method behind that function, which some libraries call directly.
+context_executing_eagerly = context.Context.executing_eagerly
 could_record = recording.could_possibly_record
 copy_handle_data = handle_data_util.copy_handle_data
 shape_tuple = EagerTensor._shape_tuple
@@ -117,7 +119,7 @@ def placeholder(spec: tf.TensorSpec, like: Tensor | None = None) -> Tensor:
     return tensor
 
 
-def add_op(kind: str, inputs: Sequence[Tensor], attributes: dict[str, Any], name: str | None = None) -> Operation:
+def add_op(kind: str, inputs: Sequence[Tensor], attributes: dict[str, object], name: str | None = None) -> Operation:
     return default_graph()._create_op_internal(kind, list(inputs), attrs=attributes, name=name)
 
 
@@ -148,11 +150,11 @@ def is_variable_handle(handle: Tensor) -> bool:
     return type(handle) is EagerTensor and variable_spec(handle) is not None
 
 
-def dynamic_slice(tensor: Tensor, starts: Sequence[Any], sizes: Sequence[int]) -> Tensor:
+def dynamic_slice(tensor: Tensor, starts: Sequence[object], sizes: Sequence[int]) -> Tensor:
     return gen_xla_ops.xla_dynamic_slice(tensor, tf.stack(starts), tf.constant(sizes))
 
 
-def dynamic_update(tensor: Tensor, update: Tensor, starts: Sequence[Any]) -> Tensor:
+def dynamic_update(tensor: Tensor, update: Tensor, starts: Sequence[object]) -> Tensor:
     return gen_xla_ops.xla_dynamic_update_slice(tensor, update, tf.stack(starts))
 
 
@@ -264,7 +266,7 @@ def run_after(op: Operation, earlier: Sequence[Operation]) -> None:
 
 
 @contextlib.contextmanager
-def creating_variables(graph: Graph, creator: Callable[..., Any]) -> Iterator[None]:
+def creating_variables(graph: Graph, creator: Callable[..., object]) -> Iterator[None]:
     with graph._variable_creator_scope(creator, priority=200):
         yield
 
@@ -317,11 +319,11 @@ def register_functions(library: Any) -> None:
             context.context().add_function_def(function)
 
 
-def prunable(graph: Graph) -> Any:
+def prunable(graph: Graph) -> object:
     return PrunedFunction(graph, wrap_function.VariableHolder())
 
 
-def prune(whole: Any, feeds: list[Tensor], fetches: tuple[Any, list[Operation]], signature: object) -> Any:
+def prune(whole: Any, feeds: list[Tensor], fetches: tuple[object, list[Operation]], signature: object) -> Any:
     """A concrete function of the part of `whole` that a result, whose leaves may be None, and some ops need."""
     result, targets = fetches
     leaves = tf.nest.flatten(result, expand_composites=True)
@@ -385,7 +387,7 @@ def is_finished(tape: tf.GradientTape) -> bool:
     return tape._tape is not None and not (tape._recording or tape._persistent)
 
 
-def take_gradient(tape: tf.GradientTape, target: Tensor, handles: list[Tensor], sources: list[Any]) -> list[Tensor]:
+def take_gradient(tape: tf.GradientTape, target: Tensor, handles: list[Tensor], sources: list[object]) -> list[Tensor]:
     gradients = pywrap_tfe.TFE_Py_TapeGradient(tape._tape._tape, [target], handles, None, sources, "none")
     tape._watched_variables, tape._tape = tape._tape.watched_variables(), None
     return gradients
@@ -483,7 +485,7 @@ def exact_arithmetic() -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=16)
-def _exact_options(executor: str | None, serialised: bytes) -> Any:
+def _exact_options(executor: str | None, serialised: bytes) -> object:
     config = tf.compat.v1.ConfigProto.FromString(serialised)
     rewrites = config.graph_options.rewrite_options
     rewrites.constant_folding = rewrites.arithmetic_optimization = rewrites.remapping = rewrites.OFF
@@ -501,7 +503,7 @@ def with_signature(graph: Graph, inputs: list[Tensor], outputs: list[Tensor]) ->
         graph.inputs, graph.outputs, graph.structured_outputs = saved
 
 
-def distribution_context() -> Any:
+def distribution_context() -> object:
     """What a trace made under a strategy's scope depends on."""
     stack = default_graph()._distribution_strategy_stack
     if not stack:
@@ -518,11 +520,6 @@ def running_functions_eagerly() -> Iterator[None]:
         yield
     finally:
         eager_function_run.RUN_FUNCTIONS_EAGERLY = saved
-
-
-def context_executing_eagerly() -> Callable[[], bool]:
-    """The method behind `tf.executing_eagerly`, which some libraries call directly."""
-    return context.context().executing_eagerly
 
 
 def device_name() -> str:
@@ -561,7 +558,7 @@ def random_seed() -> int | None:
     return context.global_seed()
 
 
-def random_seeding() -> Any:
+def random_seeding() -> object:
     """An object that each call of `tf.random.set_seed` replaces."""
     return getattr(context.context(), "_rng", None)
 
@@ -622,7 +619,7 @@ def run_op(op: Operation, inputs: list[Tensor]) -> list[Tensor]:
     return executor(op.type, tuple(attributes), len(op.outputs))(inputs, device_name())
 
 
-def binder(function: Any) -> Callable[[tuple, dict], tuple[tuple, dict]]:
+def binder(function: BaseFunction) -> Callable[[tuple, dict], tuple[tuple, dict]]:
     """What binds and casts a call's arguments to a function's input signature, or raises `TypeError`."""
     function_type, defaults = function._function_type, function._default_values
 
@@ -691,7 +688,7 @@ def forget_size(array: tf.TensorArray) -> None:
     array._implementation._size = None
 
 
-def graph_array(kind: ArrayKind, size: int | None, element_shape: tf.TensorShape, flow: Tensor) -> Any:
+def graph_array(kind: ArrayKind, size: int | None, element_shape: tf.TensorShape, flow: Tensor) -> tf.TensorArray:
     array = object.__new__(tf.TensorArray)
     inner = array._implementation = tensor_array_ops._GraphTensorArrayV2(**kind._asdict(), flow=flow)
     inner._size, inner._element_shape = size, [element_shape]
@@ -704,7 +701,7 @@ def static_size(array: tf.TensorArray) -> int | None:
     return None if size is None else int(size)
 
 
-def settled(value: object) -> Any:
+def settled(value: object) -> object:
     """What `assign` returns is tied to the graph that made it. Return a plain view of the same variable."""
     if not isinstance(value, resource_variable_ops._UnreadVariable):
         return value
@@ -761,13 +758,13 @@ def attach(tensor: Tensor, attached: dict[str, Tensor]) -> Tensor:
     return tensor
 
 
-def recomputed_target(function: Any) -> Callable[..., Any] | None:
+def recomputed_target(function: Any) -> Callable[..., object] | None:
     """The function that `tf.recompute_grad` decorated, if that is what `function` is."""
     inner = custom_gradient_target(function)
     is_recomputed = inner and inner.__qualname__.startswith("recompute_grad.") and hasattr(function, "_tf_decorator")
     return function._tf_decorator.decorated_target if is_recomputed else None
 
 
-def custom_gradient_target(function: Any) -> Callable[..., Any] | None:
+def custom_gradient_target(function: Any) -> Callable[..., object] | None:
     """The function that `tf.custom_gradient` decorated, if that is what `function` is."""
     return function._f if type(function) is custom_gradient.Bind else None

@@ -40,9 +40,10 @@ class Staged:
         raise needs_value("a member of a set or a key of a dict", fix=fix)
 
     if TYPE_CHECKING:
-        __and__: Any
-        __rand__: Any
-        __lt__: Any
+
+        def __and__(self, other: object) -> StagedScalar: ...
+        def __rand__(self, other: object) -> StagedScalar: ...
+        def __lt__(self, other: object) -> StagedScalar: ...
     else:
         __bool__ = __index__ = __int__ = __float__ = __len__ = __iter__ = __array__ = _refuse
         __contains__ = __getitem__ = __call__ = __round__ = _refuse
@@ -95,7 +96,7 @@ class Choice(Staged):
 
     description = "a value that a tensor chooses"
 
-    def __init__(self, selector: Selector, options: dict[int, Any]) -> None:
+    def __init__(self, selector: Selector, options: dict[int, object]) -> None:
         self.selector, self._options = selector, options
 
     @property
@@ -105,7 +106,7 @@ class Choice(Staged):
             return self._options
         return {code: option for code, option in self._options.items() if code in allowed} or self._options
 
-    def keeping(self, wanted: Callable[[Any], bool]) -> Any:
+    def keeping(self, wanted: Callable[[object], bool]) -> Any:
         """This value, on the paths where it is one of those wanted."""
         return choice_of(self.selector, {code: option for code, option in self.options.items() if wanted(option)})
 
@@ -141,7 +142,7 @@ class StagedArray(Staged):
     __array__ = __copy__ = __deepcopy__ = _refuse
 
 
-def choice_of(selector: Selector, options: dict[int, Any]) -> Any:
+def choice_of(selector: Selector, options: dict[int, object]) -> Any:
     first = next(iter(options.values()), DEAD)
     return first if all(option is first for option in options.values()) else Choice(selector, options)
 
@@ -150,7 +151,7 @@ def options_of(value: object) -> list[Any]:
     return list(value.options.values()) if type(value) is Choice else [] if value is DEAD else [value]
 
 
-def map_options(value: object, function: Callable[[Any], Any]) -> Any:
+def map_options(value: object, function: Callable[[Any], object]) -> Any:
     """Replace each of the values that `value` may be. `function` must build no ops."""
     if type(value) is not Choice:
         return value if value is DEAD else function(value)
@@ -177,7 +178,7 @@ def has_unsure_keys(value: object) -> bool:
     return any(option is UNBOUND for choice in choices for option in choice.options.values())
 
 
-def possible_keys(mapping: dict) -> list[Any]:
+def possible_keys(mapping: dict) -> list[object]:
     return list(mapping)
 
 

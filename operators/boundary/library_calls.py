@@ -46,7 +46,8 @@ _TRANSPARENT = (
 )  # fmt: skip
 
 
-def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
+def call_library(function: Any, args: tuple, kwargs: dict[str, object], model: Callable[..., Any] | None = None) -> Any:
+    """`model` is tried in place of a function of TensorFlow's, and returns `NotImplemented` to pass."""
     tracer = active()
     effect, package = admit(tracer, function), package_of(function)
     takes_tensors = package in TENSOR_LIBRARIES
@@ -59,52 +60,64 @@ def call_library(function: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     variable_arguments.note_call(tracer, function, leaves, package)
     staged = [leaf for leaf in leaves if isinstance(leaf, Staged)]
 
-    def call_with(replace: Callable[[Any], Any]) -> Any:
-        return call_library(function, *map_leaves(replace, (args, kwargs)))
+    def call_with(replace: Callable[[Any], Any]) -> object:
+        new_args, new_kwargs = map_leaves(replace, (args, kwargs))
+        return call_library(function, new_args, new_kwargs, model)
 
     if Reading in map(type, leaves):
         is_logged = effect is Effect.LOGGING
         return call_with(lambda it: (it.value if is_logged else it.freeze()) if type(it) is Reading else it)
-    if package == "numpy" and (array := next((leaf for leaf in staged if type(leaf) is StagedArray), None)) is not None:
-        raise array.refusal()
     choices = [leaf for leaf in staged if type(leaf) is Choice]
     if any(len(choice.options) == 1 for choice in choices):
         return call_with(narrowed)
     if takes_tensors and (choices := [choice for choice in choices if not _is_number(choice, args)]):
         return on_options(choices[0], lambda option: call_with(lambda leaf: option if leaf is choices[0] else leaf))
     if package == "numpy":
-        tracer.observe("NumPy's handling of errors", np.geterr)
-    if package == "numpy" and getattr(function, "__name__", "") not in _TAKE_NO_VALUE:
-        # Some of its functions, such as `array_equal`, would swallow the error and give an answer.
-        if structures.is_staged([args, kwargs]) or any(hasattr(type(leaf), "assign") for leaf in leaves):
-            raise needs_value(staged[0].description if staged else "a tensor's value")
+        _check_for_numpy(tracer, function, leaves, structures.is_staged([args, kwargs]))
     if StagedItems in map(type, staged) and not (takes_tensors or _only_stores(function)):
         raise lists.unsupported(f"passing it to `{getattr(function, '__name__', function)}`")
-
     if any(map(callable, leaves)) and getattr(function, "__name__", "") not in _BLIND:
         args, kwargs = map_leaves(functools.partial(_as_callback, tracer, takes_tensors), (args, kwargs))
+
     try:
-        if takes_tensors:
-            with keras_calls.checked(tracer, function):
-                result = call_with_tensors(tracer, function, args, kwargs, bool(staged))
-            _check_sizes(tracer, [*args, *kwargs.values()], result)
-            if package != "tensorflow":
-                _check_answer(tracer, function, args, result)
+        if model and (result := model(*args, **kwargs)) is not NotImplemented:
             return result
-        with barrier(tracer), keras_calls.checked(tracer, function), _noting_changes(tracer, [*args, *kwargs.values()]):
-            result = function(*args, **kwargs)
-        if effect is Effect.NONE:
-            _check_sizes(tracer, [*args, *kwargs.values()], result)
-            _check_answer(tracer, function, args, result)
-            if isinstance(result, str) and tracer.is_closed and structures.is_staged([args, kwargs]):
-                raise needs_value("a value, to make text of it,")
-        is_draw = effect in (Effect.CLOCK, Effect.RANDOM) and not tracer.is_trusting
-        return note_draw(tracer, function, effect, [*args, *kwargs.values()], result) if is_draw else result
+        with keras_calls.checked(tracer, function):
+            if takes_tensors:
+                result = call_with_tensors(tracer, function, args, kwargs, bool(staged))
+            else:
+                result = _call_in_python(tracer, function, args, kwargs, effect)
     except (TypeError, ValueError, AttributeError, RuntimeError) as error:
         if staged and as_eager_would(error) is error:
             # Eagerly the argument is a plain value, which the function may well accept.
             raise needs_value(staged[0].description) from error
         raise
+    _check_sizes(tracer, [*args, *kwargs.values()], result)
+    if effect is Effect.NONE and package != "tensorflow":
+        _check_answer(tracer, function, args, result)
+    return result
+
+
+def _call_in_python(tracer: Tracer, function: Any, args: tuple, kwargs: dict[str, object], effect: Effect) -> object:
+    arguments = [*args, *kwargs.values()]
+    with barrier(tracer), _noting_changes(tracer, arguments):
+        result = function(*args, **kwargs)
+    if isinstance(result, str) and effect is Effect.NONE and tracer.is_closed and structures.is_staged(arguments):
+        raise needs_value("a value, to make text of it,")
+    is_draw = effect in (Effect.CLOCK, Effect.RANDOM) and not tracer.is_trusting
+    return note_draw(tracer, function, effect, arguments, result) if is_draw else result
+
+
+def _check_for_numpy(tracer: Tracer, function: object, leaves: list[object], is_staged: bool) -> None:
+    """Some of its functions, such as `array_equal`, would swallow a stand-in's refusal and give an answer."""
+    tracer.observe("NumPy's handling of errors", np.geterr)
+    stand_ins = [leaf for leaf in leaves if isinstance(leaf, Staged)]
+    for array in stand_ins:
+        if type(array) is StagedArray:
+            raise array.refusal()
+    has_variable = any(hasattr(type(leaf), "assign") for leaf in leaves)
+    if (is_staged or has_variable) and getattr(function, "__name__", "") not in _TAKE_NO_VALUE:
+        raise needs_value(stand_ins[0].description if stand_ins else "a tensor's value")
 
 
 def _check_answer(tracer: Tracer, function: object, args: tuple, result: object) -> None:
@@ -125,7 +138,7 @@ def _check_sizes(tracer: Tracer, arguments: list[object], result: object) -> Non
             raise needs_value("a tensor's sizes")
 
 
-def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: object) -> Any:
+def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: object) -> object:
     """A library may call a function that it is given."""
     function = getattr(value, "func", value) if isinstance(value, functools.partial) else value
     if not (inspect.isroutine(function) or isinstance(function, types.MethodWrapperType)):
@@ -145,11 +158,11 @@ def _as_callback(tracer: Tracer, is_for_tensorflow: bool, value: object) -> Any:
     return value
 
 
-def _collected(stream: object) -> Any:
+def _collected(stream: object) -> object:
     return streams.collect_by_cases(stream) if isinstance(stream, streams.Lazy) else streams.collect(stream)
 
 
-def _note_reads(tracer: Tracer, function: Any, arguments: list[Any], package: str) -> list[Any]:
+def _note_reads(tracer: Tracer, function: Any, arguments: list[object], package: str) -> list[object]:
     """The trace depends on all that the function is given. Returns the leaves of that."""
     owner, takes_tensors = getattr(function, "__self__", function), package in TENSOR_LIBRARIES
     keras_objects.watch(tracer, owner)
@@ -185,7 +198,7 @@ def _only_stores(function: object) -> bool:
     return is_constructor or is_record_method or any(function is known for known in _TRANSPARENT)
 
 
-def _leaves(tracer: Tracer, values: Any) -> Iterator[Any]:
+def _leaves(tracer: Tracer, values: Any) -> Iterator[object]:
     """What the containers among `values` hold, other than plain tensors and constants. All of it is read."""
     for value in values:
         if type(value) in _INERT:
@@ -200,7 +213,7 @@ def _leaves(tracer: Tracer, values: Any) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def _noting_changes(tracer: Tracer, arguments: list[Any]) -> Iterator[None]:
+def _noting_changes(tracer: Tracer, arguments: list[object]) -> Iterator[None]:
     """Functions like `heapq.heappush` change their arguments."""
     containers = [tf_private.unwrapped(value) for value in arguments]
     slots: list[Slot] = [
@@ -216,7 +229,7 @@ def _noting_changes(tracer: Tracer, arguments: list[Any]) -> Iterator[None]:
             tracer.write(slot, new)
 
 
-def _check_hidden_changes(tracer: Tracer, before: list[tuple[Slot, Any]]) -> None:
+def _check_hidden_changes(tracer: Tracer, before: list[tuple[Slot, object]]) -> None:
     """A library's object changes while tracing, so it can neither do so on some paths only nor hold a staged value."""
     changes = [(slot, old) for slot, old in before if not slot.same(old, slot.get())]
     if any(structures.is_staged(slot.get()) for slot, _ in changes):

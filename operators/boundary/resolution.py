@@ -23,8 +23,7 @@ from ..base.libraries import is_generated, is_marked, is_users, knows_no_tensors
 from ..base.options import Options
 from ..base.values import Choice, StagedItems
 from ..items import with_python_key
-from ..models import ambient, builtins, numeric, tensorflow_functions  # noqa: F401  Importing these registers their replacements.
-from ..models.gradients import TAPE_METHODS
+from ..models import ambient, builtins, gradients, numeric, tensorflow_functions  # noqa: F401  Importing these registers their replacements.
 from ..models.methods import slot_method, staged_method
 from ..models.replacements import REPLACEMENTS
 from ..models.tensor_arrays import tensor_array_method
@@ -97,6 +96,8 @@ def _as_function(tracer: Tracer, function: types.FunctionType, options: Options)
 
 
 def _as_method(tracer: Tracer, method: types.MethodType, options: Options) -> Callee | None:
+    if model := REPLACEMENTS.get(id(method.__func__)):
+        return functools.partial(model, method.__self__)
     if is_users(method.__func__) or package_of(method) in ("autoconvert", "functools"):
         keras_objects.watch(tracer, method.__self__)
         return functools.partial(resolve(tracer, method.__func__, options), method.__self__)
@@ -179,7 +180,7 @@ def _only_calls_its_object(method: types.MethodType) -> bool:
     return is_mixin or isinstance(method.__self__, contextlib.closing)
 
 
-def _constructed_by(function: object) -> Any:
+def _constructed_by(function: object) -> object:
     """The class, if `function` is one, or is what a metaclass's `super().__call__` gives."""
     if type(function) is types.MethodWrapperType and function.__objclass__ is type and function.__name__ == "__call__":
         return function.__self__
@@ -191,7 +192,7 @@ def _is_closed_enum(cls: object) -> bool:
     return type(cls) is enum.EnumMeta and len(cls) > 0 and inspect.getattr_static(cls, "_missing_") is _NO_MEMBER
 
 
-def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
+def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Callable[..., Any]:
     if is_users(function):
         tracer.library_names.note_all(without_interception(function))
     if is_converted(function):
@@ -223,7 +224,7 @@ def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
         return result
 
     def generator(*args: Any, **kwargs: Any) -> streams.Generator:
-        def pushing_form(sink: Any) -> Any:
+        def pushing_form(sink: Any) -> object:
             return options.convert(function, dataclasses.replace(options, sink=sink))(*args, **kwargs)
 
         pulled = result(*args, **kwargs)
@@ -232,50 +233,60 @@ def _resolve_function(tracer: Tracer, function: Any, options: Options) -> Any:
     return generator
 
 
-def _call_trusted(tracer: Tracer, function: object, /, *args: object, **kwargs: object) -> Any:
+def _call_trusted(tracer: Tracer, function: object, /, *args: object, **kwargs: object) -> object:
     tracer.flush_for([], [function, args, kwargs])
     with tracer.trusting():
         return call_library(function, args, kwargs)
 
 
-def _resolve_library(tracer: Tracer, function: object) -> Any:
-    def call(*args: object, **kwargs: object) -> Any:
-        return call_library(function, args, kwargs)
+def _resolve_library(tracer: Tracer, function: object) -> Callable[..., Any]:
+    for resolver in (_as_attribute_hook, _as_container_slot, _as_bound_method):
+        if (target := resolver(tracer, function)) is not None:
+            return target
+    return _as_plain_call(function)
 
+
+def _as_plain_call(function: object) -> Callee:
+    return lambda *args, **kwargs: call_library(function, args, kwargs)
+
+
+def _as_attribute_hook(tracer: Tracer, function: object) -> Callee | None:
+    """For the `__setattr__` and the `__getattribute__` of a base class."""
     if getattr(function, "__name__", "") == "__setattr__" and not is_users(function):
         return functools.partial(_call_base_setattr, function)
-    if function is object.__getattribute__:
-        return get_unhooked
     if type(function) is types.MethodWrapperType and function.__name__ == "__getattribute__":
         return functools.partial(get_unhooked, function.__self__)
-    if type(function) is types.WrapperDescriptorType and issubclass(function.__objclass__, _CONTAINERS):
-        return lambda owner, *args, **kwargs: _resolve_library(tracer, function.__get__(owner))(*args, **kwargs)
+    return get_unhooked if function is object.__getattribute__ else None
+
+
+def _as_container_slot(tracer: Tracer, function: object) -> Callee | None:
+    """As in `super().__setitem__(key, value)` and `list.append(items, item)`."""
     if type(function) is types.MethodWrapperType and isinstance(function.__self__, _CONTAINERS):
-        return slot_method(tracer, function) or call
-    if isinstance(function, _METHODS) and not isinstance(owner := function.__self__, types.ModuleType):
-        if isinstance(owner, tf.TensorArray) and tf_private.is_graph_array(owner):
-            return tensor_array_method(owner, function.__name__, call)
-        if isinstance(owner, tf.GradientTape) and function.__name__ in TAPE_METHODS:
-            return functools.partial(TAPE_METHODS[function.__name__], call)
-        if function == tf_private.context_executing_eagerly():
-            return REPLACEMENTS[id(tf.executing_eagerly)]
-        if ambient.is_silent(function):
-            return lambda *args, **kwargs: None
-        if function == itertools.chain.from_iterable:
-            return streams.flattened
-        if isinstance(owner, types.GeneratorType) or function.__name__ == "__next__":
-            tracer.advance(owner)
-        admit(tracer, function)
-        if method := staged_method(tracer, function):
-            return method
-    elif isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)):
-        if issubclass(function.__objclass__, _CONTAINERS) and not function.__name__.startswith("__"):
-            # As in `list.append(items, item)`.
-            return lambda owner, *args, **kwargs: _resolve_library(tracer, function.__get__(owner))(*args, **kwargs)
-    return call
+        return slot_method(tracer, function)
+    if not isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)):
+        return None
+    is_modelled = type(function) is types.WrapperDescriptorType or not function.__name__.startswith("__")
+    if is_modelled and issubclass(function.__objclass__, _CONTAINERS):
+        return lambda owner, *args, **kwargs: _resolve_library(tracer, function.__get__(owner))(*args, **kwargs)
+    return None
 
 
-def _call_replacement(builtin: object, /, *args: object, **kwargs: object) -> Any:
+def _as_bound_method(tracer: Tracer, method: object) -> Callee | None:
+    if not isinstance(method, _METHODS) or isinstance(owner := method.__self__, types.ModuleType):
+        return None
+    if isinstance(owner, tf.TensorArray) and tf_private.is_graph_array(owner):
+        return tensor_array_method(owner, method.__name__, _as_plain_call(method))
+    if ambient.is_silent(method):
+        return lambda *args, **kwargs: None
+    if method == itertools.chain.from_iterable:
+        return streams.flattened
+    if isinstance(owner, types.GeneratorType) or method.__name__ == "__next__":
+        tracer.advance(owner)
+    admit(tracer, method)
+    return staged_method(tracer, method)
+
+
+def _call_replacement(builtin: object, /, *args: object, **kwargs: object) -> object:
     if "key" in kwargs:
         admit_argument(active(), kwargs["key"])
     if StagedItems in map(type, args):
@@ -285,7 +296,7 @@ def _call_replacement(builtin: object, /, *args: object, **kwargs: object) -> An
     return REPLACEMENTS[id(builtin)](*args, **kwargs)
 
 
-def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwargs: Any) -> Any:
+def _construct(tracer: Tracer, cls: Any, options: Options, /, *args: Any, **kwargs: Any) -> object:
     tracer.note_class(cls)
     tracer.read_method(cls, "__init__")
     if StagedItems in map(type, args) or not (isinstance(cls.__init__, types.FunctionType) or is_users(cls.__new__)):
@@ -307,11 +318,11 @@ def _prepare_factories(tracer: Tracer, cls: type) -> None:
             admit(tracer, factory)
 
 
-def _call_chosen(function: Choice, /, *args: object, **kwargs: object) -> Any:
+def _call_chosen(function: Choice, /, *args: object, **kwargs: object) -> object:
     return on_options(function, lambda option: active().call(option)(*args, **kwargs))
 
 
-def _call_dispatched(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_dispatched(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> object:
     """For `functools.singledispatch`."""
     active().observe(f"the registry of {function.__name__} at {id(function)}", lambda: dict(function.registry))
     return active().call(function.dispatch(builtins.type_(first)))(first, *args, **kwargs)

@@ -18,12 +18,12 @@ from ..state import structures
 from .draws import Reading
 
 
-def for_library(result: object) -> Any:
+def for_library(result: object) -> object:
     """Staged numbers become tensors, and a list whose length a tensor decides is stacked."""
     return structures.map_leaves(_as_tensor, result, has_staged_items)
 
 
-def _as_tensor(value: Any) -> Any:
+def _as_tensor(value: Any) -> object:
     if value is DEAD:
         return None
     if type(value) in (StagedScalar, StagedArray):
@@ -42,7 +42,7 @@ def _as_tensor(value: Any) -> Any:
     return value.freeze() if type(value) is Reading else value
 
 
-def _one_tensor(choice: Choice) -> Any:
+def _one_tensor(choice: Choice) -> object:
     options = list(choice.options.values())
     if len(options) == 1:
         return for_library(options[0])
@@ -68,10 +68,10 @@ def _unrepresentable(what: str) -> ConversionError:
     )
 
 
-def marked(result: object, ordering: Any) -> Any:
+def marked(result: object, ordering: Any) -> object:
     """Make the tensors in `result` wait for the function's stateful ops."""
 
-    def mark(value: Any) -> Any:
+    def mark(value: Any) -> object:
         is_markable = is_tensor(value) or isinstance(value, (tf.TensorArray, tf.SparseTensor, tf.IndexedSlices))
         if is_markable:
             return ordering.mark_as_return(tf.convert_to_tensor(value) if is_tensor(value) else value)

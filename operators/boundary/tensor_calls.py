@@ -19,18 +19,13 @@ from ..staging.tensors import accepts, to_tensor
 from ..state import structures
 from ..state.tracer import Tracer, current
 
-#: By the id of a function of TensorFlow's, what to try first. It returns `NotImplemented` to pass.
-SPECIAL: dict[int, Callable[..., Any]] = {}
 
-
-def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[str, Any], is_staged: bool) -> Any:
+def call_with_tensors(tracer: Tracer, function: Any, args: tuple, kwargs: dict[str, object], is_staged: bool) -> object:
     package = package_of(function)
     if getattr(function, "__name__", "") in ("set_shape", "ensure_shape", "TensorSpec"):
         args, kwargs = structures.map_leaves(
             lambda leaf: leaf.static if isinstance(leaf, StagedShape) else leaf, (args, kwargs)
         )
-    if (special := SPECIAL.get(id(function))) and (result := special(*args, **kwargs)) is not NotImplemented:
-        return result
     given = args, kwargs
     if is_staged and tracer.can_break and "numpy_ops" in (getattr(function, "__module__", None) or ""):
         raise needs_value("a value, to give it NumPy's dtype,")
@@ -61,7 +56,7 @@ def _as_weak_number(arguments: list[object], value: object) -> object:
     return to_tensor(value, alike[0]) if alike else value
 
 
-def _as_eager_result(tracer: Tracer, function: object, result: object) -> Any:
+def _as_eager_result(tracer: Tracer, function: object, result: object) -> object:
     """Eagerly `assign` returns the variable and `tf.print` returns None. TensorFlow 1 needs the op, to run it."""
     settled = tf_private.settled(result)
     is_assignment = settled is not result
@@ -93,7 +88,7 @@ def _with_matching_dtypes(args: tuple, kwargs: dict[str, Any], error: Exception)
     return _mapped(convert, args, kwargs) if any(map(is_loose, values)) else None
 
 
-def _with_arrays_cast(function: object, args: tuple, kwargs: dict[str, Any], error: Exception) -> Any:
+def _with_arrays_cast(function: object, args: tuple, kwargs: dict[str, object], error: Exception) -> Any:
     """Eagerly an op gives an array the dtype of a tensor beside it."""
     values: list[Any] = [getattr(function, "__self__", None), *args, *kwargs.values()]
     dtypes = [tf.as_dtype(value.dtype) for value in values if is_tensor(value)]
@@ -103,11 +98,13 @@ def _with_arrays_cast(function: object, args: tuple, kwargs: dict[str, Any], err
     return _mapped(lambda it: _lowered(it, dtype=dtypes[0] if type(it) is StagedArray else None), args, kwargs)
 
 
-def _mapped(function: Callable[[Any], Any], args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+def _mapped(
+    function: Callable[[object], object], args: tuple, kwargs: dict[str, object]
+) -> tuple[tuple, dict[str, Any]]:
     return tuple(map(function, args)), {key: function(value) for key, value in kwargs.items()}
 
 
-def _lowered(value: object, keep_staged: bool = False, dtype: object = None) -> Any:
+def _lowered(value: object, keep_staged: bool = False, dtype: object = None) -> object:
     """`value` with tensors in place of its stand-ins."""
     if type(value) is Choice:
         return on_options(value, lambda option: to_tensor(_lowered(option, dtype=dtype), dtype))
@@ -141,7 +138,7 @@ def convert_to_tensor(value: object, dtype: object = None, dtype_hint: object = 
     return tf.convert_to_tensor(_lowered(value, dtype=dtype or dtype_hint), dtype, dtype_hint)
 
 
-def _sequence_to_tensor(value: object, dtype: object = None, name: str | None = None, as_ref: bool = False) -> Any:
+def _sequence_to_tensor(value: object, dtype: object = None, name: str | None = None, as_ref: bool = False) -> object:
     """For a list that meets a tensor in an operator, as in `logits + [bias, 0.0]`."""
     if current.tracer is None or not has_stand_ins(value):
         return NotImplemented

@@ -66,13 +66,13 @@ def _on_arrays(function: Callable[[Any, Any], Any], left: Any, right: Any) -> An
     return function(tensor, other) if array is left else function(other, tensor)
 
 
-def _apply_unary(function: Callable[[Any], Any], value: Any) -> Any:
+def _apply_unary(function: Callable[[Any], Any], value: Any) -> object:
     if type(value) is Choice:
         return on_options(value, function)
     return arrays.unary(function, value) if type(value) is StagedArray else numbers.unary(function, value)
 
 
-def inplace(target: object, symbol: str, value: object) -> Any:
+def inplace(target: object, symbol: str, value: object) -> object:
     """`target += value` and its like, which may change `target` itself."""
     name = f"__i{SYMBOLS[symbol[:-1]]}__"
     tracer = current.tracer
@@ -104,7 +104,7 @@ def inplace(target: object, symbol: str, value: object) -> Any:
     return getattr(operator, name)(target, value)
 
 
-def union(left: Any, right: Any) -> Any:
+def union(left: Any, right: Any) -> object:
     """`left | right`, which reads all of two dicts."""
     if tracer := current.tracer:
         if type(left) is type(right) is dict:
@@ -115,10 +115,10 @@ def union(left: Any, right: Any) -> Any:
 
 
 def _install(cls: type) -> None:
-    def forward(function: Any) -> Any:
+    def forward(function: Any) -> object:
         return lambda self, other: apply(function, self, other)
 
-    def reflected(function: Any) -> Any:
+    def reflected(function: Any) -> object:
         return lambda self, other: apply(function, other, self)
 
     for name in SYMBOLS.values():
@@ -132,7 +132,7 @@ def _install(cls: type) -> None:
 
 def _choice_to_tensor(
     value: Choice, dtype: tf.DType | None = None, name: str | None = None, as_ref: bool = False
-) -> Any:
+) -> object:
     ranks = {option.shape.rank if isinstance(option, tf.Tensor) else 0 for option in value.options.values()}
     result = None if len(ranks) > 1 else on_options(value, lambda option: tf.convert_to_tensor(option, dtype))
     if not isinstance(result, tf.Tensor):

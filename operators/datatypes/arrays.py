@@ -79,7 +79,9 @@ def binary(function: Callable[[Any, Any], Any], left: object, right: object) -> 
     return result(output)
 
 
-def _check_silent(function: Callable[[Any, Any], Any], operands: tuple[Tensor, Tensor], output: Tensor) -> None:
+def _check_silent(
+    function: Callable[[object, object], object], operands: tuple[Tensor, Tensor], output: Tensor
+) -> None:
     """NumPy warns of a NaN or an infinity that finite operands give, and of a scalar int that wraps around."""
     if output.dtype.is_floating:
         if active().observe("NumPy's handling of errors", np.geterr)["under"] != "ignore":
@@ -112,7 +114,7 @@ def _check_sizes(left: int | StagedScalar, right: int | StagedScalar, can_broadc
         raise_if(StagedScalar(differ, bool), lambda: ValueError("the shapes of the operands do not match"))
 
 
-def _is_exact(function: Callable[[Any, Any], Any], dtype: np.dtype, right: object) -> bool:
+def _is_exact(function: Callable[[object, object], object], dtype: np.dtype, right: object) -> bool:
     """Whether TensorFlow's kernel gives NumPy's answer for every value."""
     if function in (operator.floordiv, operator.mod):
         return dtype.kind == "i" and type(right) is int and right > 0

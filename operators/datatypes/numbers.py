@@ -93,7 +93,7 @@ def _may_be_at_limit(value: object) -> bool:
     )
 
 
-def _power(base: Any, exponent: Any, kind: type) -> Any:
+def _power(base: Any, exponent: Any, kind: type) -> object:
     def real() -> StagedScalar:
         if type(exponent) is StagedScalar or exponent < 0:
             raise_if(
@@ -115,7 +115,7 @@ def _power(base: Any, exponent: Any, kind: type) -> Any:
     return real() if kind is float else branch(exponent >= 0, whole, real)
 
 
-def _on_strings(function: Callable[[Any, Any], Any], left: object, right: object) -> Any:
+def _on_strings(function: Callable[[object, object], object], left: object, right: object) -> object:
     if scalar_kind(left) is scalar_kind(right):
         if function is operator.add:
             return StagedScalar(_as(left, str) + _as(right, str), str)

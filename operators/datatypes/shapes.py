@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ..base.tf_private import Tensor
 from ..base.values import Compound, StagedScalar, staged_int
 from ..staging.branches import negation, raise_if
 from ..state.tracer import current
@@ -120,7 +121,7 @@ def _expects_none() -> bool:
     return tracer.is_in_library_code()
 
 
-def shape_of(tensor: Any) -> Any:
+def shape_of(tensor: Tensor) -> Any:
     static = tensor.shape
     if static.is_fully_defined() or _expects_none():
         return static

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ..base.errors import needs_value
 from ..base.predicates import has_staged_items, is_composite, is_symbolic
+from ..base.tf_private import Tensor
 from ..base.values import Choice, StagedArray, StagedScalar, options_of, staged_scalar
 from ..staging.checks import fail_unless
 from ..staging.choices import on_options
@@ -184,7 +185,7 @@ def _scalar_text(value: object, specification: str) -> StagedScalar:
     return StagedScalar(text, str)
 
 
-def _shortest_digits(number: object) -> Any:
+def _shortest_digits(number: Tensor) -> Tensor:
     """Python writes the fewest digits that read back as the same float."""
     text = tf.strings.as_string(number, 17, shortest=True)
     for digits in (16, 15):

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from ..base.errors import needs_value
 from ..base.predicates import is_symbolic
+from ..base.tf_private import Tensor
 from ..base.values import Choice, StagedArray, StagedScalar, holds, is_choice_of_constants
 from ..staging.branches import distribute, raise_if
 from ..state.tracer import current
@@ -43,7 +44,7 @@ def python_bool(value: object) -> bool:
     return result
 
 
-def _tensor_truth(tensor: Any) -> Any:
+def _tensor_truth(tensor: Tensor) -> Tensor:
     """An empty tensor is false."""
     if tensor.shape.rank == 0:
         return _nonzero(tensor)
@@ -53,7 +54,7 @@ def _tensor_truth(tensor: Any) -> Any:
     return tf.reduce_any(_nonzero(tensor))
 
 
-def _nonzero(tensor: Any) -> Any:
+def _nonzero(tensor: Tensor) -> Tensor:
     if tensor.dtype == tf.bool:
         return tensor
     return tf.not_equal(tensor, "" if tensor.dtype == tf.string else tf.zeros([], tensor.dtype))

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from ..base.errors import needs_value
 from ..base.libraries import is_users
+from ..base.tf_private import context_executing_eagerly
 from ..base.values import Staged
 from ..staging.roots import barrier
 from ..state.slots import Cached
@@ -24,8 +25,8 @@ _LEVELS = {
 }
 
 
-def _observed(question: Callable[[], Any]) -> Callable[[], Any]:
-    def ask() -> Any:
+def _observed(question: Callable[[], object]) -> Callable[[], object]:
+    def ask() -> object:
         tracer, path = active(), f"{question.__name__}()"
         tracer.enter(answer := tracer.observe(path, question), path)
         return answer
@@ -59,6 +60,9 @@ def _executing_eagerly() -> bool:
     return tf.executing_eagerly() or (active().can_break and not active().is_in_library_code())
 
 
+replaces(context_executing_eagerly)(lambda context: _executing_eagerly())
+
+
 def is_silent(method: Any) -> bool:
     """Whether it is a logger's method for a level that is turned off, as long as that stays so."""
     logger, level = method.__self__, _LEVELS.get(getattr(method, "__func__", None))
@@ -69,7 +73,7 @@ def is_silent(method: Any) -> bool:
     )
 
 
-def call_cached(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_cached(function: Any, /, *args: Any, **kwargs: Any) -> object:
     """What `lru_cache` keeps outlives the graph, so it is outside state, and must not be the graph's.
 
     Where Python can run the call, it is left to fill the cache, since the cached function may do anything.

@@ -20,7 +20,7 @@ from ..base import prelude
 from ..base.errors import needs_numpy, needs_value
 from ..base.libraries import is_users
 from ..base.predicates import has_staged_items, is_symbolic, is_tensor
-from ..base.tf_private import EagerTensor, SymbolicTensor
+from ..base.tf_private import EagerTensor, SymbolicTensor, Tensor
 from ..base.values import UNBOUND, Staged, StagedArray, StagedScalar, holds, is_bound, map_options, staged_int
 from ..boundary.library_calls import call_library
 from ..boundary.policy import admit_argument
@@ -316,7 +316,7 @@ def sorted_(iterable: object, key: object = None, reverse: bool = False) -> list
     return [lists.item_at(rows, order[at]) for at in range(len(items))]
 
 
-def _order_of(keys: Any, reverse: bool) -> Any:
+def _order_of(keys: Tensor, reverse: bool) -> Any:
     if keys.dtype.is_floating:
         # Where Python leaves a NaN depends on the steps of its own algorithm.
         refusal = needs_value("a list with NaN, to sort it,", fix="filter out the NaNs first, or use `tf.sort`.")

@@ -1,5 +1,6 @@
 """`tape.gradient` sees a staged block as one op, where eagerly it sees just the ops that ran."""
 
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,12 @@ from ..base.errors import ConversionError, rejected
 from ..base.predicates import is_variable
 from ..base.tf_private import Operation, SymbolicTensor, Tensor
 from ..base.values import Choice, Selector, choice_of
+from ..boundary.library_calls import call_library
 from ..graphs import ordering
 from ..graphs.dataflow import certainly_upstream, is_gathered_in_block, picks_an_item, upstream
 from ..staging.checks import fail_unless
 from ..state.tracer import active
+from .replacements import replaces
 
 #: Using a gradient that may be None costs a branch, so each further condition doubles the code that uses them all.
 _MOST_CONDITIONS = 3
@@ -95,7 +98,9 @@ def _require_one_input(source: object) -> None:
         (tracer.hints.captured if is_captured else tracer.hints.shared).learn(id(value))
 
 
-def _gradient(gradient: Callable[..., Any], target: object, sources: object, *args: object, **kwargs: object) -> Any:
+def _gradient(
+    gradient: Callable[..., object], target: object, sources: object, *args: object, **kwargs: object
+) -> object:
     """Call `gradient`, and give None for a source on the paths where the target does not depend on it."""
     graph = tf_private.default_graph()
     if Choice in map(type, tf.nest.flatten(sources)):
@@ -157,7 +162,7 @@ def _check_connected(gradient: Tensor, is_expected: Tensor | None) -> None:
     fail_unless(is_used if is_expected is None else is_used | ~is_expected, _none_gradient())
 
 
-def _jacobian(jacobian: Callable[..., Any], *args: object, **kwargs: object) -> Any:
+def _jacobian(jacobian: Callable[..., object], *args: object, **kwargs: object) -> object:
     """TensorFlow cannot vectorise the gradient of some branches and loops."""
     try:
         return jacobian(*args, **kwargs)
@@ -184,7 +189,7 @@ def _holds(paths: Paths) -> Tensor:
     )
 
 
-def _watched_variables(watched: Callable[[], Any]) -> Any:
+def _watched_variables(watched: Callable[[], object]) -> object:
     if active().is_closed and _has_blocks():
         cause = "The variables that this tape has watched depend on a tensor condition."
         raise ConversionError(cause, "hidden-gradient", "list the variables yourself.", is_final=True)
@@ -195,9 +200,16 @@ def _has_blocks() -> bool:
     return any(tf_private.subgraphs(op) or picks_an_item(op) for op in tf_private.default_graph().get_operations())
 
 
-TAPE_METHODS: dict[str, Callable[..., Any]] = {
-    "gradient": _gradient,
-    "jacobian": _jacobian,
-    "batch_jacobian": _jacobian,
-    "watched_variables": _watched_variables,
-}
+def _replace(method: Callable[..., object], model: Callable[..., object]) -> None:
+    """The model is given what calls the tape's own method."""
+
+    @replaces(method)
+    def call(tape: tf.GradientTape, /, *args: object, **kwargs: object) -> object:
+        bound = types.MethodType(method, tape)
+        return model(lambda *args, **kwargs: call_library(bound, args, kwargs), *args, **kwargs)
+
+
+_replace(tf.GradientTape.gradient, _gradient)
+_replace(tf.GradientTape.jacobian, _jacobian)
+_replace(tf.GradientTape.batch_jacobian, _jacobian)
+_replace(tf.GradientTape.watched_variables, _watched_variables)

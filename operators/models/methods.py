@@ -33,7 +33,7 @@ _CHANGING_SLOTS = frozenset(f"__{name}__" for name in "setitem delitem init iadd
 _ARRAY_MUTATORS = frozenset(["fill", "sort", "put", "resize", "partition"])
 
 
-def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
+def staged_method(tracer: Tracer, method: Any) -> Callable[..., object] | None:
     """The staged form of a bound method of a container. Where it has none, what it will read and write is noted."""
     owner, name = tf_private.unwrapped(method.__self__), method.__name__
     if owner is not method.__self__ and hasattr(owner, name):
@@ -59,7 +59,7 @@ def staged_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
     return None
 
 
-def slot_method(tracer: Tracer, method: Any) -> Callable[..., Any] | None:
+def slot_method(tracer: Tracer, method: Any) -> Callable[..., object] | None:
     """For `super().__setitem__` and its like, in a container class of the user's."""
     owner, name = method.__self__, method.__name__
     if name == "__setitem__" and isinstance(owner, dict):
@@ -76,7 +76,7 @@ def _is_outer_tape(tracer: Tracer, owner: object) -> bool:
     return isinstance(owner, tf.GradientTape) and tracer.tapes.is_outside(owner)
 
 
-def _sequence_method(tracer: Tracer, items: object, name: str) -> Callable[..., Any] | None:
+def _sequence_method(tracer: Tracer, items: object, name: str) -> Callable[..., object] | None:
     if name in ("append", "extend"):
         return functools.partial(_SEQUENCE[name], items)
     if name in ("sort", "pop", "index", "count") or (name in _SEQUENCE and has_staged_items(items)):
@@ -96,25 +96,25 @@ def _extend(items: object, source: object) -> None:
         lists.append(items, value)
 
 
-def _pop(items: Any, index: Any = -1) -> Any:
+def _pop(items: Any, index: Any = -1) -> object:
     if has_staged_items(items) or lists.is_staged_index(index):
         return lists.pop(items, index)
     active().will_write(Contents(items))
     return items.pop() if isinstance(items, collections.deque) else items.pop(index)
 
 
-def _index(items: Any, wanted: Any, *bounds: Any) -> Any:
+def _index(items: Any, wanted: Any, *bounds: Any) -> object:
     read_compared(active(), [items, wanted])
     is_plain = bounds or not compares_in_graph((items, wanted)) or (items and items[0] is wanted)
     return items.index(wanted, *bounds) if is_plain else active().call(prelude.index)(items, wanted)
 
 
-def _count(items: Any, wanted: Any) -> Any:
+def _count(items: Any, wanted: Any) -> object:
     read_compared(active(), [items, wanted])
     return active().call(prelude.count)(items, wanted) if compares_in_graph((items, wanted)) else items.count(wanted)
 
 
-_SEQUENCE: dict[str, Callable[..., Any]] = {
+_SEQUENCE: dict[str, Callable[..., object]] = {
     "append": lists.append,
     "extend": _extend,
     "pop": _pop,
@@ -128,7 +128,7 @@ _SEQUENCE: dict[str, Callable[..., Any]] = {
 }
 
 
-def _dict_method(tracer: Tracer, mapping: dict, name: str) -> Callable[..., Any] | None:
+def _dict_method(tracer: Tracer, mapping: dict, name: str) -> Callable[..., object] | None:
     if name in _DICT:
         return functools.partial(_DICT[name], mapping)
     if name in ("keys", "values", "items") and (method := tracer.special_method(mapping, name)):
@@ -148,12 +148,12 @@ def _get(mapping: dict, key: object, default: object = None) -> Any:
     return with_python_key(mapping, key, lambda key: look_up(mapping, key, lambda: default))
 
 
-def _setdefault(mapping: dict, key: object, default: object = None) -> Any:
+def _setdefault(mapping: dict, key: object, default: object = None) -> object:
     branch(compare(key, "in", mapping), lambda: None, lambda: set_item(mapping, key, default))
     return get_item(mapping, key)
 
 
-def _pop_key(mapping: dict, key: object, *default: object) -> Any:
+def _pop_key(mapping: dict, key: object, *default: object) -> object:
     def missing() -> None:
         raise KeyError(key)
 
@@ -174,14 +174,14 @@ def _update(mapping: dict, /, *source: object, **named: object) -> None:
     each_item(other, lambda key: set_item(mapping, key, get_item(other, key)))
 
 
-_DICT: dict[str, Callable[..., Any]] = {"get": _get, "setdefault": _setdefault, "pop": _pop_key, "update": _update}
+_DICT: dict[str, Callable[..., object]] = {"get": _get, "setdefault": _setdefault, "pop": _pop_key, "update": _update}
 
 
-def _join(separator: str, source: object) -> Any:
+def _join(separator: str, source: object) -> object:
     items = streams.collect(source)
     if has_staged_items(items):
         return StagedScalar(tf.strings.reduce_join(lists.stacked(items, tf.string), separator=separator), str)
     return text.separated(separator, items) if is_staged(items) else separator.join(items)
 
 
-_STRING: dict[str, Callable[..., Any]] = {"format": text.format_method, "join": _join}
+_STRING: dict[str, Callable[..., object]] = {"format": text.format_method, "join": _join}

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ..base.errors import needs_value
 from ..base.predicates import is_symbolic
+from ..base.tf_private import Tensor
 from ..base.values import StagedArray, StagedScalar, scalar_kind, staged_scalar
 from ..datatypes import numbers, text
 from ..datatypes.cursors import StagedRange
@@ -43,8 +44,8 @@ def _is_staged_number(value: object) -> bool:
     return type(value) in (StagedScalar, StagedArray) or is_symbolic(value)
 
 
-def _on_numbers(original: Callable[..., Any], staged: Callable[..., Any], special: str | None = None) -> None:
-    def replacement(*args: object, **kwargs: object) -> Any:
+def _on_numbers(original: Callable[..., Any], staged: Callable[..., object], special: str | None = None) -> None:
+    def replacement(*args: object, **kwargs: object) -> object:
         if any(map(_is_staged_number, args)):
             return staged(*args, **kwargs)
         method = args and special and active().special_method(args[0], special)
@@ -53,13 +54,13 @@ def _on_numbers(original: Callable[..., Any], staged: Callable[..., Any], specia
     replaces(original)(replacement)
 
 
-def _int(value: object, base: object = 10) -> Any:
+def _int(value: object, base: object = 10) -> object:
     if type(base) is not int or base != 10:
         raise needs_value("a string, to read it in another base,")
     return numbers.to_int(value)
 
 
-def _round(value: Any, ndigits: Any = None) -> Any:
+def _round(value: Any, ndigits: Any = None) -> object:
     if is_symbolic(value):
         raise TypeError("type Tensor doesn't define __round__ method")
     if ndigits is None:
@@ -96,7 +97,7 @@ def _math(staged: Callable[..., Any], kind: type = float, domain: _Domain | None
     return function
 
 
-def _hypot(*sides: object) -> Any:
+def _hypot(*sides: Tensor) -> Tensor:
     """The squares could overflow where the result does not. Scaling by a power of two rounds nothing."""
     largest = tf.reduce_max(tf.abs(sides))
     scale = tf.where(
@@ -107,17 +108,17 @@ def _hypot(*sides: object) -> Any:
     return tf.norm(tf.stack(sides) / scale) * scale
 
 
-def _log(value: object, base: Any = None) -> Any:
+def _log(value: Tensor, base: object = None) -> Tensor:
     if base is None:
         return tf.math.log(value)
     raise_if(StagedScalar(tf.equal(base, 1), bool), lambda: ZeroDivisionError("division by zero"))
     return tf.math.log(value) / tf.math.log(base)
 
 
-def _exact_log(base: int) -> Callable[[Any], Any]:
+def _exact_log(base: int) -> Callable[[Tensor], Tensor]:
     """A power of the base has a whole logarithm, which a quotient may just miss."""
 
-    def log(value: object) -> Any:
+    def log(value: Tensor) -> Any:
         quotient = tf.math.log(value) / math.log(base)
         return tf.where(
             tf.equal(tf.constant(base, tf.float64) ** tf.round(quotient), value), tf.round(quotient), quotient
@@ -126,7 +127,7 @@ def _exact_log(base: int) -> Callable[[Any], Any]:
     return log
 
 
-def _power(base: Any, exponent: Any, mod: Any = None) -> Any:
+def _power(base: Any, exponent: Any, mod: Any = None) -> object:
     if mod is not None and not is_symbolic(exponent):
         fail_unless(staged_scalar(exponent >= 0).tensor, needs_value("an int, to find its modular inverse,"))
     return base**exponent if mod is None else base**exponent % mod

@@ -1,16 +1,17 @@
-"""The library functions that converted code calls a staged form of."""
+"""The library functions and methods that converted code calls a model of."""
 
 from collections.abc import Callable
 from typing import Any
 
-#: By the original's id. A replacement is called once for each option of a positional `Choice`,
-#: unless `resolution.py` lists it as one that keeps choices.
-REPLACEMENTS: dict[int, Callable[..., Any]] = {}
+type Model = Callable[..., Any]
+#: By the original's id, which for a method is that of the function in its class. A model is called once for each option
+#: of a positional `Choice`, unless `resolution.py` lists it as one that keeps choices.
+REPLACEMENTS: dict[int, Model] = {}
 
 
-def replaces(original: object) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        REPLACEMENTS[id(original)] = function
-        return function
+def replaces(original: object) -> Callable[[Model], Model]:
+    def register(model: Model) -> Model:
+        REPLACEMENTS[id(original)] = model
+        return model
 
     return register

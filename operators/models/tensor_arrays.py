@@ -28,7 +28,7 @@ def _check_fits(array: tf.TensorArray, name: str, operand: object) -> None:
         tf_private.forget_size(array)
 
 
-def tensor_array_method(array: tf.TensorArray, name: str, call: Callable[..., Any]) -> Callable[..., Any]:
+def tensor_array_method(array: tf.TensorArray, name: str, call: Callable[..., object]) -> Callable[..., object]:
     """Eagerly an array is written in place, and takes an index of any integer type."""
 
     def method(*args: object, **kwargs: object) -> Any:

@@ -11,10 +11,11 @@ from ..base import tf_private
 from ..base.errors import ConversionError, needs_value
 from ..base.locations import Location, user_location
 from ..base.predicates import has_graph_tensors, has_staged_items, is_symbolic, is_tensor
+from ..base.tf_private import Tensor
 from ..base.values import Staged, StagedScalar
 from ..boundary.library_calls import call_library
 from ..boundary.policy import admit
-from ..boundary.tensor_calls import SPECIAL, convert_to_tensor, has_stand_ins
+from ..boundary.tensor_calls import convert_to_tensor, has_stand_ins
 from ..conditionals import Thunk, not_
 from ..datatypes import lists
 from ..datatypes.shapes import shape_of
@@ -25,18 +26,18 @@ from ..staging.checks import fail_unless
 from ..staging.loops import set_loop_options
 from ..state import heap
 from ..state.tracer import active
-from .replacements import replaces
+from .replacements import Model, replaces
 
 replaces(tf.autograph.experimental.set_loop_options)(set_loop_options)
 
 
 @replaces(tf.autograph.to_graph)
-def _to_graph(entity: object, *options: object, **named_options: object) -> Any:
+def _to_graph(entity: object, *options: object, **named_options: object) -> object:
     return active().scopes[-1].callback(entity)
 
 
 @replaces(tf.get_static_value)
-def _static_value(tensor: object, partial: bool = False) -> Any:
+def _static_value(tensor: Tensor, partial: bool = False) -> object:
     """Eagerly every value is known. A library has another path for one that is not."""
     tracer, value = active(), tf.get_static_value(tensor, partial) if not isinstance(tensor, Staged) else None
     is_unknown = value is None and (isinstance(tensor, Staged) or is_symbolic(tensor))
@@ -45,7 +46,7 @@ def _static_value(tensor: object, partial: bool = False) -> Any:
     return value
 
 
-def _constant_table(kind: type) -> Callable[..., Any]:
+def _constant_table(kind: type) -> Callable[..., object]:
     def make(*args: object, **kwargs: object) -> Any:
         """A table whose contents are constants is made once, as a variable is."""
         tracer = active()
@@ -68,7 +69,7 @@ for _kind in (tf.lookup.StaticHashTable, tf.lookup.StaticVocabularyTable, tf.loo
 
 
 @replaces(tf.cond)
-def _cond(pred: object, true_fn: object = None, false_fn: object = None, name: str | None = None) -> Any:
+def _cond(pred: object, true_fn: object = None, false_fn: object = None, name: str | None = None) -> object:
     tracer = active()
     if not tf_private.orders_stateful_ops(tracer.graph):
         return call_library(tf.cond, (pred, true_fn, false_fn, name), {})
@@ -83,7 +84,7 @@ def _first_that_holds(cases: list[tuple[object, Thunk]], default: Thunk) -> obje
 
 
 @replaces(tf.case)
-def _case(pred_fn_pairs: Any, default: Thunk | None = None, exclusive: bool = False, **options: object) -> object:
+def _case(pred_fn_pairs: object, default: Thunk | None = None, exclusive: bool = False, **options: object) -> object:
     """Eagerly the chosen function's result is passed on as it is, and so may be any Python value."""
     if exclusive or default is None or not active().is_closed or not isinstance(pred_fn_pairs, (list, tuple)):
         return call_library(tf.case, (pred_fn_pairs, default, exclusive), options)
@@ -139,11 +140,23 @@ def _set_seed(seed: object) -> None:
             tf.random.set_seed(seed)
 
 
+def _extends(original: object) -> Callable[[Model], Model]:
+    """For a model that is tried once the arguments have been read, and that returns `NotImplemented` to pass."""
+
+    def register(model: Model) -> Model:
+        replaces(original)(lambda *args, **kwargs: call_library(original, args, kwargs, model))
+        return model
+
+    return register
+
+
+@_extends(tf.is_tensor)
 def _is_tensor(x: object) -> bool:
     return not isinstance(x, Staged) and tf.is_tensor(active().arguments.original(x))
 
 
-def _stack(values: object, axis: int = 0, name: str | None = None) -> Any:
+@_extends(tf.stack)
+def _stack(values: object, axis: int = 0, name: str | None = None) -> object:
     if not has_staged_items(values):
         return NotImplemented
     tensor = lists.stacked(values)
@@ -153,27 +166,31 @@ def _stack(values: object, axis: int = 0, name: str | None = None) -> Any:
     return lists.move_first_axis(tensor, axis)
 
 
-def check_stack(tensor: Any, location: Location) -> None:
+def check_stack(tensor: Tensor, location: Location) -> None:
     """Eagerly, no item is there to tell `tf.stack` of an empty list the dtype and the shape."""
     if active().is_closed and active().can_write_back() and (tensor.dtype, tensor.shape.rank) != (tf.float32, 1):
         fail_unless(tf.shape(tensor)[0] > 0, needs_value("an empty list, to stack it,", location))
 
 
-def _concat(values: object, axis: object, name: str | None = None) -> Any:
+@_extends(tf.concat)
+def _concat(values: object, axis: object, name: str | None = None) -> object:
     return lists.concatenated(values, axis) if has_staged_items(values) else NotImplemented
 
 
-def _add_n(inputs: object, name: str | None = None) -> Any:
+@_extends(tf.add_n)
+def _add_n(inputs: object, name: str | None = None) -> object:
     if not has_staged_items(inputs):
         return NotImplemented
     raise_if(not_(inputs), lambda: ValueError("tf.add_n needs at least one tensor."))
     return tf.reduce_sum(lists.stacked(inputs), 0)
 
 
-def _convert(value: object, dtype: object = None, dtype_hint: object = None, name: str | None = None) -> Any:
+@_extends(tf.convert_to_tensor)
+def _convert(value: object, dtype: object = None, dtype_hint: object = None, name: str | None = None) -> object:
     return convert_to_tensor(value, dtype, dtype_hint) if has_stand_ins(value) else NotImplemented
 
 
+@_extends(tf.constant)
 def _constant(value: object, dtype: object = None, shape: object = None, name: str = "Const") -> Any:
     if not any(isinstance(leaf, Staged) or is_symbolic(leaf) for leaf in tf.nest.flatten(value)):
         return NotImplemented
@@ -183,35 +200,23 @@ def _constant(value: object, dtype: object = None, shape: object = None, name: s
     return tensor if shape is None else tf.reshape(tensor, shape) if tensor.shape.rank else tf.fill(shape, tensor)
 
 
+@_extends(tf.cast)
 def _cast(x: object, dtype: object, name: str | None = None) -> Any:
     return tf.cast(x.tensor, dtype) if type(x) is StagedScalar and x.kind is int else NotImplemented
 
 
-def _unstack(value: Any, num: Any = None, axis: int = 0, name: str | None = None) -> Any:
+@_extends(tf.unstack)
+def _unstack(value: Any, num: Any = None, axis: int = 0, name: str | None = None) -> object:
     if num is not None or axis != 0 or not is_symbolic(value) or not value.shape.rank or value.shape[0] is not None:
         return NotImplemented
     return streams.collect(value)
 
 
-def _ragged(values: object, axis: int = 0, name: str | None = None) -> Any:
+@_extends(tf.ragged.stack)
+def _ragged(values: object, axis: int = 0, name: str | None = None) -> object:
     if has_staged_items(values) and axis != 0:
         raise lists.unsupported("`tf.ragged.stack` along another axis than the first")
     return lists.ragged(values) if has_staged_items(values) else NotImplemented
-
-
-SPECIAL.update(
-    {
-        id(tf.is_tensor): _is_tensor,
-        id(tf.stack): _stack,
-        id(tf.concat): _concat,
-        id(tf.add_n): _add_n,
-        id(tf.convert_to_tensor): _convert,
-        id(tf.constant): _constant,
-        id(tf.cast): _cast,
-        id(tf.unstack): _unstack,
-        id(tf.ragged.stack): _ragged,
-    }
-)
 
 
 def _hidden_from_keras(activation: Any) -> Any:
@@ -225,4 +230,5 @@ def _hidden_from_keras(activation: Any) -> Any:
     return call
 
 
-SPECIAL.update({id(activation): _hidden_from_keras(activation) for activation in (tf.nn.softmax, tf.sigmoid)})
+for _activation in (tf.nn.softmax, tf.sigmoid):
+    _extends(_activation)(_hidden_from_keras(_activation))

@@ -1,7 +1,7 @@
 """A block is a piece of the user's code that catches jumps: an arm, a loop's body, a `try` body, a function."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 from ..base.tf_private import default_graph
@@ -21,7 +21,7 @@ class Variables:
     #: The function's scope.
     scope: Any = None
     #: For a loop: what identifies it in the source, and whether anything after it needs to know of a `break`.
-    site: Any = None
+    site: Hashable = None
     sees_break: bool = True
 
 
@@ -40,7 +40,7 @@ def statement_variables(tracer: Tracer, live: object, *blocks: Callable[..., Any
 
 class Block(Machinery):
     def __init__(
-        self, roots: Iterable[Any] = (), variables: Variables = NO_VARIABLES, is_function: bool = False
+        self, roots: Iterable[object] = (), variables: Variables = NO_VARIABLES, is_function: bool = False
     ) -> None:
         self.is_function = is_function
         #: What the block's code can reach.

@@ -14,7 +14,7 @@ import tensorflow as tf
 from ..base.diagnosis import as_eager_would, raised_by_tensorflow
 from ..base.errors import ConversionError, built_once, rejected, too_deep
 from ..base.interpreter import signal_handlers
-from ..base.jumps import Break, Continue, Jump, Unwind
+from ..base.jumps import Break, Continue, Exit, Jump, Unwind
 from ..base.locations import raised_at
 from ..base.values import DEAD, Choice, Selector, StagedScalar, holds, map_options, narrowed, options_of
 from ..graphs import subgraphs
@@ -35,7 +35,11 @@ _REJECTIONS = (TypeError, ValueError, AttributeError, RuntimeError, LookupError,
 Outcome = tuple[Any, Any]
 
 
-def run_block(function: Callable[[], Any], variables: Variables = NO_VARIABLES, catches: Any = None) -> Outcome:
+def run_block(
+    function: Callable[[], Any],
+    variables: Variables = NO_VARIABLES,
+    catches: Callable[[], tuple[type, ...]] | None = None,
+) -> Outcome:
     """Run `function` as a block."""
     tracer = active()
     block = Block([function], variables)
@@ -71,11 +75,11 @@ def as_jump(error: BaseException) -> Any:
         if not (tracer.is_in_staged_block() and tracer.can_write_back()):
             raise rejected(error)
         # This path may never be taken. If it is, Python shows whether the error is eager's too.
-        tracer.misuses.add(raised_at(error))
+        tracer.errors.misuses.add(raised_at(error))
         checks.fail_unless(tf.constant(False), rejected(error).detached())
         return DEAD
     if isinstance(error, (TypeError, AttributeError)) or raised_by_tensorflow(error):
-        tracer.misuses.add(raised_at(error))
+        tracer.errors.misuses.add(raised_at(error))
     return error
 
 
@@ -100,7 +104,7 @@ def is_none(value: object) -> bool:
     return value is None
 
 
-def resume(jump: object) -> None:
+def resume(jump: Exit) -> None:
     """Go on from a block that ended with `jump`."""
     jump = narrowed(jump)
     if jump is None:
@@ -141,7 +145,7 @@ def branch(
     return value
 
 
-def checked_arm(arm: Callable[[], Any]) -> Callable[[], Any]:
+def checked_arm(arm: Callable[[], object]) -> Callable[[], object]:
     """If the arm turns out to need Python, a check takes its place, and the calls that fail it run in Python."""
     tracer = active()
     if not (tracer.can_break and tracer.checks_rare_arms and tracer.can_write_back()):
@@ -194,7 +198,7 @@ def negation(condition: StagedScalar) -> StagedScalar:
     return result
 
 
-def is_exception(jump: object) -> bool:
+def is_exception(jump: Exit) -> bool:
     return isinstance(jump, BaseException) and not isinstance(jump, Jump)
 
 
@@ -208,7 +212,7 @@ def _can_fail_at_once(tracer: Tracer, error: BaseException) -> bool:
     return not tracer.is_ours or (not tracer.changed_outside() and checks.fits_in_check(error))
 
 
-def fail_at_once(jump: object) -> Any:
+def fail_at_once(jump: Exit) -> Exit:
     """Turn the exceptions among the options of `jump` into checks, and return the other options."""
     for error in filter(is_exception, options_of(jump)):
         checks.fail_unless(tf.convert_to_tensor(holds(jump, lambda option: option is not error)), error)  # noqa: B023
@@ -240,7 +244,7 @@ class _Arm:
         finally:
             selector.allowed = saved
 
-    def end(self, roots: list[Any], known_old: list[Slot]) -> None:
+    def end(self, roots: list[object], known_old: list[Slot]) -> None:
         self.is_open = False
         self._assuming.close()
         self.subgraph.suspend()
@@ -267,7 +271,7 @@ class Branch:
     """An `If` in the making: its first arm is open until `switch`, and its second until `close`."""
 
     def __init__(
-        self, tracer: Tracer, condition: StagedScalar, variables: Variables, roots: list[Any] | None = None
+        self, tracer: Tracer, condition: StagedScalar, variables: Variables, roots: list[object] | None = None
     ) -> None:
         if len(tracer.journals) > MAX_DEPTH:
             raise too_deep()
@@ -337,7 +341,7 @@ class Branch:
                 tracer.merge(slot, merged)
         return jump, value
 
-    def _tied(self, merged: Any, form: Any, *sides: Form) -> Any:
+    def _tied(self, merged: Any, form: Any, *sides: Form) -> object:
         """A choice that follows from another hangs on its selector, so that a hundred of them still have two cases."""
         if not (self._condition.implies and type(merged) is Choice) or any(type(side) is Union for side in sides):
             return merged

@@ -1,7 +1,6 @@
 """Checks in the graph. One that fails stops the run, with a tag by which the caller finds the exception."""
 
 import codecs
-import dataclasses
 import itertools
 import os
 import re
@@ -17,30 +16,11 @@ from ..base.tf_private import Operation, Tensor
 from ..base.tracebacks import with_traceback_at
 from ..base.values import StagedScalar
 from ..state import structures
+from ..state.records import Failure
 from ..state.tracer import current
 
 _tags = itertools.count()
 _TAGGED = re.compile(r"\(check (\d+)\)\](?: \[(.*)\] \[end\])?", re.DOTALL)
-
-
-@dataclasses.dataclass
-class Failure:
-    """An exception to raise afresh each time. It holds no frame, and so none of the user's objects."""
-
-    kind: structures.Kind
-    children: tuple
-    #: It stands for a `raise` or an `assert` that the user wrote.
-    is_users: bool
-    check: Operation | None = None
-    step: int | None = None
-
-    @property
-    def needs_python(self) -> bool:
-        return self.kind.cls is ConversionError
-
-    def exception(self, message: str | None = None) -> BaseException:
-        children = self.children if message is None else (*self.children[:-1], message)
-        return structures.assemble(self.kind, children)
 
 
 def is_constant(value: object) -> bool:
@@ -75,10 +55,16 @@ def fail_unless(condition: Tensor, error: BaseException) -> Operation:
     )
     data = [heading] if message is None else [heading, message.tensor, "end"]
     check = tf.raw_ops.Assert(condition=condition, data=data, name="check")
+    check.stands_for_a_raise = True
     if current.tracer:
         constants = tuple(child if is_constant(child) else repr(child) for child in children)
-        current.tracer.failures[tag] = Failure(kind, constants, is_users, check, current.tracer.steps.current)
+        current.tracer.errors.failures[tag] = Failure(kind, constants, is_users, check, current.tracer.steps.current)
     return check
+
+
+def is_check(op: Operation) -> bool:
+    """Rather than an `Assert` that the user asked TensorFlow for."""
+    return getattr(op, "stands_for_a_raise", False)
 
 
 def find_failure(error: tf.errors.OpError, failures: dict[str, Failure]) -> BaseException | None:

@@ -12,13 +12,13 @@ from .branches import distribute, raise_if
 from .checks import fail_unless
 
 
-def _require_bound(value: object) -> Any:
+def _require_bound(value: object) -> object:
     if value is UNBOUND:
         raise NameError("a variable is used on a path that has not assigned it")
     return value
 
 
-def on_options(value: object, function: Callable[[Any], Any]) -> Any:
+def on_options(value: object, function: Callable[[Any], object]) -> Any:
     def use(option: object) -> Any:
         try:
             return function(_require_bound(option))
@@ -32,7 +32,7 @@ def on_options(value: object, function: Callable[[Any], Any]) -> Any:
     return distribute(value, use) if type(value) is Choice else function(_require_bound(value))
 
 
-def on_each_option(values: Sequence[Any], function: Callable[..., Any]) -> Any:
+def on_each_option(values: Sequence[object], function: Callable[..., object]) -> Any:
     """`function(*values)`, with each choice among them replaced by whichever option it turns out to be."""
     at = next((at for at, value in enumerate(values) if type(value) is Choice), None)
     if at is None:

@@ -64,11 +64,11 @@ class Form:
         """Whether every value of the form `value` has this form too."""
         return all(map(self._covers, alternatives(value)))
 
-    def _covers(self, value: Any) -> bool:
+    def _covers(self, value: Form) -> bool:
         raise NotImplementedError
 
     @property
-    def layout(self) -> Any:
+    def layout(self) -> object:
         """Equal for forms whose tensors are interchangeable."""
         return type(self), self.specs
 
@@ -86,7 +86,7 @@ class Same(Form):
         return isinstance(value, Same) and identical(self.value, value.value)
 
     @property
-    def layout(self) -> Any:
+    def layout(self) -> object:
         return id(self.value)
 
 
@@ -283,7 +283,7 @@ class Mutable(Form):
             current.tracer.identities.pair(copy, self.sources)
         return built.setdefault(key, copy) if key else copy
 
-    def _build(self, tensors: Iterator[Tensor], built: dict) -> Any:
+    def _build(self, tensors: Iterator[Tensor], built: dict) -> object:
         raise NotImplementedError
 
     def _covers(self, value: Form) -> bool:
@@ -314,7 +314,7 @@ class Struct(Mutable):
     def blanks(self) -> list[Tensor]:
         return [] if self.origin is not None else [tensor for child in self.children for tensor in child.blanks()]
 
-    def _build(self, tensors: Iterator[Tensor], built: dict) -> Any:
+    def _build(self, tensors: Iterator[Tensor], built: dict) -> object:
         return structures.assemble(self.kind, [child.build(tensors, built) for child in self.children])
 
     def _covers_contents(self, value: Form) -> bool:
@@ -323,7 +323,7 @@ class Struct(Mutable):
         return all(child.covers(part) for child, part in zip(self.children, value.children, strict=True))
 
     @property
-    def layout(self) -> Any:
+    def layout(self) -> object:
         return id(self.origin), self.kind, [child.layout for child in self.children]
 
 
@@ -347,7 +347,7 @@ class Array(Mutable):
     def blanks(self) -> list[Tensor]:
         return [tensor_lists.empty(tf.TensorSpec(self.element_shape, self.kind.dtype)) for _ in self.specs]
 
-    def _build(self, tensors: Iterator[Tensor], built: dict) -> Any:
+    def _build(self, tensors: Iterator[Tensor], built: dict) -> object:
         return tf_private.graph_array(self.kind, self.size, self.element_shape, next(tensors))
 
     def _covers_contents(self, value: Form) -> bool:
@@ -394,7 +394,7 @@ class Union(Form):
         return any(option.covers(value) for option in self.options.values())
 
     @property
-    def layout(self) -> Any:
+    def layout(self) -> object:
         return {code: option.layout for code, option in self.options.items()}
 
     def blanks(self) -> list[Tensor]:
@@ -406,7 +406,7 @@ class Union(Form):
         return choice_of(selector, {code: option.build(tensors, built) for code, option in self.options.items()})
 
 
-def snapshot(value: Any, within: tuple[int, ...] = ()) -> Form:
+def snapshot(value: object, within: tuple[int, ...] = ()) -> Form:
     if value is DEAD:
         return NOTHING
     if type(value) is Choice:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from ..base.errors import ConversionError, too_deep
 from ..base.frame_hooks import unwatched
+from ..base.jumps import Exit
 from ..base.tf_private import Tensor, is_graph_array
 from ..base.values import DEAD, StagedScalar, holds, staged_scalar
 from ..graphs.subgraphs import LoopGraph
@@ -47,11 +48,11 @@ def set_loop_options(
 
 def stage_loop(
     go_on: bool | StagedScalar,
-    iteration: Callable[[], tuple[Any, Any]],
+    iteration: Callable[[], tuple[object, object]],
     variables: Variables,
-    jump: object,
+    jump: Exit,
     state: Sequence[Slot] = (),
-) -> Any:
+) -> object:
     """Repeat `iteration`, which returns its jump and whether to go on, while `go_on` holds. Return the last jump.
 
     `jump` is the one to return if no iteration runs, and `state` holds the caller's own loop variables.
@@ -95,7 +96,12 @@ def _unstable(name: str, form: Form) -> ConversionError:
 
 class _Loop:
     def __init__(
-        self, tracer: Tracer, iteration: Callable[[], Any], variables: Variables, memory: Memory, state: Sequence[Slot]
+        self,
+        tracer: Tracer,
+        iteration: Callable[[], object],
+        variables: Variables,
+        memory: Memory,
+        state: Sequence[Slot],
     ) -> None:
         self._tracer, self._iteration, self._variables, self._memory = tracer, iteration, variables, memory
         self._certain = [*variables.live, *state]
@@ -178,7 +184,7 @@ class _Loop:
             return condition
         return tf.logical_and(condition, self._body.counter + 1 < tf.cast(limit, tf.int32))
 
-    def emit(self, go_on: Tensor, initial_jump: object) -> Any:
+    def emit(self, go_on: Tensor, initial_jump: Exit) -> Exit:
         tracer, body = self._tracer, self._body
         # The body never reads the jump, so it can become a loop variable after the fact.
         before = snapshot(initial_jump)
@@ -211,7 +217,7 @@ class _Loop:
             self._memory.forms[(names[id(slot.owner)], Contents) if is_named_list else slot.name or slot] = form
 
 
-def _settle(raised: object, result: Any) -> tuple[Any, Any]:
+def _settle(raised: Exit, result: Any) -> tuple[object, object]:
     """Fold a jump out of the loop's own test into the iteration's result."""
     if raised is None:
         return result

@@ -1,7 +1,7 @@
 """What a loop has learnt. It serves again when an enclosing loop is retraced, so that nesting is not exponential."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from ..base.predicates import has_graph_tensors
@@ -15,20 +15,20 @@ from .rows import Sequential
 @dataclasses.dataclass
 class Memory:
     #: By a name, where the next trace may have other slots for the same variables, and otherwise by slot.
-    forms: dict[Any, Form] = dataclasses.field(default_factory=dict)
+    forms: dict[object, Form] = dataclasses.field(default_factory=dict)
     inner: dict[Any, list[Memory]] = dataclasses.field(default_factory=dict)
-    visits: dict[Any, int] = dataclasses.field(default_factory=dict)
+    visits: dict[object, int] = dataclasses.field(default_factory=dict)
     parallel_iterations: int = 10
     maximum_iterations: Any = None
 
-    def recall(self, site: object) -> Memory:
+    def recall(self, site: Hashable) -> Memory:
         memories = self.inner.setdefault(site, [])
         visit = self.visits[site] = self.visits.get(site, -1) + 1
         if visit == len(memories):
             memories.append(Memory())
         return memories[visit]
 
-    def outlive_trace(self, is_old: Callable[[Any], bool]) -> None:
+    def outlive_trace(self, is_old: Callable[[object], bool]) -> None:
         """Have the inner loops forget the objects and tensors of the trace of this loop that has just ended."""
         for memory in (memory for memories in self.inner.values() for memory in memories):
             exported = {key: _generalised(form, is_old) for key, form in memory.forms.items()}
@@ -43,7 +43,7 @@ def _is_out_of_reach(tensor: Tensor) -> bool:
     return graph is not tensor.graph
 
 
-def _generalised(form: Any, is_old: Callable[[Any], bool]) -> Form | None:
+def _generalised(form: Any, is_old: Callable[[object], bool]) -> Form | None:
     """None if the form depends on an object that may be gone."""
     if getattr(form, "origin", None) is not None:
         # The next trace may have a copy of it in its place.

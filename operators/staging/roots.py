@@ -7,6 +7,7 @@ from typing import Any
 from ..base import tf_private
 from ..base.errors import ConversionError, uninterrupted
 from ..base.interpreter import compiler_settings
+from ..base.tf_private import Graph
 from ..state.tracer import Tracer, current
 from ..state.write_buffer import buffering
 from .blocks import Barrier, Block
@@ -21,7 +22,7 @@ def open_tracers() -> list[Tracer]:
     return list(_OWNERS.values())
 
 
-def _owner_of(graph: Any) -> Tracer | None:
+def _owner_of(graph: Graph) -> Tracer | None:
     return _OWNERS.get(id(graph)) or (_owner_of(graph.outer_graph) if graph.building_function else None)
 
 
@@ -63,7 +64,7 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
     tracer = Tracer(tf_private.default_graph())
     if owner := _owner_of(tracer.graph):
         tracer.is_closed, tracer.can_break, tracer.is_trusting = owner.is_closed, owner.can_break, owner.is_trusting
-        tracer.buffer, tracer.failures = owner.buffer, owner.failures
+        tracer.buffer, tracer.errors.failures = owner.buffer, owner.errors.failures
     with tracing(tracer):
         transaction = Transaction(tracer, [])
         try:
@@ -88,7 +89,7 @@ def foreign_trace(keep_tensors: bool = True) -> Iterator[Tracer]:
             if owner:
                 owner.take_over(tracer)
                 owner.pinned |= tracer.pinned
-                owner.settings = tracer.settings | owner.settings
+                owner.keras.settings = tracer.keras.settings | owner.keras.settings
         except ConversionError, KeyboardInterrupt:
             uninterrupted(tracer.restore)
             raise
@@ -116,7 +117,7 @@ def barrier(tracer: Tracer) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def changing_nothing(tracer: Tracer, roots: list[Any]) -> Iterator[None]:
+def changing_nothing(tracer: Tracer, roots: list[object]) -> Iterator[None]:
     """For a callback that eagerly runs many times or not at all, and that TensorFlow traces exactly once."""
     transaction = Transaction(tracer, [])
     try:

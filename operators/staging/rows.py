@@ -33,7 +33,7 @@ class Sequential(Mutable):
     def blanks(self) -> list[Tensor]:
         return self._tensors(Struct(self.kind, ())) if self.specs else []
 
-    def _build(self, tensors: Iterator[Tensor], built: dict) -> Any:
+    def _build(self, tensors: Iterator[Tensor], built: dict) -> object:
         rows = StagedItems(self.element, next(tensors), [next(tensors) for _ in self.element.specs])
         return structures.assemble(self.kind, [rows])
 
@@ -41,7 +41,7 @@ class Sequential(Mutable):
         return getattr(value, "kind", None) == self.kind and all(map(self.element.covers, elements(value)))
 
     @property
-    def layout(self) -> Any:
+    def layout(self) -> object:
         return id(self.origin), self.kind, self.element.layout
 
 
@@ -76,7 +76,7 @@ def pack(element: Form, items: Sequence[Any]) -> StagedItems:
     return StagedItems(element, length, columns)
 
 
-def row(rows: StagedItems, position: Tensor) -> Any:
+def row(rows: StagedItems, position: Tensor) -> object:
     pairs = zip(rows.columns, rows.element.specs, strict=True)
     return rows.element.build(iter([tensor_lists.get(column, position, spec) for column, spec in pairs]), {})
 

@@ -1,7 +1,7 @@
 """Watches a loop that runs in Python, since each of its iterations makes the graph larger."""
 
 import math
-from typing import Any
+from collections.abc import Hashable
 
 from ..base.errors import ConversionError
 from ..base.tf_private import could_record, default_graph
@@ -19,7 +19,7 @@ _LARGE = 5_000
 
 
 class Unrolling:
-    def __init__(self, tracer: Tracer, site: Any) -> None:
+    def __init__(self, tracer: Tracer, site: Hashable) -> None:
         self._tracer, self._site, self._count, self.guarded = tracer, site, 0, 0
         self._graph = default_graph()
         self._ops_before = self._graph.version

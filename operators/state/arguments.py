@@ -1,6 +1,6 @@
 """What a graph's inputs stand for. They hide that two arguments are one object."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..base.tf_private import EagerTensor, Tensor
@@ -36,7 +36,7 @@ class Arguments:
     def compare_with(self, outside: list[Tensor]) -> None:
         self.compared = (self.compared or []) + outside
 
-    def test(self) -> Any:
+    def test(self) -> Callable[[list[Tensor]], bool] | None:
         """None, or a test of whether another call's tensors would have given the same answers."""
         if (compared := self.compared) is None:
             return None

@@ -98,7 +98,7 @@ def read_compared(tracer: Tracer, value: object, within: tuple[int, ...] = ()) -
         read_deeply(tracer, value)
 
 
-def read_named(tracer: Tracer, value: object, attributes: tuple[str | int, ...], seen: dict[int, Any]) -> None:
+def read_named(tracer: Tracer, value: object, attributes: tuple[str | int, ...], seen: dict[int, object]) -> None:
     """Read all that a pattern could: items, and these attributes, where a number is a place in `__match_args__`."""
     if id(value := unwrapped(value)) in seen or isinstance(value, _UNSEEN):
         return

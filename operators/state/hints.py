@@ -44,6 +44,6 @@ class RetraceHints:
         #: Installed packages get None for a size that a tensor decides.
         self.has_plain_shapes = False
         #: Loops that were staged only for their size, and that can be unrolled if the trace fails.
-        self.large: set[Any] = set()
+        self.large: set[object] = set()
         #: Ids of outside lists that seem to be only appended to. They get a mark, which shows up in any copy.
         self.logs: set[int] = set()

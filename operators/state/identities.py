@@ -12,12 +12,12 @@ class Identities:
     def __init__(self, paths: dict[int, str]) -> None:
         self._paths = paths
         #: Objects that are one and the same on some paths only, and those that a write to a alias has outdated.
-        self.aliases: dict[int, list[Any]] = {}
+        self.aliases: dict[int, list[object]] = {}
         self.outdated: dict[int, tuple[Any, Callable[[], ConversionError]]] = {}
         #: Objects of which a staged list holds a copy, and copies taken from such a list, with the line that took them.
         self.sealed: dict[int, tuple[Any, Location | None]] = {}
 
-    def pair(self, copy: object, sources: Iterable[Any]) -> None:
+    def pair(self, copy: object, sources: Iterable[object]) -> None:
         for source in sources:
             if id(source) in self.sealed:
                 self.sealed[id(copy)] = copy, None

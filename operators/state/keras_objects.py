@@ -28,7 +28,7 @@ _REPLACEABLE = (EagerTensor, types.FunctionType, functools.partial, np.ndarray)
 
 def read_configuration(tracer: Tracer, package: str) -> None:
     """Any function of Keras may consult its global settings."""
-    tracer.calls_keras = True
+    tracer.keras.is_called = True
     backend, policy = sys.modules[package].backend, sys.modules[package].mixed_precision.global_policy
     tracer.observe(
         f"{package}'s settings",
@@ -50,14 +50,14 @@ def _keras_types() -> tuple[type, ...]:
 
 def watch(tracer: Tracer, value: object) -> bool:
     """If `value` is a Keras object, prepare it and those in it for use in this trace, and return True."""
-    if id(value) in tracer.settings:
+    if id(value) in tracer.keras.settings:
         return True
     kinds = _keras_types() if hasattr(type(value), "get_config") else ()
     if not isinstance(value, kinds):
         return False
-    for member in heap.explore([value], {}, tracer.settings).values():
+    for member in heap.explore([value], {}, tracer.keras.settings).values():
         if issubclass(type(member), kinds):
-            tracer.settings[id(member)] = member, _settings_of(member)
+            tracer.keras.settings[id(member)] = member, _settings_of(member)
             tracer.note_class(type(member))
             _read_replaceable_parts(tracer, member)
             if tracer.is_ours and isinstance(losses := vars(member).get("_losses"), list):
@@ -78,7 +78,7 @@ def _read_replaceable_parts(tracer: Tracer, member: object) -> None:
             tracer.intercept(attributes[name])
 
 
-def _settings_of(member: object) -> dict[str, Any]:
+def _settings_of(member: object) -> dict[str, object]:
     public = {name: value for name, value in vars(member).items() if not name.startswith("_") and name != "name"}
     # An empty container of the user's is more likely a log, and is guarded where their code reads it.
     settings = (
@@ -100,7 +100,7 @@ def _is_setting(value: object) -> bool:
     return type(value) in _SETTING_TYPES or isinstance(value, np.number)
 
 
-def _copied(setting: object) -> Any:
+def _copied(setting: object) -> object:
     if isinstance(setting, dict):
         return {key: _copied(item) for key, item in setting.items()}
     return list(map(_copied, setting)) if isinstance(setting, list) else setting
@@ -111,7 +111,7 @@ def has_changed_settings(tracer: Tracer) -> bool:
 
 
 def _outside_settings(tracer: Tracer) -> list[tuple[Any, dict[str, Any]]]:
-    return [entry for key, entry in tracer.settings.items() if key in tracer.outside]
+    return [entry for key, entry in tracer.keras.settings.items() if key in tracer.outside]
 
 
 def observe_settings(tracer: Tracer) -> list[Observation]:
@@ -167,7 +167,7 @@ def write_back_losses(tracer: Tracer) -> None:
             tracer.written[slot] = user_location()
 
 
-def check_losses(tracer: Tracer, losses: list[Any]) -> None:
+def check_losses(tracer: Tracer, losses: list[object]) -> None:
     """Call on what a layer's `losses` has given."""
     if tracer.can_break and any(type(loss) is EagerTensor for loss in losses):
         raise ConversionError(

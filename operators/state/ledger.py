@@ -66,7 +66,7 @@ class Pending(list):
     def __init__(self, queue: list | collections.deque) -> None:
         self.queue = queue
 
-    def extend(self, items: Iterable[Any]) -> None:
+    def extend(self, items: Iterable[object]) -> None:
         self.queue.extend(items)
 
 
@@ -76,6 +76,8 @@ class Observation(NamedTuple):
     path: str
     read: Callable[[], Any]
     expected: Any
+    #: Whether a report should list it.
+    is_notable: bool = True
 
     def holds(self) -> bool:
         return self.read() == self.expected
@@ -106,7 +108,7 @@ class Ledger(heap.Machinery):
         #: For an outside list that is only appended to, the slot of its new items.
         self.tails: dict[int, Slot] = {}
         #: The outside containers that the code has got hold of, and may have read with an operator.
-        self.loaded: dict[int, Any] = {}
+        self.loaded: dict[int, object] = {}
         self._originals: Journal = {}
         self._switched: Journal = {}
         self._names: dict[tuple[int, object], Slot] = {}
@@ -216,9 +218,9 @@ class Ledger(heap.Machinery):
 
     # Reads
 
-    def observe(self, path: str, read: Callable[[], Any]) -> Any:
+    def observe(self, path: str, read: Callable[[], object], is_notable: bool = True) -> Any:
         if path not in self.observations:
-            self.observations[path] = Observation(path, read, read())
+            self.observations[path] = Observation(path, read, read(), is_notable)
         return self.observations[path].expected
 
     def read(self, slot: Slot, in_part: bool = False) -> Any:
@@ -237,7 +239,7 @@ class Ledger(heap.Machinery):
                 self._load(unwrapped(value))
         return value
 
-    def read_shared(self, slot: Slot, in_part: bool = False) -> Any:
+    def read_shared(self, slot: Slot, in_part: bool = False) -> object:
         """As `read`, for a slot that may be a global. A module's globals are outside, though nothing led to them."""
         if slot.is_global:
             self.outside[id(slot.owner)] = slot.owner
@@ -259,7 +261,7 @@ class Ledger(heap.Machinery):
     def read_length(self, container: object) -> None:
         self.read_fact(Length(unwrapped(container)))
 
-    def _original(self, slot: Slot, current: object) -> Any:
+    def _original(self, slot: Slot, current: object) -> object:
         return next((journal[slot] for journal in self.journals if slot in journal), current)
 
     def read_contents(self, container: object) -> None:
@@ -302,8 +304,8 @@ class Ledger(heap.Machinery):
         if id(part) in seen or not self.is_outside(part):
             return
         seen.add(id(part))
-        inner: Iterable[Any] = ()
-        if issubclass(type(part), weakref.ref):
+        inner: Iterable[object] = ()
+        if type(part) not in weakref.ProxyTypes and isinstance(part, weakref.ref):
             self.read_private(Referent(part))
         elif isinstance(part, (dict, list, set)):
             self.read_contents(part)
@@ -430,7 +432,7 @@ class Ledger(heap.Machinery):
             record.pop(slot, None)
 
 
-def real_owner(slot: Slot) -> Any:
+def real_owner(slot: Slot) -> object:
     return slot.owner.queue if type(slot.owner) is Pending else slot.owner
 
 
@@ -457,5 +459,5 @@ def _wraps_plain_containers(value: object) -> bool:
     return isinstance(length := type(value).__len__, types.FunctionType) and not is_users(length)
 
 
-def _is_flat(items: Iterable[Any]) -> bool:
+def _is_flat(items: Iterable[object]) -> bool:
     return set(map(type, items)) <= {int, float, bool, str}

@@ -43,4 +43,4 @@ class LibraryNames:
         def are_the_same() -> bool:
             return all(map(operator.is_, map(dict.get, namespaces, names), expected))
 
-        return [Observation("a library's function", are_the_same, True)]
+        return [Observation("a library's function", are_the_same, True, is_notable=False)]

@@ -1,23 +1,15 @@
 """What a trace decided for each branch and loop, kept for `explain`."""
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any
 
-from ..base.locations import Location, user_location
+from ..base.locations import user_location
+from .records import Note
 from .tracer import Tracer
 
 
-@dataclasses.dataclass
-class Note:
-    location: Location
-    construct: str
-    staged: bool
-    unrolled: int = 0
-    carries: dict[str, str] | None = None
-
-
-def note(tracer: Tracer, construct: str, staged: bool, unrolled: int = 0, at: Any = None) -> None:
+def note(
+    tracer: Tracer, construct: str, staged: bool, unrolled: int = 0, at: Callable[[], object] | None = None
+) -> None:
     """`at` is a function on the statement's line, if that is not the line that is running."""
     if tracer.notes is not None and tracer.scopes[-1].is_users:
         location = user_location()

@@ -1,12 +1,15 @@
 """What single features keep for the length of a trace."""
 
 import dataclasses
+from typing import NamedTuple
 
 import tensorflow as tf
 
+from ..base.errors import ConversionError
 from ..base.locations import Location
 from ..base.tf_private import Graph, Operation, default_graph, random_seeding, summary_settings
 from ..base.values import Selector
+from . import structures
 
 
 @dataclasses.dataclass
@@ -64,3 +67,58 @@ class Created:
     place: tuple[int | None, Location] | None = None
     #: One of them began, in a staged block, with a value that is not known. That will do only if it is local.
     has_guessed: bool = False
+
+
+@dataclasses.dataclass
+class Note:
+    """What was decided for a branch or a loop, for `explain`."""
+
+    location: Location
+    construct: str
+    staged: bool
+    unrolled: int = 0
+    carries: dict[str, str] | None = None
+
+
+@dataclasses.dataclass
+class Failure:
+    """An exception to raise afresh each time. It holds no frame, and so none of the user's objects."""
+
+    kind: structures.Kind
+    children: tuple
+    #: It stands for a `raise` or an `assert` that the user wrote.
+    is_users: bool
+    check: Operation
+    step: int | None
+
+    @property
+    def needs_python(self) -> bool:
+        return self.kind.cls is ConversionError
+
+    def exception(self, message: str | None = None) -> BaseException:
+        children = self.children if message is None else (*self.children[:-1], message)
+        return structures.assemble(self.kind, children)
+
+
+class Handled(NamedTuple):
+    """Ops whose errors a handler would catch eagerly."""
+
+    ops: list[Operation]
+    caught: tuple[type, ...]
+    location: Location
+
+
+@dataclasses.dataclass
+class Errors:
+    #: What the graph's checks stand for, by tag.
+    failures: dict[str, Failure] = dataclasses.field(default_factory=dict)
+    handled: list[Handled] = dataclasses.field(default_factory=list)
+    #: Where a path raised an error of the kind that a plain Python value, in place of a stand-in, might avoid.
+    misuses: set[Location] = dataclasses.field(default_factory=set)
+
+
+@dataclasses.dataclass
+class KerasUse:
+    is_called: bool = False
+    #: By id, the objects that the trace used, each with its settings at that time.
+    settings: dict[int, tuple[object, dict[str, object]]] = dataclasses.field(default_factory=dict)

@@ -2,12 +2,13 @@
 
 import array
 import collections
+import contextvars
 import gc
 import itertools
 import operator
 import threading
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,12 @@ from ..base.values import UNBOUND
 from .write_buffer import buffered_values
 
 
-class Slot:
+class Slot[Owner = Any, Key = Any]:
     """`get` and `set` touch the storage alone: they run no property and no hook."""
 
     __slots__ = ("_hash", "key", "name", "owner")
 
-    def __init__(self, owner: Any, key: Any = None, name: str | None = None) -> None:
+    def __init__(self, owner: Owner, key: Any = None, name: str | None = None) -> None:
         self.owner, self.key, self.name = owner, key, name
         self._hash = hash((id(owner), key))
 
@@ -67,11 +68,11 @@ class Slot:
         values[self] = value
 
     @staticmethod
-    def read(owner: object, key: object) -> Any:
+    def read(owner: Owner, key: Key) -> object:
         raise NotImplementedError
 
     @staticmethod
-    def write(owner: object, key: object, value: object) -> None:
+    def write(owner: Owner, key: Key, value: object) -> None:
         raise NotImplementedError
 
     #: Whether two values that the slot held are the same.
@@ -82,34 +83,34 @@ class Slot:
         return self.name or owner
 
 
-class Cell(Slot):
+class Cell(Slot[types.CellType, None]):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: object) -> Any:
+    def read(owner: types.CellType, key: None) -> object:
         try:
             return owner.cell_contents
         except ValueError:
             return UNBOUND
 
     @staticmethod
-    def write(owner: Any, key: object, value: Any) -> None:
+    def write(owner: types.CellType, key: None, value: Any) -> None:
         owner.cell_contents = value
         if value is UNBOUND:
             del owner.cell_contents
 
 
-class Item(Slot):
+class Item(Slot[dict, Hashable]):
     """An entry of a dict. A global is one of these."""
 
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: dict, key: Hashable) -> object:
         return owner.get(key, UNBOUND) if type(owner) is dict else dict.get(owner, key, UNBOUND)
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: dict, key: Hashable, value: Any) -> None:
         base = collections.OrderedDict if isinstance(owner, collections.OrderedDict) else dict
         base.__setitem__(owner, key, value)
         if value is UNBOUND:
@@ -119,17 +120,17 @@ class Item(Slot):
         return self.name or f"{owner}[{self.key!r}]"
 
 
-class Attribute(Slot):
+class Attribute(Slot[Any, str]):
     """An attribute that an object, a class or a module holds itself."""
 
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: Any, key: str) -> object:
         return owner.__dict__.get(key, UNBOUND)
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: Any, key: str, value: Any) -> None:
         if not isinstance(owner, type):
             Item.write(owner.__dict__, key, value)
         elif value is not UNBOUND:
@@ -152,7 +153,7 @@ class Shadowing(Attribute):
         return self.read(self.owner, self.key) if value is UNBOUND else value
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: object, key: str) -> object:
         return getattr(owner, key, UNBOUND)
 
     def source(self) -> Attribute:
@@ -170,7 +171,7 @@ class Computed(Shadowing):
     same = staticmethod(identical)
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: object, key: str, value: Any) -> None:
         setattr(owner, key, value)
 
 
@@ -180,30 +181,30 @@ class Member(Attribute):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: object, key: str) -> object:
         try:
             return object.__getattribute__(owner, key)
         except AttributeError:
             return UNBOUND
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: object, key: str, value: Any) -> None:
         object.__setattr__(owner, key, value)
         if value is UNBOUND:
             object.__delattr__(owner, key)
 
 
-class Contents(Slot):
+class Contents(Slot[list | collections.deque, int | None]):
     """The items of a list or a deque, from position `key` on, as a tuple."""
 
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
-        return tuple(owner[key:] if key else owner)
+    def read(owner: list | collections.deque, key: int | None) -> object:
+        return tuple(owner[key:] if key and isinstance(owner, list) else owner)
 
     @staticmethod
-    def write(owner: Any, key: Any, value: Any) -> None:
+    def write(owner: list | collections.deque, key: int | None, value: Any) -> None:
         if isinstance(owner, list):
             list.__setitem__(owner, slice(key, None), value)
         else:
@@ -215,18 +216,18 @@ class Contents(Slot):
         return len(first) == len(second) and all(map(operator.is_, first, second))
 
 
-class Keys(Slot):
+class Keys(Slot[Any, None]):
     """The order of a dict's keys. The `Item` slots add and remove them."""
 
     __slots__ = ()
     same = staticmethod(operator.eq)
 
     @staticmethod
-    def read(owner: Any, key: object) -> Any:
+    def read(owner: Any, key: None) -> object:
         return tuple(owner)
 
     @staticmethod
-    def write(owner: object, key: object, value: Any) -> None:
+    def write(owner: Any, key: None, value: Any) -> None:
         for name in value:
             if (item := Item.read(owner, name)) is not UNBOUND:
                 Item.write(owner, name, UNBOUND)
@@ -239,7 +240,7 @@ class AttributeNames(Keys):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: object, key: object) -> Any:
+    def read(owner: object, key: None) -> object:
         return tuple(
             name
             for name, value in vars(owner).items()
@@ -247,96 +248,96 @@ class AttributeNames(Keys):
         )
 
 
-class Length(Slot):
+class Length(Slot[Sized, None]):
     """The length of a container. Like the two that follow, it is only read, and spares a guard on all the items."""
 
     __slots__ = ()
     same = staticmethod(operator.eq)
 
     @staticmethod
-    def read(owner: Any, key: object) -> Any:
+    def read(owner: Sized, key: None) -> object:
         return len(owner)
 
     def path(self, owner: str) -> str:
         return f"len({owner})"
 
 
-class Element(Slot):
+class Element(Slot[Sequence, int]):
     """One item of a sequence."""
 
     __slots__ = ()
     holds_one_value = True
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: Sequence, key: int) -> object:
         return owner[key] if -len(owner) <= key < len(owner) else UNBOUND
 
     def path(self, owner: str) -> str:
         return f"{owner}[{self.key}]"
 
 
-class Membership(Slot):
+class Membership(Slot[Container, Hashable]):
     """Whether a set has a member."""
 
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: Container, key: Hashable) -> object:
         return key in owner
 
 
-class Class(Slot):
+class Class(Slot[object, None]):
     """An object's class, which a program may replace. It is only read."""
 
     __slots__ = ()
 
     @staticmethod
-    def read(owner: object, key: object) -> Any:
+    def read(owner: object, key: None) -> object:
         return type(owner)
 
     def path(self, owner: str) -> str:
         return f"type({owner})"
 
 
-class Listing(Slot):
+class Listing(Slot[Any, str]):
     """What `dir` gives for an object, or the `__dict__` or `__subclasses__` of a class. It is only read."""
 
     __slots__ = ()
     same = staticmethod(identical)
 
     @staticmethod
-    def read(owner: Any, key: Any) -> Any:
+    def read(owner: Any, key: str) -> object:
         if key == "__dict__":
             return tuple(vars(owner).items())
         return tuple(dir(owner) if key == "dir" else type.__subclasses__(owner))
 
 
-class ContextValue(Slot):
+class ContextValue(Slot[contextvars.ContextVar, None]):
     """The value of a `ContextVar`, which cannot be made unset again."""
 
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: object) -> Any:
+    def read(owner: contextvars.ContextVar, key: None) -> object:
         try:
             return owner.get()
         except LookupError:
             return UNBOUND
 
     @staticmethod
-    def write(owner: Any, key: object, value: Any) -> None:
+    def write(owner: contextvars.ContextVar, key: None, value: Any) -> None:
         if value is not UNBOUND:
             owner.set(value)
 
 
-class Referent(Slot):
+class Referent(Slot[Callable[[], object], int | None]):
     """What a weak reference gives. It is only read."""
 
     __slots__ = ()
     holds_one_value = True
 
     @staticmethod
-    def read(owner: Any, key: object) -> Any:
+    def read(owner: Callable[[], object], key: int | None) -> object:
         return owner()
 
     def path(self, owner: str) -> str:
@@ -349,7 +350,7 @@ class Cached(Referent):
     __slots__ = ()
 
     @staticmethod
-    def read(owner: object, key: object) -> Any:
+    def read(owner: Callable[[], object], key: int | None) -> object:
         for held in gc.get_referents(owner):
             for result in itertools.chain([held], held.values()) if type(held) is dict else (held,):
                 if id(result) == key:
@@ -357,19 +358,19 @@ class Cached(Referent):
         return UNBOUND
 
 
-class Opaque(Slot):
+class Opaque(Slot[Any, None]):
     """The contents of a set or an array, which can be restored but not put in a graph."""
 
     __slots__ = ()
 
     @staticmethod
-    def read(owner: Any, key: object) -> Any:
+    def read(owner: Any, key: None) -> object:
         if isinstance(owner, np.ndarray):
             return owner.shape, owner.dtype, owner.tobytes()
         return frozenset(owner) if isinstance(owner, set) else owner[:]
 
     @staticmethod
-    def write(owner: Any, key: object, value: Any) -> None:
+    def write(owner: Any, key: None, value: Any) -> None:
         if isinstance(owner, set):
             owner.clear()
             owner.update(value)
@@ -381,34 +382,34 @@ class Opaque(Slot):
     same = staticmethod(operator.eq)
 
 
-class Position(Slot):
+class Position(Slot[object, None]):
     """How far an iterator has got, or what a library's object holds, which can be neither read nor restored."""
 
     __slots__ = ()
 
     @staticmethod
-    def read(owner: object, key: object) -> Any:
+    def read(owner: object, key: None) -> object:
         return None
 
     @staticmethod
-    def write(owner: object, key: object, value: object) -> None:
+    def write(owner: object, key: None, value: object) -> None:
         pass
 
     #: It has always changed.
     same = staticmethod(operator.is_not)
 
 
-class Flow(Slot):
+class Flow(Slot[tf.TensorArray, None]):
     """The contents of a `tf.TensorArray`, which eager execution changes in place."""
 
     __slots__ = ()
 
     @staticmethod
-    def read(owner: object, key: object) -> Any:
+    def read(owner: tf.TensorArray, key: None) -> object:
         return tf_private.flow_of(owner)
 
     @staticmethod
-    def write(owner: Any, key: object, value: Any) -> None:
+    def write(owner: tf.TensorArray, key: None, value: Any) -> None:
         tensor_lists.fill_array(owner, value)
 
 

@@ -116,9 +116,9 @@ def is_plain_class(cls: type) -> bool:
     return cls is types.SimpleNamespace or (bool(bases) and is_users)
 
 
-def assemble(kind: Kind, children: Sequence[Any]) -> Any:
+def assemble(kind: Kind, children: Sequence[object]) -> Any:
     base, cls, keys, extra = kind
-    value: Any
+    value: object
     if base is tuple:
         return tuple.__new__(cls, children)
     if base is list:
@@ -156,7 +156,7 @@ def assemble(kind: Kind, children: Sequence[Any]) -> Any:
 
 
 def map_leaves(
-    function: Callable[[Any], Any], value: object, is_leaf: Callable[[Any], bool] = lambda value: False
+    function: Callable[[object], object], value: object, is_leaf: Callable[[object], bool] = lambda value: False
 ) -> Any:
     """Rebuilds only the containers and records in which something changed."""
     parts = not is_leaf(value) and split(value, objects=False)

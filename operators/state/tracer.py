@@ -16,14 +16,14 @@ from ..base.libraries import is_converted_code, is_generated, is_installed, is_m
 from ..base.locations import Location, user_location
 from ..base.prelude import UnsureDict, drawn
 from ..base.pure import is_unknown_container
-from ..base.tf_private import Graph, default_graph
+from ..base.tf_private import Graph, Tensor, default_graph
 from ..base.values import LARGE_ARRAY, UNBOUND, has_unsure_keys
 from . import interception
 from .arguments import Arguments
 from .hints import RetraceHints
 from .ledger import Ledger
 from .library_names import LibraryNames
-from .records import Created, Seeds, Steps, Summaries, Tapes
+from .records import Created, Errors, KerasUse, Note, Seeds, Steps, Summaries, Tapes
 from .slots import Attribute, Position, Slot
 from .threads import STATE_LOCK, Reach, other_threads
 from .write_buffer import WriteBuffer, buffering, flush
@@ -70,11 +70,6 @@ class Tracer(Ledger):
         self.held = contextlib.ExitStack()
         self._classes: set[type] = set()
 
-        #: The errors that the graph's checks stand for, by tag, and the ops whose errors a handler would catch.
-        self.failures: dict[str, Any] = {}
-        self.handled: list[tuple[list[Any], tuple[type, ...], Location]] = []
-        #: Where a path raised an error of the kind that a plain Python value, in place of a stand-in, might avoid.
-        self.misuses: set[Location] = set()
         #: Why the trace holds a value that the next call would not get again.
         self.frozen: ConversionError | None = None
         #: How often Python's iterators have moved on, which no rollback takes back.
@@ -82,16 +77,14 @@ class Tracer(Ledger):
 
         self.seeds, self.summaries, self.tapes = Seeds(), Summaries(), Tapes()
         self.steps, self.created, self.library_names = Steps(), Created(), LibraryNames()
-        self.calls_keras = False
+        self.errors, self.keras = Errors(), KerasUse()
         #: The exception that the caller is handling.
         self.callers_exception = sys.exception()
-        #: Keras objects that the trace used, each with its settings at that time.
-        self.settings: dict[int, tuple[Any, dict[str, Any]]] = {}
         #: Lists of run-time length that have been stacked, by the id of the tensor.
-        self.stacks: dict[int, Any] = {}
+        self.stacks: dict[int, tuple[Tensor, Location]] = {}
         #: The text for each stream that kernels cannot print to.
-        self.deferred: dict[Any, list] = {}
-        self.notes: list[Any] | None = None
+        self.deferred: dict[str | int, list[object]] = {}
+        self.notes: list[Note] | None = None
 
     def note_class(self, cls: type) -> None:
         """Python may call the class's special methods."""
@@ -219,7 +212,7 @@ class Tracer(Ledger):
             if self.read(Attribute(base, name)) is not UNBOUND:
                 return
 
-    def special_method(self, value: object, name: str) -> Any:
+    def special_method(self, value: object, name: str) -> Callable[..., Any] | None:
         """The converted method to call in place of Python's own, if the user's class or the prelude has one."""
         method = getattr(type(value), name, None)
         if id(value) in self.outside and is_users(type(value)):
@@ -255,7 +248,7 @@ def _converted_if_tracing(function: types.FunctionType) -> Callable[..., object]
 class _Current(threading.local):
     tracer: Tracer | None = None
     #: The innermost scope that was entered with no graph in sight.
-    eager_scope: Any = None
+    eager_scope: object = None
 
 
 current = _Current()

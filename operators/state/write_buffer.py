@@ -8,7 +8,8 @@ from typing import Protocol
 class Place(Protocol):
     """A `Slot`."""
 
-    owner: object
+    @property
+    def owner(self) -> object: ...
 
     def get(self) -> object: ...
 

@@ -98,7 +98,7 @@ def test_callback_may_write_the_state_that_its_caller_writes():
         tally.calls = 0
         return x
 
-    assert tally.add(dataset.prefetch(1)) == 1
+    assert tally.add(dataset.prefetch(1)) == 0
 
 
 def test_call_waits_for_the_users_lock():
@@ -133,7 +133,7 @@ def test_dataset_generator_may_call_a_converted_function():
     dataset = tf.data.Dataset.from_generator(
         lambda: (peak(c([n])) for n in (1, 2)), output_signature=tf.TensorSpec([], tf.int32)
     )
-    assert tally.add(dataset.prefetch(1)) == 1 and tally.log == [1, 2]
+    assert tally.add(dataset.prefetch(1)) == 0 and tally.log == [1, 2]
 
 
 def test_caches_keep_no_object_alive():

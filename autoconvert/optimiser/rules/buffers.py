@@ -10,7 +10,7 @@ from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation, Tensor
 from ..emitter import Emitter, rule
 from ..table import outside
-from ..values import Buffer, Option, Outputs, Padded, Unsupported, Value, dense, grown, int32, is_known, known
+from ..values import Buffer, Option, Outputs, Padded, Size, Unsupported, Value, dense, grown, int32, is_known, known
 
 
 def _buffer(value: Value) -> Buffer:
@@ -33,7 +33,7 @@ def _length(value: Value) -> Any:
     return np.int32(value) if is_known(value) else value
 
 
-def _write(buffer: Buffer, position: Any, item: Any, length: Any) -> Buffer:
+def _write(buffer: Buffer, position: object, item: Any, length: object) -> Buffer:
     item = dense(item)
     data = _data(buffer, np.array(item.shape.as_list(), int))
     if data.shape[1:] != item.shape:
@@ -103,7 +103,7 @@ def pop(emitter: Emitter, op: Operation, items: Value, shape: Value) -> Outputs:
 
 
 @rule("TensorListGetItem")
-def get_item(emitter: Emitter, op: Operation, items: Any, index: Any, shape: Any) -> Outputs:
+def get_item(emitter: Emitter, op: Operation, items: Any, index: Size, shape: Value) -> Outputs:
     emitter.flag_if(outside(dense(index), _buffer(items).length))
     return [_read(emitter, items, int32(index), shape)]
 

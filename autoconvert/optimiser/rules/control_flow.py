@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -18,10 +18,10 @@ from ..layouts import Items, Layout, common_layout, is_padded, layout_of
 from ..program import (
     CONDITION,
     Program,
-    always_fails,
     bodies,
     constant_of,
     counter_of,
+    failing_arms,
     inner_graphs,
     is_invariant,
     names,
@@ -46,9 +46,9 @@ def _graphs(op: Operation, count: int) -> list[Graph]:
     return found
 
 
-def _arm(emitter: Emitter, graph: Graph, values: Any) -> list[Any]:
+def _arm(emitter: Emitter, graph: Graph, values: Sequence[Value], fails: bool = False) -> list[Value]:
     """The arm's outputs, and then the emitter's state."""
-    if always_fails(graph):
+    if fails:
         emitter.flag_if(True)
         return [None] * len(graph.outputs) + emitter.state
     return emitter.run(Program.of(graph), values) + emitter.state
@@ -60,31 +60,31 @@ def _is_cheap(arm: Graph) -> bool:
     sizes = [tensor.shape.num_elements() for tensor in (*arm.outputs, *(output for op in ops for output in op.outputs))]
     is_small = len(ops) < 24 and all(size is not None and size <= 16 for size in sizes)
     is_simple = all(op.type in _SIMPLE for op in ops) and tf.variant not in arm.output_types
-    return (is_small and is_simple) or always_fails(arm)
+    return is_small and is_simple
 
 
 @rule(*BRANCHES)
 def branch(emitter: Emitter, op: Operation, condition: Value, *values: Value) -> Outputs:
-    arms, count = _graphs(op, 2), len(op.outputs)
-    if is_known(condition) and not always_fails(arms[not condition]):
+    arms, count, failing = _graphs(op, 2), len(op.outputs), failing_arms(op)
+    if is_known(condition) and arms[not condition] not in failing:
         return _arm(emitter, arms[not condition], values)[:count]
     condition = dense(condition)
     if condition.dtype != tf.bool or condition.shape.rank:
         raise Unsupported("its condition is not a boolean")
     # No compiled op can fail, so both arms may be run and one's results picked, the flag among them.
-    selects = emitter.selects_arms or all(map(_is_cheap, arms))
+    selects = emitter.selects_arms or all(arm in failing or _is_cheap(arm) for arm in arms)
     before, compiled, outcomes = emitter.state, [] if selects else subgraphs.new_arms(), []
     for at, arm in enumerate(arms):
         emitter.state = before
         with contextlib.nullcontext() if selects else compiled[at].graph.as_default():
-            outcomes.append(_arm(emitter, arm, values))
+            outcomes.append(_arm(emitter, arm, values, arm in failing))
     pairs = list(zip(*outcomes, strict=True))
     merged = [_selected(condition, *pair) for pair in pairs] if selects else _branched(condition, compiled, pairs)
     emitter.state = merged[count:]
     return merged[:count]
 
 
-def _selected(condition: Tensor, one: Any, other: Any) -> Any:
+def _selected(condition: Tensor, one: Value, other: Value) -> Value:
     if one is other or one is None or other is None:
         return other if one is None else one
     layout = common_layout(layout_of(one), layout_of(other))
@@ -92,17 +92,17 @@ def _selected(condition: Tensor, one: Any, other: Any) -> Any:
     return layout.build(iter([tf.where(condition, *pair) for pair in pairs]))
 
 
-def _branched(condition: Tensor, arms: list[subgraphs.Subgraph], pairs: list[Any]) -> list[Any]:
+def _branched(condition: Tensor, arms: list[subgraphs.Subgraph], pairs: list[Any]) -> list[Value]:
     joined = {at: common_layout(*map(layout_of, pair)) for at, pair in enumerate(pairs) if pair[0] is not pair[1]}
     tensors = iter(subgraphs.emit_if(condition, arms, lambda arm: _tensors(joined, [pair[arm] for pair in pairs])))
     return _built(joined, [one for one, _ in pairs], tensors)
 
 
-def _tensors(layouts: dict[int, Layout], values: list[Any]) -> list[Tensor]:
+def _tensors(layouts: dict[int, Layout], values: list[Value]) -> list[Tensor]:
     return [tensor for at, layout in layouts.items() for tensor in layout.tensors(values[at])]
 
 
-def _built(layouts: dict[int, Layout], values: list[Any], tensors: Iterator[Tensor]) -> list[Any]:
+def _built(layouts: dict[int, Layout], values: list[Value], tensors: Iterator[Tensor]) -> list[Value]:
     """`values`, with those that have a layout built from `tensors`."""
     return [layouts[at].build(tensors) if at in layouts else value for at, value in enumerate(values)]
 
@@ -146,7 +146,7 @@ def _is_only_popped(items: Tensor) -> bool:
     )
 
 
-def _known_trips(op: Operation, values: Any) -> int | None:
+def _known_trips(op: Operation, values: Sequence[Value]) -> int | None:
     """XLA can unroll and pipeline a loop whose test compares its counter with a constant."""
     given = {name: value for name, value in zip(names(op.inputs), values, strict=True) if is_known(value)}
     trips = costs.trips(op, lambda tensor: given.get(tensor.name) if tensor.graph is op.graph else constant_of(tensor))
@@ -154,7 +154,7 @@ def _known_trips(op: Operation, values: Any) -> int | None:
     return trips if is_plain and counter_of(inner_graphs(op)[1]).index.dtype.is_integer and trips else None  # type: ignore[union-attr]
 
 
-def _goes_on(emitter: Emitter, op: Operation, cond: Program, values: Any) -> Any:
+def _goes_on(emitter: Emitter, op: Operation, cond: Program, values: Sequence[Value]) -> Tensor:
     """Once the flag is set the values are junk, and might keep the loop going for ever. So they are in a dry run."""
     (condition,) = emitter.run(cond, values)
     stops = [] if emitter.flag is False else [dense(emitter.flag)]
@@ -162,7 +162,7 @@ def _goes_on(emitter: Emitter, op: Operation, cond: Program, values: Any) -> Any
     return functools.reduce(lambda going, stop: going & ~stop, stops, dense(condition))
 
 
-def _widened(emitter: Emitter, op: Operation, before: Any, after: Any, position: int, has_room: set[int]) -> Layout:
+def _widened(emitter: Emitter, op: Operation, before: Value, after: Value, position: int, has_room: set[int]) -> Layout:
     """The layout of a loop variable. One that grows gets room once, in the outermost loop."""
     old: Any = layout_of(before)
     new: Any = common_layout(old, layout_of(after))

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -22,7 +21,7 @@ def is_plain_image(emitter: Emitter, op: Operation, image: object) -> bool:
     return image.dtype in (tf.float32, tf.float64) and bool(image.shape.num_elements())
 
 
-def _is_simple(emitter: Emitter, op: Operation, image: Any, kernel: Sequence[int]) -> bool:
+def _is_simple(emitter: Emitter, op: Operation, image: Tensor, kernel: Sequence[int]) -> bool:
     is_regular = set(op.get_attr("dilations")) == {1} and op.get_attr("padding") != b"EXPLICIT"
     if not (is_regular and is_plain_image(emitter, op, image) and 0 not in kernel):
         return False
@@ -60,7 +59,7 @@ def _weights_by_tap(kernel: Tensor) -> list[Tensor]:
 
 
 @rule("Conv2D")
-def first_layer(emitter: Emitter, op: Operation, image: Any, kernel: Value) -> Outputs:
+def first_layer(emitter: Emitter, op: Operation, image: Tensor, kernel: Value) -> Outputs:
     """With so few channels, a sum over the patch is several times as quick, and is fused with what follows."""
     kernel = dense(kernel)
     if math.prod(kernel.shape[:3]) > _LARGEST_PATCH or not _is_simple(emitter, op, image, kernel.shape):
@@ -75,7 +74,7 @@ def first_layer(emitter: Emitter, op: Operation, image: Any, kernel: Value) -> O
 
 
 @rule("Conv2DBackpropFilter")
-def filter_gradient(emitter: Emitter, op: Operation, image: Any, sizes: Value, gradient: Value) -> Outputs:
+def filter_gradient(emitter: Emitter, op: Operation, image: Tensor, sizes: Value, gradient: Value) -> Outputs:
     """A network's first layer has few channels, so its patches are small enough to be copied out."""
     height, width, depth, filters = kernel = known(sizes)
     if height * width * depth > _LARGEST_PATCH or not _is_simple(emitter, op, image, kernel):
@@ -89,7 +88,7 @@ def filter_gradient(emitter: Emitter, op: Operation, image: Any, sizes: Value, g
 
 
 @rule("DepthwiseConv2dNative")
-def depthwise(emitter: Emitter, op: Operation, image: Any, kernel: Any) -> Outputs:
+def depthwise(emitter: Emitter, op: Operation, image: Tensor, kernel: Tensor) -> Outputs:
     kernel = dense(kernel)
     if kernel.shape[3] != 1 or not _is_simple(emitter, op, image, kernel.shape):
         return NotImplemented
@@ -100,7 +99,9 @@ def depthwise(emitter: Emitter, op: Operation, image: Any, kernel: Any) -> Outpu
 
 
 @rule("DepthwiseConv2dNativeBackpropInput")
-def depthwise_input_gradient(emitter: Emitter, op: Operation, sizes: Value, kernel: Any, gradient: Any) -> Outputs:
+def depthwise_input_gradient(
+    emitter: Emitter, op: Operation, sizes: Value, kernel: Tensor, gradient: Tensor
+) -> Outputs:
     """The same convolution, with the kernel turned round."""
     kernel, strides = dense(kernel), op.get_attr("strides")
     if kernel.shape[3] != 1 or set(strides) != {1} or not _is_simple(emitter, op, gradient, kernel.shape):
@@ -114,7 +115,9 @@ def depthwise_input_gradient(emitter: Emitter, op: Operation, sizes: Value, kern
 
 
 @rule("DepthwiseConv2dNativeBackpropFilter")
-def depthwise_filter_gradient(emitter: Emitter, op: Operation, image: Any, sizes: Value, gradient: Any) -> Outputs:
+def depthwise_filter_gradient(
+    emitter: Emitter, op: Operation, image: Tensor, sizes: Value, gradient: Tensor
+) -> Outputs:
     kernel = known(sizes)
     if kernel[3] != 1 or not _is_simple(emitter, op, image, kernel):
         raise Unsupported("XLA's version of it is slow")

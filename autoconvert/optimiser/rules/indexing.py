@@ -10,17 +10,31 @@ from ...operators.base import tf_private
 from ...operators.base.tf_private import Operation, Tensor
 from ..emitter import Emitter, rule
 from ..table import outside
-from ..values import Dims, Outputs, Padded, Unsupported, Value, dense, grown, int32, is_known, items_of, known, sizes_of
+from ..values import (
+    Dims,
+    Outputs,
+    Padded,
+    Size,
+    Unsupported,
+    Value,
+    dense,
+    grown,
+    int32,
+    is_known,
+    items_of,
+    known,
+    sizes_of,
+)
 
 #: A slice of unknown length costs as much as its whole axis, so only short axes are worth it.
 _LONGEST_PADDED_SLICE = 1024
 
 
-def _vector(items: list[Any], dtype: tf.DType) -> Any:
+def _vector(items: list[object], dtype: tf.DType) -> Any:
     return np.array(items, dtype.as_numpy_dtype) if all(map(is_known, items)) else Dims(items, dtype)
 
 
-def _scalar(item: object, dtype: tf.DType) -> Any:
+def _scalar(item: Value, dtype: tf.DType) -> Any:
     return np.array(item, dtype.as_numpy_dtype) if is_known(item) else tf.cast(item, dtype)
 
 
@@ -63,10 +77,10 @@ def _distance(emitter: Emitter, start: object, stop: object) -> int:
     return end - begin if base is other else 0
 
 
-def _subscript(op: Operation, rank: int, begin: Any, end: Any, strides: Any) -> list[Any]:
+def _subscript(op: Operation, rank: int, begin: Value, end: Value, strides: Value) -> list[Any]:
     """The subscript that the user wrote, with its ellipsis spelt out: indices, slices and Nones."""
     masks = [op.get_attr(f"{name}_mask") for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")]
-    parts: list[Any] = []
+    parts: list[object] = []
     for position, (start, stop, step) in enumerate(zip(items_of(begin), items_of(end), items_of(strides), strict=True)):
         no_start, no_stop, is_ellipsis, is_new, is_index = (mask >> position & 1 for mask in masks)
         span = slice(None if no_start else start, None if no_stop else stop, step)
@@ -77,7 +91,7 @@ def _subscript(op: Operation, rank: int, begin: Any, end: Any, strides: Any) -> 
 
 
 def _window(
-    emitter: Emitter, parts: list[Any], sizes: list[Any], capacities: Any
+    emitter: Emitter, parts: list[object], sizes: list[Any], capacities: Any
 ) -> tuple[list[Any], list[int], list[Any], dict[int, Any]]:
     """The starts and sizes of a block that holds the result, the subscript within it, and the lengths that vary."""
     starts: list[Any] = []
@@ -114,13 +128,13 @@ def _window(
     return starts, extents, within, lengths
 
 
-def _from_start(index: Any, length: Any) -> Any:
+def _from_start(index: Size, length: Size) -> Any:
     if is_known(index):
         return index + length if index < 0 else index
     return tf.where(index < 0, index + length, index)
 
 
-def _clamped(bound: Any, length: Any) -> Any:
+def _clamped(bound: Size, length: Size) -> Any:
     return tf.clip_by_value(_from_start(dense(int32(bound)), length), 0, length)
 
 
@@ -153,7 +167,7 @@ def strided_slice_gradient(
 
 
 def with_slice(
-    emitter: Emitter, op: Operation, whole: Tensor, begin: object, end: object, strides: object, part: Any
+    emitter: Emitter, op: Operation, whole: Tensor, begin: Value, end: Value, strides: Value, part: Value
 ) -> Tensor:
     """`whole`, with `part` at the op's subscript."""
     sizes = whole.shape.as_list()

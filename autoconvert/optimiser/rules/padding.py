@@ -1,5 +1,6 @@
 """Rules for tensors whose size along one axis varies: a cache that grows, a stacked list, an input of any length."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..table import CHECKS, ELEMENTWISE, PRODUCTS, REDUCTIONS, outside
 from ..values import MIXED_AXES, Outputs, Padded, Unsupported, Value, dense, grown, int32, is_known, known, sizes_of
 
 
-def _padded(values: Any) -> list[Padded]:
+def _padded(values: Sequence[Value]) -> list[Padded]:
     return [value for value in values if isinstance(value, Padded)]
 
 
@@ -104,7 +105,7 @@ def product(emitter: Emitter, op: Operation, left: Value, right: Value) -> Outpu
     return [Padded(result, result.shape.rank + (from_end[0] if from_end[0] < -2 else sides[0] - 2), padded[0].length)]
 
 
-def _lowest(dtype: tf.DType) -> Any:
+def _lowest(dtype: tf.DType) -> object:
     return -np.inf if dtype.is_floating else dtype.min
 
 
@@ -123,7 +124,7 @@ def reduction(emitter: Emitter, op: Operation, value: Value, axes: Value) -> Out
     dtype, reduced = value.data.dtype, {axis % _rank(value) for axis in np.ravel(known(axes))}
     if dtype == tf.bool and op.type.startswith("Arg"):
         raise Unsupported("it searches booleans along an axis of varying size")
-    neutral: Any = {"Sum": 0, "Mean": 0, "Any": False, "All": True, "Prod": 1}.get(op.type)
+    neutral: object = {"Sum": 0, "Mean": 0, "Any": False, "All": True, "Prod": 1}.get(op.type)
     if neutral is None:
         neutral = _lowest(dtype) if "Max" in op.type else np.inf if dtype.is_floating else dtype.max
     (result,) = emitter.checked_copy(op, [value.masked(neutral), axes])

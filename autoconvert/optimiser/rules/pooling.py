@@ -106,7 +106,7 @@ def average_pool_gradient(emitter: Emitter, op: Operation, sizes: Value, gradien
     return [_image(tf.broadcast_to(shares, _windows(image, *window).shape), image.shape)]
 
 
-def _zeros(sizes: Any, like: Any) -> Tensor:
+def _zeros(sizes: Value, like: Value) -> Tensor:
     return tf.zeros(known(sizes), dense(like).dtype)
 
 

@@ -12,7 +12,7 @@ from ...operators.base.tf_private import Operation, Tensor
 from ..costs import DRAW, NORMAL_DRAW
 from ..emitter import Emitter, rule
 from ..table import PHILOX
-from ..values import Outputs, Unsupported, Value, dense, is_known, known
+from ..values import Handle, Outputs, Unsupported, Value, dense, is_known, known
 from .variables import value_of
 
 #: The algorithm that `tf.random.stateless_*` asks for by default.
@@ -56,7 +56,7 @@ def _categorical(logits: Tensor, count: int, seed: Tensor, dtype: tf.DType) -> T
     return tf.reduce_sum(tf.cast(totals <= tf.reshape(draws, [-1, count, 1]) * totals[..., -1:], dtype), 2)
 
 
-def _check_agrees(op: Operation, samples: list[Any], ours: Callable[..., Tensor]) -> None:
+def _check_agrees(op: Operation, samples: list[object], ours: Callable[..., Tensor]) -> None:
     """A kernel's numbers may depend on its device, and on how it shares the work among threads."""
     with tf.init_scope():
         tensors = list(map(tf_private.eager_tensor, samples))
@@ -126,7 +126,7 @@ def categorical(emitter: Emitter, op: Operation, logits: Value, count: Value, se
 
 
 @rule("RngReadAndSkip")
-def read_and_skip(emitter: Emitter, op: Operation, handle: Any, algorithm: Value, count: Value) -> Outputs:
+def read_and_skip(emitter: Emitter, op: Operation, handle: Handle, algorithm: Value, count: Value) -> Outputs:
     state = value_of(emitter, handle)
     if known(algorithm) != PHILOX or state.shape != [3] or state.dtype != tf.int64:
         raise Unsupported("its generator is not Philox")

@@ -1,7 +1,5 @@
 """Rules for variables. Their values are read when a cluster starts, and stored when it ends without the flag."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
@@ -38,7 +36,7 @@ def shape(emitter: Emitter, op: Operation, handle: Value) -> Outputs:
 
 
 @rule("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
-def assign(emitter: Emitter, op: Operation, handle: Any, value: Value) -> Outputs:
+def assign(emitter: Emitter, op: Operation, handle: Handle, value: Value) -> Outputs:
     old, new = value_of(emitter, handle), opaque(value)
     if new.shape != old.shape:
         raise Unsupported("it changes a variable's shape")
@@ -61,12 +59,12 @@ def gather_nd(emitter: Emitter, op: Operation, handle: Value, indices: Value) ->
 
 
 @rule("ResourceStridedSliceAssign")
-def assign_slice(emitter: Emitter, op: Operation, handle: Any, *operands: Any) -> Outputs:
+def assign_slice(emitter: Emitter, op: Operation, handle: Handle, *operands: Value) -> Outputs:
     emitter.variables[handle] = with_slice(emitter, op, _updated(emitter, handle), *operands)
     return []
 
 
-def _updated(emitter: Emitter, handle: object) -> Tensor:
+def _updated(emitter: Emitter, handle: Handle) -> Tensor:
     if (table := value_of(emitter, handle)).shape.num_elements() > _LARGEST_SCATTERED:
         raise Unsupported("it updates a few rows of a large variable")
     return table
@@ -74,7 +72,7 @@ def _updated(emitter: Emitter, handle: object) -> Tensor:
 
 @rule("ResourceScatterAdd", "ResourceScatterSub", "ResourceScatterUpdate")
 @rule("ResourceScatterNdAdd", "ResourceScatterNdSub", "ResourceScatterNdUpdate")
-def scatter(emitter: Emitter, op: Operation, handle: Any, indices: Any, updates: Any) -> Outputs:
+def scatter(emitter: Emitter, op: Operation, handle: Handle, indices: Value, updates: Value) -> Outputs:
     table = _updated(emitter, handle)
     indices, updates = dense(indices) if "Nd" in op.type else dense(indices)[..., None], dense(updates)
     if "Nd" in op.type and (indices.shape.rank == 1 or not updates.shape.rank):
