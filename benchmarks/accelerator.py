@@ -28,14 +28,8 @@ def export(folder):
 
     # On an accelerator nothing is left to TensorFlow's kernels for being large.
     costs.Cost.is_kernel_bound = lambda cost, is_part: False
-    create, calls = tf_private.FlatFunction.__init__, []
-
-    def create_noting_calls(function, *args, **kwargs):
-        create(function, *args, **kwargs)
-        run = function.run
-        function.run = lambda *args: (calls.append((function, *args)), run(*args))[1]
-
-    tf_private.FlatFunction.__init__ = create_noting_calls
+    run, calls = tf_private.FlatFunction.run, []
+    tf_private.FlatFunction.run = lambda *args: (calls.append(args), run(*args))[1]
 
     def value_of(tensor):
         spec = tensor.dtype == tf.resource and tf_private.variable_spec(tensor)

@@ -432,8 +432,12 @@ class FlatFunction:
         self._context.ensure_initialized()
         with exact_arithmetic() if is_exact else contextlib.nullcontext():
             self._options = () if is_compiled else call_options()
-        self.run = executor(name, self._options, self._count)
+        self._execute = executor(name, self._options, self._count)
         self._differentiable: Any = None
+
+    def run(self, inputs: list[Tensor], device: str) -> list[Tensor]:
+        """The runtime knows the function only for as long as this object lives."""
+        return self._execute(inputs, device)
 
     def instantiate(self, inputs: list[Tensor], device: str) -> None:
         """Have Grappler do now what it would at the first call. A call that is cancelled beforehand runs no op."""
