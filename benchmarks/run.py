@@ -17,8 +17,8 @@ from workloads import core, set_1, set_2, set_3, set_4  # noqa: E402
 
 CHART = pathlib.Path(__file__).parent.parent / "docs" / "speed.png"
 PARTS = {
-    "speed": lambda: speed.draw(speed.report(core), CHART),
-    "further": lambda: [speed.report(module) for module in (set_1, set_2, set_3, set_4)],
+    "speed": lambda: speed.report(core),
+    "further": lambda: speed.draw(speed.report(set_1, set_2, set_3, set_4), CHART),
     "mixed": mixed.report,
     "keras": keras_loops.report,
     "whole": cold_starts.report,

@@ -58,7 +58,8 @@ def peak_memory(load, engine):
 
 def measure(load, size):
     """How many times better autoconvert is, by each measure. For memory, how many times more it takes."""
-    start = {engine: times for engine in ENGINES if (times := forked(cold, load, size, engine))}
+    # An engine that fails, or takes half a minute to give its first results, does not count.
+    start = {engine: times for engine in ENGINES if (times := forked(cold, load, size, engine, timeout=30))}
     seconds = forked(steady, load, size, list(start))
     best = min(set(seconds) - {"autoconvert"}, key=seconds.get)
     ours = seconds["autoconvert"]
@@ -69,8 +70,9 @@ def measure(load, size):
     return row
 
 
-def report(workloads):
-    loads = {name.removeprefix("load_"): load for name, load in vars(workloads).items() if name.startswith("load_")}
+def report(*modules):
+    members = (member for module in modules for member in vars(module).items())
+    loads = {name.removeprefix("load_"): load for name, load in members if name.startswith("load_")}
     rows = {(name, size): measure(load, size) for name, load in loads.items() for size in ("small", "large")}
 
     def both(name, key):
@@ -87,13 +89,14 @@ def report(workloads):
 
 
 def draw(rows, path):
-    figure = Figure(figsize=(8, 6), layout="constrained")
-    axes = figure.add_subplot(xscale="log", xlabel="Times faster in steady state")
-    places = np.arange(len(rows))
-    for offset, key, label in [(-0.2, "default", "than tf.function"), (0.2, "best", "than its better setting")]:
-        axes.barh(places + offset, [row[key] - 1 for row in rows.values()], 0.4, left=1, label=label)
-    axes.set_yticks(places, [f"{name.replace('_', ' ')}, {size}" for name, size in rows])
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.invert_yaxis()
-    axes.legend()
+    names = sorted({name for name, _ in rows}, key=lambda name: -rows[name, "small"]["default"])
+    figure, places = Figure(figsize=(9, 8), layout="constrained"), np.arange(len(names))
+    for axes, size in zip(figure.subplots(1, 2, sharex=True, sharey=True), ("small", "large"), strict=True):
+        for offset, key, label in [(-0.2, "default", "than tf.function"), (0.2, "best", "than its better setting")]:
+            axes.barh(places + offset, [rows[name, size][key] - 1 for name in names], 0.4, left=1, label=label)
+        axes.set(xscale="log", xlabel="Times faster once warm", title=f"{size.capitalize()} inputs")
+        axes.set_yticks(places, [name.replace("_", " ") for name in names], fontsize=8)
+        axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_ylim(len(names), -1)
+    axes.legend(loc="lower right")
     figure.savefig(path, dpi=100)

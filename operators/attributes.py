@@ -270,6 +270,8 @@ def set_attribute(owner: object, name: str, value: object) -> None:
 def store(owner: object, name: str, value: object, assign: Callable[[object], None]) -> None:
     """Set an attribute where no hook of the user's is in the way. `assign` does that as Python or a library would."""
     tracer = active()
+    if type(owner) is SymbolicTensor and tracer.can_break:
+        tracer.require_original(owner)
     descriptor = inspect.getattr_static(type(owner), name, None)
     if method := tracer.special_method(descriptor, "__delete__" if value is UNBOUND else "__set__"):
         return method(owner) if value is UNBOUND else method(owner, value)

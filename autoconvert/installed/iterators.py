@@ -10,8 +10,10 @@ from ..operators.base import tf_iterators, tf_private
 from ..operators.base.tf_iterators import Iterator, Optional
 from ..operators.base.tf_private import Tensor
 
+type Packer = Callable[[list[Tensor]], object]
 
-def packer(structure: object) -> Callable[[list[Tensor]], object]:
+
+def packer(structure: object) -> Packer:
     """What puts tensors in the places of the structure's leaves."""
     if not tf.nest.is_nested(structure):
         return operator.itemgetter(0)
@@ -35,22 +37,22 @@ class _Reader:
 class Filled(Optional):
     """An optional whose value is already at hand. Without a `real` one, that is made only if something asks for it."""
 
-    def __init__(self, value: object, real: Optional | None = None) -> None:
-        self._value = value
+    def __init__(self, pack: Packer, tensors: list[Tensor], real: Optional | None = None) -> None:
+        self._value = functools.partial(pack, tensors)
         self.__dict__.update(vars(real) if real else {})
 
     def __getattr__(self, name: str) -> object:
         if len(vars(self)) > 1:
             raise AttributeError(name)
         with tf.init_scope():
-            self.__dict__.update(vars(tf.experimental.Optional.from_value(self._value)))
+            self.__dict__.update(vars(tf.experimental.Optional.from_value(self._value())))
         return getattr(self, name)
 
     def has_value(self, name: str | None = None) -> Tensor:
         return _true() if is_plain_eager() else super().has_value(name)
 
     def get_value(self, name: str | None = None) -> object:
-        return self._value if is_plain_eager() else super().get_value(name)
+        return self._value() if is_plain_eager() else super().get_value(name)
 
 
 @functools.cache
@@ -85,7 +87,7 @@ def get_next_as_optional(iterator: Iterator) -> Optional:
         return tf_iterators.original_next_as_optional(iterator)
     (variant,) = reader.get_optional(tf_iterators.handle_of(iterator))
     try:
-        return Filled(reader.pack(reader.get_value(variant)), Optional(variant, reader.spec))
+        return Filled(reader.pack, reader.get_value(variant), Optional(variant, reader.spec))
     except tf.errors.InvalidArgumentError:
         # It is empty.
         return Optional(variant, reader.spec)

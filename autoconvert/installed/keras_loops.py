@@ -83,13 +83,13 @@ class _Batches:
         self._tensors: list[Tensor] = list(map(tf.convert_to_tensor, tf_iterators.flatten(arrays)))
         # NumPy takes rows several times as quickly as an op does.
         self._arrays = list(map(tf_private.peek, self._tensors))
-        self._pack = packer(arrays)
+        self.pack = packer(arrays)
         self.count, self._size = adapter.num_batches, adapter.batch_size
         samples = tf.range(adapter._num_samples, dtype=tf.int64)
         self._order = adapter._tf_shuffle(samples).numpy() if adapter._shuffle else None
         # The adapter goes on to count epochs, which its dataset would not see.
         self.adapter = copy.copy(adapter)
-        self.adapter._inputs = self._pack(self._tensors)
+        self.adapter._inputs = self.pack(self._tensors)
 
     @classmethod
     def of(cls, adapter: Any) -> _Batches | None:
@@ -102,10 +102,10 @@ class _Batches:
     def __iter__(self) -> _BatchIterator:
         return _BatchIterator(self)
 
-    def batch(self, position: int) -> object:
+    def batch(self, position: int) -> list[Tensor]:
         span = slice(position * self._size, (position + 1) * self._size)
         rows = span if self._order is None else self._order[span]
-        return self._pack([tf_private.number_tensor(array[rows]) for array in self._arrays])
+        return [tf_private.number_tensor(array[rows]) for array in self._arrays]
 
 
 def _is_dense(array: object) -> bool:
@@ -131,11 +131,12 @@ class _BatchIterator(tf_iterators.Iterator):
     def _has_batch(self) -> bool:
         return "_batches" in vars(self) and self._position < self._batches.count and is_plain_eager()
 
-    def _next_internal(self) -> object:
-        if not self._has_batch():
-            return super()._next_internal()
+    def _take(self) -> list[Tensor]:
         self._position += 1
         return self._batches.batch(self._position - 1)
 
+    def _next_internal(self) -> object:
+        return self._batches.pack(self._take()) if self._has_batch() else super()._next_internal()
+
     def get_next_as_optional(self) -> tf_iterators.Optional:
-        return Filled(self._next_internal()) if self._has_batch() else super().get_next_as_optional()
+        return Filled(self._batches.pack, self._take()) if self._has_batch() else super().get_next_as_optional()

@@ -22,7 +22,7 @@ from ..operators.state import structures
 
 @dataclasses.dataclass(frozen=True)
 class ReprKey:
-    """A number or a time that is compared by its spelling, since 0.0 equals -0.0 and NaN equals nothing."""
+    """A number, a time or a set that is compared by its spelling, since 0.0 equals -0.0 and NaN equals nothing."""
 
     value: Any = dataclasses.field(compare=False)
     spelling: tuple[type, str]
@@ -140,7 +140,10 @@ class Call:
             elif kind is dict and id(value) not in self.seen:
                 self.seen[id(value)] = len(self.containers)
                 self.containers.append(value)
-                keys.append(((dict, dict, tuple(value), tuple(map(type, value))), self.flatten(value.values())))
+                # 1 equals 1.0, and so does a tuple with either.
+                kinds = tuple(map(type, value))
+                spelling = repr(tuple(value)) if tuple in kinds else kinds
+                keys.append(((dict, dict, tuple(value), spelling), self.flatten(value.values())))
             elif kind is list and id(value) not in self.seen:
                 self.seen[id(value)] = len(self.containers)
                 self.containers.append(value)
@@ -209,7 +212,7 @@ class Call:
                 self.seen[id(container)] = len(self.containers)
                 self.containers.append(container)
             return parts[0], self.flatten(parts[1])
-        if isinstance(value, (int, float, complex)) or kind.__module__ in ("datetime", "decimal"):
+        if isinstance(value, (int, float, complex, frozenset)) or kind.__module__ in ("datetime", "decimal"):
             return ReprKey(value, (type(value), repr(value)))
         if type(value).__eq__ is not object.__eq__ and not (is_users(value) or callable(value)) and _is_hashable(value):
             return Constant(value, type(value))

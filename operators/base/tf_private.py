@@ -539,8 +539,12 @@ def summary_settings() -> tuple[object, ...]:
 
 def intercepting_scopes() -> tuple[object, ...]:
     """What changes the meaning of every op or variable: `enable_check_numerics`, and Keras's `StatelessScope`."""
+    return keras_global("stateless_scope"), *context.context().op_callbacks
+
+
+def keras_global(name: str) -> object:
     keras = sys.modules.get("keras.src.backend.common.global_state")
-    return keras and vars(keras.GLOBAL_STATE_TRACKER).get("stateless_scope"), *context.context().op_callbacks
+    return keras and vars(keras.GLOBAL_STATE_TRACKER).get(name)
 
 
 def is_asynchronous() -> bool:

@@ -178,7 +178,11 @@ def _astype(array: StagedArray, dtype: Any) -> StagedArray:
     if not np.can_cast(array.dtype, dtype, "same_kind") or np.dtype(dtype).kind not in "biufc":
         raise needs_value("a NumPy array")
     # The result is a new array, even if the cast does nothing.
-    return StagedArray(tf.identity(tf.cast(array.tensor, np.dtype(dtype))), array.is_scalar)
+    tensor = tf.identity(tf.cast(array.tensor, np.dtype(dtype)))
+    is_narrower = array.dtype.kind == "f" and tensor.dtype.is_floating and tensor.dtype.size < array.dtype.itemsize
+    if is_narrower and active().can_break and active().can_write_back():
+        _check_silent(operator.pos, (array.tensor, array.tensor), tensor)
+    return StagedArray(tensor, array.is_scalar)
 
 
 def _reshape(array: StagedArray, *shape: object) -> StagedArray:

@@ -207,9 +207,11 @@ def _percent(template: str, values: Any) -> Any:
     _read_all(values if isinstance(values, tuple) else [values])
     if not is_staged(values):
         return template % values
-    remaining = iter(values if isinstance(values, tuple) else [values])
-    pieces, end = [], 0
-    for field in _PERCENT.finditer(template):
+    given, fields = values if isinstance(values, tuple) else (values,), list(_PERCENT.finditer(template))
+    if not isinstance(values, dict) and len(given) != sum(field[4] != "%" for field in fields):
+        raise needs_value("the values of a format that does not fit them")
+    remaining, pieces, end = iter(given), [], 0
+    for field in fields:
         key, left, specification, style = field.groups()
         pieces.append(template[end : field.start()])
         end = field.end()

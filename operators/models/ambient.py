@@ -38,6 +38,10 @@ for _question in (threading.get_ident, threading.get_native_id, threading.curren
     replaces(_question)(_observed(_question))
 
 
+# `set_global_generator` may replace it.
+replaces(tf.random.get_global_generator)(_observed(tf.random.get_global_generator))
+
+
 def _with_callers_exception(question: Callable[[], object]) -> Callable[[], object]:
     def ask() -> object:
         tracer = active()

@@ -62,6 +62,8 @@ def print_(
         tf.raw_ops.PrintV2(input=text, output_stream=name, end="")
     elif tracer.can_write_back() and (name or tracer.is_outside(file)):
         log = tracer.deferred.setdefault(name or id(file), Deferred(name or file))
+        if len(tracer.deferred) > 1 and tracer.can_break:
+            raise needs_value("the text for two streams, to keep its order,")
         tracer.enter(log, "printed text", in_part=True)
         lists.append(log, text)
     elif is_staged(text) or tracer.is_in_staged_block() or tracer.is_closed:

@@ -14,10 +14,10 @@ from ..base.errors import ConversionError
 from ..base.libraries import is_users
 from ..base.locations import user_location
 from ..base.predicates import is_variable
-from ..base.tf_private import EagerTensor, SymbolicTensor
+from ..base.tf_private import EagerTensor, SymbolicTensor, keras_global
 from . import heap
 from .ledger import Observation
-from .slots import Attribute, Contents
+from .slots import Attribute, Contents, Item
 from .tracer import Tracer
 
 _SETTING_TYPES = (bool, int, float, str, type(None))
@@ -34,6 +34,8 @@ def read_configuration(tracer: Tracer, package: str) -> None:
         f"{package}'s settings",
         lambda: (backend.epsilon(), backend.floatx(), backend.image_data_format(), policy().name),
     )
+    # `set_random_seed` replaces it.
+    tracer.observe("Keras's seed generator", lambda: keras_global("global_seed_generator"), is_notable=False)
 
 
 def _keras_types() -> tuple[type, ...]:
@@ -44,6 +46,7 @@ def _keras_types() -> tuple[type, ...]:
         if hasattr(keras, "optimizers"):
             kinds += [keras.layers.Layer, keras.losses.Loss, keras.metrics.Metric, keras.regularizers.Regularizer]
             kinds += [keras.optimizers.Optimizer, keras.optimizers.schedules.LearningRateSchedule]
+            kinds += [keras.constraints.Constraint]
             kinds += [getattr(keras, "Variable", keras.Model)]
     return tuple(kinds)
 
@@ -71,6 +74,9 @@ def _read_replaceable_parts(tracer: Tracer, member: object) -> None:
     names = list(attributes.keys() & {"_learning_rate", "lookup_table", "_functional" * bool(attributes.get("built"))})
     if not is_users(member):
         names += [name for name, value in attributes.items() if type(value) in _REPLACEABLE]
+        for table in (value for name, value in attributes.items() if isinstance(value, dict) and name[0] != "_"):
+            for key in (key for key, item in table.items() if type(item) in _REPLACEABLE):
+                tracer.read_private(Item(table, key))
     for name in names:
         # Keras's own wrappers are no settings, and are the same for the layer's life.
         if name not in ("build", "quantize"):
@@ -126,7 +132,11 @@ def observe_settings(tracer: Tracer) -> list[Observation]:
             return None
 
     expected = [operator.itemgetter(*values)(values) for _, values in used]
-    return [Observation("a Keras setting", read, expected), *_observe_weights(tracer)] if used else []
+    return (
+        [Observation("a Keras setting", read, expected), *_observe_weights(tracer), _observe_calls(tracer)]
+        if used
+        else []
+    )
 
 
 def _observe_weights(tracer: Tracer) -> list[Observation]:
@@ -147,6 +157,16 @@ def _observe_weights(tracer: Tracer) -> list[Observation]:
         return all(map(operator.is_, found, expected))
 
     return [Observation("a layer's weight", are_the_same, True)] if places else []
+
+
+def _observe_calls(tracer: Tracer) -> Observation:
+    """A layer may be given a `call` of its own, which hides that of its class."""
+    layers = [weakref.ref(member) for member, _ in _outside_settings(tracer) if hasattr(member, "call")]
+
+    def own_calls() -> list[object]:
+        return [layer and vars(layer).get("call") for layer in map(operator.call, layers)]
+
+    return Observation("a layer's `call`", own_calls, own_calls(), is_notable=False)
 
 
 def write_back_losses(tracer: Tracer) -> None:

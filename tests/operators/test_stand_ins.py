@@ -1,9 +1,11 @@
 """No program can tell that a number, a size or a record has been replaced by a stand-in or a copy."""
 
+import contextlib
 import dataclasses
 import enum
 import fractions
 import functools
+import io
 import operator
 import statistics
 import sys
@@ -255,3 +257,59 @@ def test_wrapped_layer_is_replaced(jit):
     before = f(c([[[-1.0]]]))
     object.__setattr__(layer, "layer", keras.layers.Identity())
     return before, f(c([[[-1.0]]]))
+
+
+@agrees_with_breaks
+def test_global_generators_are_replaced(jit):
+    f, seen = jit(lambda: (tf.random.get_global_generator().normal([]), keras.random.normal([]))), []
+    for seed in (1, 2):
+        tf.random.set_global_generator(tf.random.Generator.from_seed(seed))
+        keras.utils.set_random_seed(seed)
+        seen += [f(), f(), f()]
+    tf.random.set_seed(None)
+    return seen
+
+
+@agrees
+def test_parts_of_a_layer_are_replaced(jit):
+    scaling = keras.layers.Lambda(lambda x, scale: x * scale, arguments={"scale": c(2.0)})
+    model, limit = keras.Sequential([keras.Input([1]), scaling, keras.layers.ReLU()]), keras.constraints.MaxNorm(9.0)
+    f = jit(lambda x: limit(model(x)))
+    changes = [
+        lambda: scaling.arguments.update({"scale": c(3.0)}),
+        lambda: setattr(model.layers[1], "call", lambda x: -x),
+        lambda: setattr(limit, "max_value", 1.0),
+    ]
+    return [(f(c([[1.0]])), change())[0] for change in changes], f(c([[1.0]]))
+
+
+def test_equal_constants_of_other_types():
+    values = [frozenset([1]), frozenset([1.0]), {(1,): 0}, {(1.0,): 0}]
+    assert_agrees(lambda items: tf.constant(list(items)), *[(value,) for value in values], may_break=True)
+
+
+def test_format_with_too_many_values():
+    assert_agrees(lambda x: "step %d" % (int(x), int(x)), (c(1),), may_break=True)  # noqa: F507, UP031
+
+
+def test_numpy_cast_that_overflows():
+    with np.errstate(over="raise"):
+        assert_agrees(lambda values: values.astype("float16"), (np.array([1.0]),), (np.array([1e9]),), may_break=True)
+
+
+@agrees_with_breaks
+def test_attribute_of_a_tensor_argument(jit):
+    jit(lambda given: setattr(given, "tag", "seen"))(x := c(1.0) + 1)
+    return x.tag
+
+
+@agrees_with_breaks
+def test_two_streams_that_share_a_file(jit):
+    def report(x):
+        print("start", int(x))
+        print("warning", file=sys.stderr)
+        print("end")
+
+    with contextlib.redirect_stdout(log := io.StringIO()), contextlib.redirect_stderr(log):
+        jit(report)(c(1))
+    return log.getvalue()
