@@ -58,8 +58,7 @@ def peak_memory(load, engine):
 
 def measure(load, size):
     """How many times better autoconvert is, by each measure. For memory, how many times more it takes."""
-    # An engine that fails, or takes half a minute to give its first results, does not count.
-    start = {engine: times for engine in ENGINES if (times := forked(cold, load, size, engine, timeout=30))}
+    start = {engine: times for engine in ENGINES if (times := forked(cold, load, size, engine))}
     seconds = forked(steady, load, size, list(start))
     best = min(set(seconds) - {"autoconvert"}, key=seconds.get)
     ours = seconds["autoconvert"]

@@ -57,14 +57,14 @@ def _dispatch(original: Callable[..., None], callbacks: Any, action: Callable[..
     return action(*args)
 
 
-def _begin_epochs(original: Callable[..., None], epochs: Any, **options: Any) -> None:
-    strategy = options.pop("distribute_strategy", None)
-    if _may_cut_directly(strategy, options):
-        super(type(epochs), epochs).__init__(**options)
+def _begin_epochs(original: Callable[..., None], epochs: Any, *args: object, **options: object) -> None:
+    strategy, own_class = options.get("distribute_strategy"), sys.modules[_TRAINER].TFEpochIterator
+    if not args and _may_cut_directly(strategy, options):
+        super(own_class, epochs).__init__(**{name: options[name] for name in options.keys() - {"distribute_strategy"}})
         if batches := _Batches.of(epochs.data_adapter):
             epochs._distribute_strategy, epochs._distributed_dataset = strategy, batches
             return
-    original(epochs, strategy, **options)
+    original(epochs, *args, **options)
 
 
 def _may_cut_directly(strategy: object, options: dict[str, object]) -> bool:
@@ -105,7 +105,7 @@ class _Batches:
     def batch(self, position: int) -> list[Tensor]:
         span = slice(position * self._size, (position + 1) * self._size)
         rows = span if self._order is None else self._order[span]
-        return [tf_private.number_tensor(array[rows]) for array in self._arrays]
+        return [tf_private.host_tensor(array[rows]) for array in self._arrays]
 
 
 def _is_dense(array: object) -> bool:

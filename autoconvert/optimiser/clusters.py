@@ -51,6 +51,9 @@ class Cluster:
                 self.extras = [False]
             before = dict(emitter.variables)
             values = emitter.run_ops(ops, bound, outputs)
+            if target.is_cpu and target.is_real:
+                # TensorFlow's kernels gain too, if these ops are left to them.
+                keep_blocks_of(emitter.cost.memory)
             if target.is_cpu and emitter.cost.is_kernel_bound(is_part):
                 raise KernelBound(emitter.cost.heaviest)
             results = list(zip(outputs, values, strict=True))
@@ -101,8 +104,6 @@ class Cluster:
 
     def warm_up(self) -> None:
         """Run it on zeros and on variables of its own. That fills XLA's cache, or shows that XLA cannot run it."""
-        if self.emitter.target.is_cpu:
-            keep_blocks_of(self.emitter.cost.memory)
         with tf.init_scope(), tf.device(self.emitter.target.device or None):
             examples = list(map(_example, self._placeholders))
             examples[len(examples) - len(self.extras) :] = [tf.constant(True) for _ in self.extras]

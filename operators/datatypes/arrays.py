@@ -79,9 +79,7 @@ def binary(function: Callable[[Any, Any], Any], left: object, right: object) -> 
     return result(output)
 
 
-def _check_silent(
-    function: Callable[[object, object], object], operands: tuple[Tensor, Tensor], output: Tensor
-) -> None:
+def _check_silent(function: Callable[..., object], operands: tuple[Tensor, Tensor], output: Tensor) -> None:
     """NumPy warns of a NaN or an infinity that finite operands give, and of a scalar int that wraps around."""
     if output.dtype.is_floating:
         if active().observe("NumPy's handling of errors", np.geterr)["under"] != "ignore":
