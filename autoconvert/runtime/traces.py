@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import re
-import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -91,7 +90,7 @@ class Trace:
         if self._contended:
             raise self._contention()
         saved: list[Tensor] = []
-        before = values_now(self.writes, call) if self.writes and threading.active_count() > 1 else []
+        before = values_now(self.writes, call) if self.writes else []
         try:
             outputs = self._run_graph(call, inputs, self._saving(self.undo, saved) if self.undo else None)
         except NeedsExecutor:

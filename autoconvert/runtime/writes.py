@@ -1,6 +1,7 @@
 """Write-back: stores in Python's state what a graph has computed for it."""
 
 import collections
+import threading
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -56,6 +57,8 @@ type Values = list[tuple[Write, object]]
 
 def values_now(writes: list[Write], call: Call) -> Values:
     """What the slots hold that another thread may assign while the graph runs. Appending gets in no one's way."""
+    if threading.active_count() == 1:
+        return []
     return [(write, write.current(call)) for write in writes if write.can_conflict]
 
 

@@ -539,7 +539,7 @@ def summary_settings() -> tuple[object, ...]:
 
 def intercepting_scopes() -> tuple[object, ...]:
     """What changes the meaning of every op or variable: `enable_check_numerics`, and Keras's `StatelessScope`."""
-    return keras_global("stateless_scope"), *context.context().op_callbacks
+    return keras_global("stateless_scope"), *context._context._thread_local_data.op_callbacks
 
 
 def keras_global(name: str) -> object:
