@@ -476,3 +476,16 @@ def test_custom_gradient_reads_state_when_the_callers_tape_runs_it(jit):
         settings.scale = scale
         gradients.append(tape.gradient(y, x))
     return gradients
+
+
+@agrees_with_breaks
+def test_attribute_that_is_also_read_through_vars_after_it_has_become_an_input(jit):
+    holder = types.SimpleNamespace(value=1)
+
+    @jit
+    def f(x):
+        if x > 0:
+            holder.value = vars(holder)["value"] + 1
+        return x + vars(holder)["value"]
+
+    return [(f(c(x)), setattr(holder, "value", 10 * x + step))[0] for step, x in enumerate([0, 0, 1, 1, 0, 1])]

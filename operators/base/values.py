@@ -79,7 +79,7 @@ class StagedScalar(Staged):
         self.narrow = narrow
         #: For a test of a `Choice`: its selector, and the codes for which the test holds and fails.
         self.implies: tuple[Selector, list[int], list[int]] | None = None
-        self.description = f"a Python {kind.__name__}"
+        self.description = f"the value of {'an' if kind is int else 'a'} {kind.__name__}"
 
 
 class Selector:

@@ -324,7 +324,7 @@ class Branch:
         arms[0].transaction.compare_key_order(arms[1].transaction)
         snapshots = [arm.snapshots(slots) for arm in arms]
         exported = [list(map(arm.export, forms)) for arm, forms in zip(arms, snapshots, strict=True)]
-        paths = ["the result", "the value", *map(tracer.path, slots)]
+        paths = ["the result", "the expression", *map(tracer.path, slots)]
         forms = list(map(join, *exported, paths))
 
         def outputs(at: int) -> list[Any]:

@@ -164,7 +164,7 @@ def _observe_calls(tracer: Tracer) -> Observation:
     layers = [weakref.ref(member) for member, _ in _outside_settings(tracer) if hasattr(member, "call")]
 
     def own_calls() -> list[object]:
-        return [layer and vars(layer).get("call") for layer in map(operator.call, layers)]
+        return [vars(layer).get("call") for layer in map(operator.call, layers) if layer is not None]
 
     return Observation("a layer's `call`", own_calls, own_calls(), is_notable=False)
 

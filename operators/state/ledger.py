@@ -174,6 +174,7 @@ class Ledger(heap.Machinery):
         """Put an input of the graph in an outside slot, until `restore`."""
         self.explore(slot.owner if slot.name is None else None)
         self.outside[id(slot.owner)] = slot.owner
+        self._check_one_name(slot)
         self._keep_original(slot)
         slot.set(stand_in)
         self.reads[slot] = slot.get()
