@@ -180,9 +180,11 @@ def _unify_contents(first: Any, second: Any, path: str | None, distinct: int) ->
     is_fixed = all(isinstance(form, Struct) and not any(map(is_rows, form.children)) for form in (first, second))
     if is_fixed and len(first.children) == len(second.children):
         pairs = enumerate(zip(first.children, second.children, strict=True))
-        return Struct(
-            first.kind, [join(*pair, path and first.kind.child_path(path, at), distinct) for at, pair in pairs]
-        )
+        children = [join(*pair, path and first.kind.child_path(path, at), distinct) for at, pair in pairs]
+        # An exception's cause has to be an exception, and so cannot be a choice of them.
+        named = zip(first.kind.keys, children, strict=False) if first.kind.base is BaseException else ()
+        is_unsure = any(name in ("__cause__", "__context__") and isinstance(child, Union) for name, child in named)
+        return None if is_unsure else Struct(first.kind, children)
     element = join_all(elements(first) + elements(second))
     if is_fixed and (first.kind.base is BaseException or (first.kind == TUPLE and isinstance(element, Union))):
         # These are records of different kinds, not one sequence at different lengths.

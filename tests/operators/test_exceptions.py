@@ -3,7 +3,7 @@
 import contextlib
 
 import tensorflow as tf
-from oracle import agrees, agrees_merging, agrees_with_breaks, c, outcome, raised_or_returned
+from oracle import agrees, agrees_merging, agrees_with_breaks, assert_agrees, c, outcome, raised_or_returned
 
 
 @agrees
@@ -174,3 +174,17 @@ def test_exit_stack_that_would_suppress(jit):
         return x
 
     return f(c(1)), f(c(7))
+
+
+def test_handler_raises_the_same_error_for_several_that_it_catches():
+    def f(x):
+        try:
+            try:
+                assert x > 0
+                raise KeyError
+            except Exception:
+                raise IndexError  # noqa: B904
+        except IndexError as error:
+            return type(error.__context__).__name__
+
+    assert_agrees(f, (c(0),), (c(1),), may_break=True)
