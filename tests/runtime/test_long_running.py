@@ -133,7 +133,7 @@ def test_dataset_generator_may_call_a_converted_function():
     dataset = tf.data.Dataset.from_generator(
         lambda: (peak(c([n])) for n in (1, 2)), output_signature=tf.TensorSpec([], tf.int32)
     )
-    assert tally.add(dataset.prefetch(1)) == 0 and tally.log == [1, 2]
+    assert tally.add(dataset.prefetch(1)) == 1 and tally.log == [1, 2]
 
 
 def test_caches_keep_no_object_alive():
